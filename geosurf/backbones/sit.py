@@ -1,0 +1,63 @@
+"""The Surface Vision Transformer (Dahan et al. 2022), which is the encoder of X-SiT."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from geosurf.backbones.base import Backbone, register_backbone
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.attention import Sum, TransformerBlock, head_count
+from geosurf.nn.patches import PatchEmbedding, patch_grid, patch_table
+from geosurf.nn.tokens import TokenLayout, Tokens
+
+WIDTHS = {"tiny": 192, "small": 384}
+
+
+@register_backbone("sit")
+class SiT(Backbone):
+    """Triangular patches, a class token and learned positions through a transformer with global attention.
+
+    ``size`` sets the width, unless ``width`` does; there is a head for each 64 of it, unless ``heads`` says otherwise.
+    Patches are the faces of the icosphere of order ``grid``, by default those with 153 vertices. ``bias=False`` leaves
+    out every additive term, so that there are no positions and the class token starts from zero.
+    """
+
+    attribution = "lrp"
+
+    def __init__(
+        self,
+        surface: Mesh,
+        in_channels: int,
+        size: Literal["tiny", "small"] = "tiny",
+        width: int | None = None,
+        depth: int = 12,
+        heads: int | None = None,
+        grid: int | None = None,
+        dropout: float = 0.0,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if size not in WIDTHS:
+            raise InputError(f"SiT comes in the sizes {' and '.join(WIDTHS)}; got {size!r}. Or set width and depth.")
+        width = WIDTHS[size] if width is None else width
+        if width < 2 or depth < 1:
+            raise InputError(f"SiT needs a width of at least 2 and a depth of at least 1; got {width} and {depth}.")
+        heads = head_count(width) if heads is None else heads
+        patches = patch_table(surface, patch_grid(surface, grid))
+        self.layout = TokenLayout(surface, patches, width, n_whole=1)
+        self.embedding = PatchEmbedding(patches, in_channels, width, bias)
+        self.class_token = nn.Parameter(torch.randn(1, 1, width)) if bias else None
+        self.positions = nn.Parameter(torch.randn(1, len(patches), width)) if bias else None
+        self.add_positions = Sum() if bias else None
+        self.blocks = nn.Sequential(*(TransformerBlock(width, heads, dropout, bias) for _ in range(depth)))
+        self.norm = nn.LayerNorm(width, bias=bias)
+
+    def forward(self, x: Tensor) -> Tokens:
+        patches = self.embedding(x)
+        if self.add_positions is not None and self.positions is not None:
+            patches = self.add_positions(patches, self.positions.expand_as(patches))
+        first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
+        tokens = self.norm(self.blocks(torch.cat([first.expand(len(x), -1, -1), patches], dim=1)))
+        return Tokens(tokens[:, 1:], tokens[:, :1])

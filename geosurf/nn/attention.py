@@ -1,0 +1,72 @@
+"""The pre-norm transformer block, made of small modules that are each used once, so that relevance rules attach."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from geosurf.errors import InputError
+
+
+class Sum(nn.Module):
+    """``a + b``. As a module, a sum can divide relevance between its terms; a bare ``+`` would copy it to both."""
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+
+
+class AttentionMixing(nn.Module):
+    """``softmax(q kᵀ / √d) v``, on queries, keys and values of shape [B, heads, N, d]."""
+
+    def weights(self, q: Tensor, k: Tensor) -> Tensor:
+        """[B, heads, N, N] how much each token (row) takes from each other. Rows sum to 1."""
+        return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(q, k, v)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head self-attention. [B, N, D] → [B, N, D]."""
+
+    def __init__(self, width: int, heads: int, bias: bool = True) -> None:
+        super().__init__()
+        if heads < 1 or width < 1 or width % heads:
+            raise InputError(f"The width must be a positive multiple of the number of heads; got {width} and {heads}.")
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.mixing = AttentionMixing()
+        self.out = nn.Linear(width, width, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(2, (3, self.heads, -1)).unbind(2))
+        return self.out(self.mixing(q, k, v).transpose(1, 2).flatten(2))
+
+
+class TransformerBlock(nn.Module):
+    """``x += attention(norm(x))``, then ``x += mlp(norm(x))`` with 4·D hidden units. [B, N, D] → [B, N, D]."""
+
+    def __init__(self, width: int, heads: int, dropout: float = 0.0, bias: bool = True) -> None:
+        super().__init__()
+        if not 0 <= dropout < 1:
+            raise InputError(f"dropout is a share from 0 to below 1; got {dropout}.")
+        self.attention = nn.Sequential(
+            nn.LayerNorm(width, bias=bias), SelfAttention(width, heads, bias), nn.Dropout(dropout)
+        )
+        self.add_attention = Sum()
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width, bias=bias),
+            nn.Linear(width, 4 * width, bias=bias),
+            nn.GELU(),
+            nn.Dropout(dropout),
+            nn.Linear(4 * width, width, bias=bias),
+            nn.Dropout(dropout),
+        )
+        self.add_mlp = Sum()
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.add_attention(x, self.attention(x))
+        return self.add_mlp(x, self.mlp(x))
+
+
+def head_count(width: int, head_width: int = 64) -> int:
+    """The most heads that divide ``width`` and leave each at least ``head_width`` wide, or else one."""
+    return max((count for count in range(1, width // head_width + 1) if width % count == 0), default=1)
