@@ -1,0 +1,34 @@
+"""Deep learning on cortical surface meshes, with predictions that can be checked."""
+
+from geosurf.lazy import lazy_exports
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "errors": ["GeosurfError", "InputError", "StoreError"],
+        "mesh.mesh": ["Mesh"],
+        "mesh.icosphere": ["Icosphere"],
+        "mesh.resampling": ["Resampler", "resample"],
+        "mesh.smoothing": ["smooth"],
+        "anatomy.atlas": ["Atlas"],
+        "anatomy.cortex": ["Cortex"],
+        "explanation.explanation": ["Explanation"],
+        "data.cohort": ["Cohort"],
+        "data.splits": ["PersonSplit"],
+        "data.simulation": ["simulate"],
+        "nn.tokens": ["TokenLayout", "Tokens"],
+        "backbones.base": ["Backbone", "list_backbones", "register_backbone"],
+        "heads.base": ["Evidence", "Head", "list_heads", "register_head"],
+        "models.checks": ["check_backbone", "check_head"],
+        "models.network": ["SurfaceModel", "create_model"],
+        "models.presets": ["list_models"],
+        "attribution.methods": ["attribute"],
+        "estimators.classifier": ["SurfaceClassifier"],
+        "estimators.regressor": ["SurfaceRegressor"],
+        "estimators.crossfit": ["CrossFit"],
+        "estimators.loading": ["load"],
+    },
+    subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report"],
+)

@@ -1,0 +1,3 @@
+from geosurf.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The context-enriched explanation space, on tables."""

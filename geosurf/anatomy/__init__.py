@@ -1,0 +1,1 @@
+"""The fsaverage cortex, its atlases and the hierarchy of regions."""

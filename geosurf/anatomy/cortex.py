@@ -1,0 +1,64 @@
+"""Both hemispheres of the fsaverage cortex as one surface."""
+
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geosurf.anatomy.atlas import Atlas, desikan_killiany
+from geosurf.anatomy.templates import template
+from geosurf.mesh.icosphere import Icosphere, icosphere
+from geosurf.mesh.mesh import Mesh
+
+HEMISPHERES = ("lh", "rh")
+
+
+class Cortex(Mesh):
+    """Two icospheres of ``order``, left before right, with the medial wall and Desikan-Killiany labels.
+
+    ``vertices`` lie on each hemisphere's unit sphere; :meth:`geometry` gives the anatomical shapes.
+    """
+
+    n_parts = 2
+
+    def __init__(self, order: int = 5) -> None:
+        sphere = icosphere(order)
+        self.order = sphere.order
+        super().__init__(np.tile(sphere.vertices, (2, 1)), np.vstack([sphere.faces, sphere.faces + sphere.n_vertices]))
+
+    def __repr__(self) -> str:
+        return f"Cortex({self.order})"
+
+    @property
+    def part(self) -> Icosphere:
+        return icosphere(self.order)
+
+    @property
+    def atlas(self) -> Atlas:
+        """The Desikan-Killiany regions."""
+        return desikan_killiany(self.order)
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_]:
+        """[V] True on cortex, False on the medial wall."""
+        return self.atlas.labels >= 0
+
+    @cached_property
+    def vertex_areas(self) -> NDArray[np.float64]:
+        """[V] square millimetres on the template's white surface."""
+        return self.geometry("white").vertex_areas
+
+    def geometry(self, name: str = "inflated") -> Mesh:
+        """The template's ``white``, ``pial`` or ``inflated`` surface in millimetres, interpolated above order 5."""
+        return Mesh(template(name, self.order), self.faces)
+
+    def patches(self, grid: int) -> NDArray[np.int64]:
+        """[2·20·4^grid, M] each hemisphere's :meth:`Icosphere.patches`, left before right."""
+        left = self.part.patches(grid)
+        return np.vstack([left, left + self.part.n_vertices])
+
+
+@cache
+def cortex(order: int) -> Cortex:
+    """The shared instance of an order, whose neighbours and areas are computed once per process."""
+    return Cortex(order)

@@ -1,0 +1,1 @@
+"""Zennit and Captum behind one call, and measures of faithfulness."""

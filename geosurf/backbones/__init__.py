@@ -1,0 +1,1 @@
+"""Architectures that turn vertex maps into tokens."""

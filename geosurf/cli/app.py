@@ -1,0 +1,44 @@
+"""The ``geosurf`` command. Each command is the function ``command`` of the module with its name."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from geosurf.errors import GeosurfError
+
+COMMANDS = (
+    "demo",
+    "simulate",
+    "prepare",
+    "train",
+    "predict",
+    "explain",
+    "faithfulness",
+    "analyze",
+    "report",
+    "benchmark",
+    "list",
+)
+
+app = typer.Typer(
+    help="Deep learning on cortical surfaces, with predictions that can be checked. "
+    "Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.callback()(lambda: None)
+for name in COMMANDS:
+    if find_spec(f"geosurf.cli.{name}"):
+        app.command(name)(import_module(f"geosurf.cli.{name}").command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="geosurf")
+    except GeosurfError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

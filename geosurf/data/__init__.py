@@ -1,0 +1,1 @@
+"""Cohorts, their splits and their simulation."""

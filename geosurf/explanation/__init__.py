@@ -1,0 +1,1 @@
+"""Maps that explain predictions, and their regional summaries."""

@@ -1,0 +1,108 @@
+"""The subdivided icosahedron in FreeSurfer's vertex and face order: orders 5, 6 and 7 are fsaverage5, 6 and 7."""
+
+from functools import cache
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+
+MAX_ORDER = 7
+
+# fmt: off
+_ICOSAHEDRON = [
+    (0, 3, 4), (0, 4, 5), (0, 5, 1), (0, 1, 2), (0, 2, 3),
+    (3, 2, 8), (3, 8, 9), (3, 9, 4), (4, 9, 10), (4, 10, 5),
+    (5, 10, 6), (5, 6, 1), (1, 6, 7), (1, 7, 2), (2, 7, 8),
+    (8, 11, 9), (9, 11, 10), (10, 11, 6), (6, 11, 7), (7, 11, 8),
+]
+# fmt: on
+
+
+def vertex_count(order: int) -> int:
+    """The number of vertices of one icosphere."""
+    return 10 * 4**order + 2
+
+
+class Icosphere(Mesh):
+    """The unit icosphere of ``order`` 0 to 7. Each coarser one is a prefix of its vertices."""
+
+    def __init__(self, order: int) -> None:
+        if not isinstance(order, Integral) or not 0 <= order <= MAX_ORDER:
+            raise InputError(f"An icosphere's order is a whole number from 0 to {MAX_ORDER}; got {order!r}.")
+        self.order = int(order)
+        self.vertices, self.faces, _ = _subdivision(self.order)
+
+    def __repr__(self) -> str:
+        return f"Icosphere({self.order})"
+
+    @property
+    def parents(self) -> NDArray[np.int64]:
+        """[V − V_coarser, 2] the coarser sphere's edge that each new vertex halves."""
+        return _subdivision(self.order).parents
+
+    def patches(self, grid: int) -> NDArray[np.int64]:
+        """[20·4^grid, M] the vertices inside each face of the icosphere of order ``grid``, edges included.
+
+        Column j is the same place in every triangle, and patches 4p to 4p + 3 make up patch p of the grid above.
+        """
+        if not 0 <= grid <= self.order:
+            raise InputError(f"Patches of {self} need a grid from 0 to {self.order}; got {grid}.")
+        nested = np.arange(20)
+        for order in range(self.order):
+            appended = 20 * 4**order + 3 * nested
+            nested = np.stack([nested, appended, appended + 1, appended + 2], axis=1).ravel()
+        corners = self.faces[nested].reshape(20 * 4**grid, -1)
+        # Every face is divided by the same rule, so one patch shows which corners repeat in all of them.
+        return corners[:, np.sort(np.unique(corners[0], return_index=True)[1])]
+
+    def upsample(self, values: NDArray[Any], order: int) -> NDArray[Any]:
+        """Interpolate ``values`` [V, ...] linearly onto the finer icosphere of ``order``."""
+        for finer in range(self.order + 1, order + 1):
+            values = np.concatenate([values, values[_subdivision(finer).parents].mean(axis=1)])
+        return values
+
+
+@cache
+def icosphere(order: int) -> Icosphere:
+    """The shared instance of an order, whose neighbours and areas are computed once per process."""
+    return Icosphere(order)
+
+
+class _Subdivision(NamedTuple):
+    vertices: NDArray[np.float64]
+    faces: NDArray[np.int64]
+    parents: NDArray[np.int64]
+
+
+@cache
+def _subdivision(order: int) -> _Subdivision:
+    level = _subdivide(_subdivision(order - 1)) if order else _icosahedron()
+    for array in level:
+        array.flags.writeable = False
+    return level
+
+
+def _icosahedron() -> _Subdivision:
+    azimuth = np.radians([-72, 0, 72, 144, 216, 252, 324, 36, 108, 180])
+    belt = np.stack([2 * np.cos(azimuth), 2 * np.sin(azimuth), np.repeat([1, -1], 5)], axis=1) / np.sqrt(5)
+    return _Subdivision(np.vstack([[0, 0, 1], belt, [0, 0, -1]]), np.array(_ICOSAHEDRON), np.empty((0, 2), np.int64))
+
+
+def _subdivide(coarse: _Subdivision) -> _Subdivision:
+    """Halve every edge, numbering midpoints as FreeSurfer meets them: face by face, edges ca, bc, ab."""
+    count = len(coarse.vertices)
+    edges = np.sort(coarse.faces[:, [2, 0, 1, 2, 0, 1]].reshape(-1, 2), axis=1)
+    _, first_seen, edge_of = np.unique(edges[:, 0] * count + edges[:, 1], return_index=True, return_inverse=True)
+    met = np.argsort(first_seen)
+    parents = edges[first_seen[met]]
+    midpoints = coarse.vertices[parents].sum(axis=1)
+    midpoints /= np.linalg.norm(midpoints, axis=1, keepdims=True)
+    a, b, c = coarse.faces.T
+    ca, bc, ab = (count + np.argsort(met)[edge_of]).reshape(-1, 3).T
+    appended = np.stack([ca, bc, c, ab, bc, ca, ab, b, bc], axis=1).reshape(-1, 3)
+    faces = np.vstack([np.stack([a, ab, ca], axis=1), appended])
+    return _Subdivision(np.vstack([coarse.vertices, midpoints]), faces, parents)

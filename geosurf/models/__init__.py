@@ -1,0 +1,1 @@
+"""Whole networks: creating, running, saving and loading them."""

@@ -1,0 +1,117 @@
+"""A backbone and a head joined into one network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from geosurf.backbones.base import BACKBONES
+from geosurf.errors import InputError
+from geosurf.heads.base import HEADS, Task
+from geosurf.mesh.mesh import Mesh
+from geosurf.models.presets import preset
+from geosurf.nn.normalisation import Normalisation
+from geosurf.nn.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything but the surface and the weights that it takes to build a network again."""
+
+    backbone: str
+    backbone_options: dict[str, Any]
+    head: str
+    head_options: dict[str, Any]
+    in_channels: int
+    num_outputs: int
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.num_outputs == 1 else "binary" if self.num_outputs == 2 else "multiclass"
+
+
+class SurfaceModel(nn.Module):
+    """``head(backbone(normalisation(x)))``: maps [B, V, C] in their own units to outputs [B, num_outputs]."""
+
+    def __init__(self, architecture: Architecture, surface: Mesh) -> None:
+        super().__init__()
+        self.architecture, self.surface = architecture, surface
+        head = HEADS.get(architecture.head)
+        if architecture.task not in head.tasks:
+            able = [name for name in HEADS.names() if architecture.task in HEADS.get(name).tasks]
+            job = "regression" if architecture.num_outputs == 1 else f"{architecture.num_outputs} classes"
+            raise InputError(f"The head {architecture.head!r} can't do {job}. Use one of: {', '.join(able)}.")
+        self.normalisation = Normalisation(surface, architecture.in_channels)
+        self.backbone = BACKBONES.get(architecture.backbone)(
+            surface, architecture.in_channels, **architecture.backbone_options
+        )
+        self.head = head(self.backbone.layout, architecture.num_outputs, **architecture.head_options)
+
+    def encode(self, x: Tensor) -> Tokens:
+        """Maps [B, V, C] to the backbone's tokens."""
+        expected = self.normalisation.mean.shape
+        if x.shape[1:] != expected:
+            raise InputError(
+                f"The model takes [subjects, {expected[0]:,} vertices, {expected[1]} channels]; got {list(x.shape)}."
+            )
+        return self.backbone(self.normalisation(x))
+
+    def decode(self, tokens: Tokens) -> Tensor:
+        """Tokens to outputs. Under autocast the head keeps full precision: bf16 can't tell 0.995 from 1."""
+        with torch.autocast(tokens.local.device.type, enabled=False):
+            dtype = self.normalisation.mean.dtype
+            return self.head(Tokens(tokens.local.to(dtype), None if tokens.whole is None else tokens.whole.to(dtype)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.decode(self.encode(x))
+
+
+def create_model(
+    model: str | None = None,
+    *,
+    surface: Mesh,
+    in_channels: int,
+    num_classes: int,
+    backbone: str | None = None,
+    head: str | None = None,
+    backbone_options: Mapping[str, Any] | None = None,
+    head_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> SurfaceModel:
+    """Build a preset, or any ``backbone`` with any ``head``; either of the two also replaces a preset's own.
+
+    ``num_classes=1`` is regression. Other keywords, such as ``width=64``, go to whichever part has that option.
+    """
+    for_backbone, for_head = dict(backbone_options or {}), dict(head_options or {})
+    if model is not None:
+        chosen = preset(model)
+        backbone, head = backbone or chosen.backbone, head or chosen.head
+        for_backbone = {**(chosen.backbone_options if backbone == chosen.backbone else {}), **for_backbone}
+        for_head = {**(chosen.head_options if head == chosen.head else {}), **for_head}
+    if backbone is None:
+        raise InputError("Name a model, such as 'xsit', or a backbone and a head. `geosurf list` shows them.")
+    if in_channels < 1 or num_classes < 1:
+        raise InputError(f"in_channels and num_classes must be at least 1; got {in_channels} and {num_classes}.")
+    head = head or "linear"
+    of_backbone, of_head = BACKBONES.options(backbone), HEADS.options(head)
+    for name, value in options.items():
+        if name not in of_backbone and name not in of_head:
+            raise InputError(
+                f"Neither the backbone {backbone!r} nor the head {head!r} has an option {name!r}. "
+                f"They have: {', '.join({**of_backbone, **of_head})}."
+            )
+        if name in of_backbone:
+            for_backbone[name] = value
+        if name in of_head:
+            for_head[name] = value
+    architecture = Architecture(
+        backbone,
+        BACKBONES.resolve(backbone, for_backbone),
+        head,
+        HEADS.resolve(head, for_head),
+        in_channels,
+        num_classes,
+    )
+    return SurfaceModel(architecture, surface)

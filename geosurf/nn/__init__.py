@@ -1,0 +1,1 @@
+"""Mesh layers, each usable alone."""

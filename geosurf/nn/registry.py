@@ -1,0 +1,80 @@
+"""Names for backbones and heads: ours, the user's, and those of other installed packages."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.metadata import entry_points
+from pkgutil import iter_modules
+from typing import Any, Generic, TypeVar
+
+from geosurf.errors import InputError
+
+Part = TypeVar("Part")
+
+
+class Registry(Generic[Part]):
+    """The subclasses of ``base`` by name. ``package`` holds the built-in ones and names the entry-point group."""
+
+    def __init__(self, base: type[Part], package: str) -> None:
+        self._base, self._package, self._kind = base, package, base.__name__.lower()
+        self._classes: dict[str, type[Part]] = {}
+
+    def register(self, name: str) -> Callable[[type[Part]], type[Part]]:
+        """A class decorator that makes the class available under ``name``."""
+
+        def add(cls: type[Part]) -> type[Part]:
+            if not (isinstance(cls, type) and issubclass(cls, self._base)):
+                raise InputError(f"The {self._kind} {name!r} must be a subclass of geosurf.{self._base.__name__}.")
+            if not cls.__module__.startswith(f"{self._package}."):
+                self._import_built_in()
+            taken = self._classes.get(name, cls)
+            # The same definition run again, as in a notebook, replaces itself.
+            if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+                raise InputError(f"{taken.__module__} already has a {self._kind} named {name!r}. Choose another name.")
+            self._classes[name] = cls
+            return cls
+
+        return add
+
+    def names(self) -> list[str]:
+        """Every available name, sorted."""
+        self._import_built_in()
+        return sorted({*self._classes, *entry_points(group=self._package).names})
+
+    def get(self, name: str) -> type[Part]:
+        """The class registered under ``name``."""
+        if name not in self._classes:
+            self._import_built_in()
+        if name not in self._classes:
+            for entry in entry_points(group=self._package, name=name):
+                try:
+                    loaded = entry.load()
+                except ImportError as error:
+                    raise InputError(f"The {self._kind} {name!r} ({entry.value}) fails to import: {error}") from error
+                if isinstance(loaded, type):
+                    self.register(name)(loaded)
+        if name not in self._classes:
+            raise InputError(
+                f"There is no {self._kind} named {name!r}. Choose from {', '.join(self.names())}, or install or import "
+                "the code that registers it."
+            )
+        return self._classes[name]
+
+    def options(self, name: str) -> dict[str, Any]:
+        """The options of a part, which are its constructor's arguments with defaults."""
+        parameters = inspect.signature(self.get(name)).parameters.values()
+        return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+    def resolve(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """``given`` completed by the defaults, so that a stored model does not change when a default does."""
+        defaults = self.options(name)
+        if unknown := sorted(set(given) - set(defaults)):
+            raise InputError(
+                f"The {self._kind} {name!r} has no option {', '.join(unknown)}. "
+                f"It has: {', '.join(defaults) or 'none'}."
+            )
+        return {**defaults, **given}
+
+    def _import_built_in(self) -> None:
+        for module in iter_modules(import_module(self._package).__path__):
+            import_module(f"{self._package}.{module.name}")

@@ -1,0 +1,60 @@
+"""What passes from a backbone to a head."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+
+from geosurf.mesh.mesh import Mesh
+
+
+class Tokens(NamedTuple):
+    """``local`` [B, N, D] stand for places on the surface; ``whole`` [B, G, D], if any, for the whole of it."""
+
+    local: Tensor
+    whole: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TokenLayout:
+    """The fixed shape and meaning of a backbone's tokens."""
+
+    surface: Mesh
+    vertices: NDArray[np.int64]
+    """[N, M] the vertices that each local token stands for, padded with −1. Tokens may share vertices."""
+    width: int
+    """D, the length of a token."""
+    n_whole: int = 0
+    """G, the number of whole-surface tokens, such as a class token."""
+    field: NDArray[np.int64] | None = None
+    """[N, K] padded with −1: all the vertices that each local token depends on, or None if that may be any."""
+
+    @property
+    def n_local(self) -> int:
+        return len(self.vertices)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether each local token depends on its own neighbourhood only."""
+        return self.field is not None
+
+    @cached_property
+    def shares(self) -> sparse.csr_array:
+        """[N, V] how a token's evidence spreads over its vertices.
+
+        A row sums to 1, or to 0 for a token on the medial wall. A vertex in k tokens takes 1/k of a share from each.
+        """
+        token, slot = np.nonzero((self.vertices >= 0) & self.surface.mask[self.vertices])
+        vertex = self.vertices[token, slot]
+        share = 1 / np.bincount(vertex)[vertex]
+        share /= np.bincount(token, share)[token]
+        return sparse.csr_array((share, (token, vertex)), shape=(self.n_local, self.surface.n_vertices))
+
+    @property
+    def on_surface(self) -> NDArray[np.bool_]:
+        """[N] False for tokens that stand for the medial wall alone."""
+        return np.diff(self.shares.indptr) > 0

@@ -1,0 +1,20 @@
+"""Progress bars: on standard error, and only where someone is watching."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def track(items: Iterable[Item], description: str, *, total: int | None = None, show: bool = True) -> Iterator[Item]:
+    """Yield ``items`` under a bar that disappears at the end."""
+    if not show:
+        yield from items
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track as bar
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    yield from bar(items, escape(description), total=total, console=console, transient=True, disable=not watched)

@@ -1,0 +1,1 @@
+"""The Lightning module and its callbacks, imported only to fit."""
