@@ -1,0 +1,150 @@
+"""A whole simulated study, with its truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.anatomy.cortex import cortex
+from geosurf.data.cohort import Cohort
+from geosurf.data.simulation.brains import BASE, FEATURES, draw_maps, from_order, soft_regions
+from geosurf.data.simulation.diseases import THINNING, own_patterns, planted_regions, typical_loss
+from geosurf.data.simulation.people import (
+    CONVERSION_RATES,
+    DIAGNOSES,
+    VISIT_MONTHS,
+    draw_follow_up,
+    draw_people,
+    planted_slopes,
+)
+from geosurf.data.simulation.volumes import SUBCORTICAL, draw_regions
+from geosurf.errors import InputError
+from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+
+DEFAULT_SIZES = {"CN": 120, "MCI": 80, "AD": 80, "FTD": 40}
+MAX_SCANS, MAX_BYTES = 100_000, 8 * 2**30
+PROGRESSION_A_YEAR = 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A simulated study: what a researcher would have, and the truth that they would not."""
+
+    cohort: Cohort
+    follow_up: pd.DataFrame
+    """A row per visit, baseline included: participant_id, visit, months, mmse, cdr."""
+    truth: pd.DataFrame
+    """A row per row of the cohort: its keys, group (stable or converter), disease (AD, FTD or none) and severity."""
+    patterns: Mapping[str, NDArray[np.float32]]
+    """For AD and FTD, [V] the share of thickness that the average patient of severity 1 has lost."""
+    planted_regions: Mapping[str, tuple[str, ...]]
+    """For AD and FTD, the regions that lose at least 10% of their thickness or change by 15% of their volume."""
+    slopes: pd.DataFrame
+    """MMSE points a year, by baseline diagnosis (rows) and group (columns)."""
+    conversion_rates: Mapping[str, float]
+    """For each group, the share of those still at their baseline CDR of 0 or 0.5 whose CDR rises each year."""
+
+
+def simulate(
+    sizes: Mapping[str, int] | None = None,
+    *,
+    order: int = 5,
+    features: Sequence[str] = ("thickness",),
+    seed: int = 0,
+    scans: int = 1,
+    effect: float = 1.0,
+    site_effect: float = 0.015,
+    confounding: float = 0.0,
+) -> Simulation:
+    """Simulate a dementia study on fsaverage anatomy, about as hard to classify as a real one.
+
+    ``sizes`` counts the people of each diagnosis, from CN, MCI, AD and FTD: ``{"CN": 60, "AD": 40}``.
+    ``features`` are from thickness, curv and sulc; disease changes thickness alone. Each person has ``scans`` scans,
+    a year apart. ``effect`` multiplies all atrophy: 0 plants nothing, 2 makes an easy task. Sites differ by about
+    ``site_effect`` of the thickness. ``confounding`` is the share of people whose site follows from their diagnosis:
+    patients at one site, controls at the others.
+
+    A seed gives the same people at every order and with any features.
+    """
+    sizes = dict(DEFAULT_SIZES if sizes is None else sizes)
+    features = (features,) if isinstance(features, str) else tuple(features)
+    _check(sizes, order, features, seed, scans, effect, site_effect, confounding)
+    of_maps, *others = np.random.SeedSequence(seed).spawn(5)
+    of_people, of_visits, of_disease, of_regions = map(np.random.default_rng, others)
+
+    people = draw_people({name: sizes[name] for name in DIAGNOSES if name in sizes}, effect, confounding, of_people)
+    follow_up = draw_follow_up(people, 12 * (scans - 1), of_visits)
+    rows = people.merge(follow_up[follow_up.months.isin(12 * np.arange(scans))], on="participant_id")
+    rows["age"] = (rows.age + rows.months / 12).round(1)
+    rows["severity"] *= 1 + PROGRESSION_A_YEAR * rows.months / 12
+
+    cortical = cortex(BASE).atlas.names
+    regions = (*cortical, *SUBCORTICAL)
+    loss = np.repeat(own_patterns(people, regions, of_disease), scans, axis=0) * rows.severity.to_numpy()[:, None]
+    thinning, shrinkage = np.hsplit(loss, [len(cortical)])
+    maps, thickness = draw_maps(rows, thinning, features, order, site_effect, of_maps)
+
+    keys = ["participant_id", "visit", "months"] if scans > 1 else ["participant_id"]
+    known = [*keys, "diagnosis", "age", "sex", "site", "field_strength", "etiv", "mmse", "cdr"]
+    surface = cortex(order)
+    cohort = Cohort(
+        rows[known].assign(simulated=True),
+        maps,
+        features,
+        surface,
+        id="participant_id",
+        visit="visit" if scans > 1 else None,
+        regions=draw_regions(rows, thickness, shrinkage, of_regions),
+        simulated=True,
+    )
+    truth = rows[[*keys, "group", "disease", "severity"]].assign(disease=rows.disease.where(rows.severity > 0, "none"))
+    patterns = {
+        name: from_order(soft_regions() @ typical_loss(name, cortical).astype(np.float32), BASE, order) * surface.mask
+        for name in THINNING
+    }
+    planted = {name: planted_regions(name, regions) for name in THINNING}
+    return Simulation(cohort, follow_up, truth, patterns, planted, planted_slopes(), dict(CONVERSION_RATES))
+
+
+def _check(
+    sizes: Mapping[str, int],
+    order: int,
+    features: Sequence[str],
+    seed: int,
+    scans: int,
+    effect: float,
+    site_effect: float,
+    confounding: float,
+) -> None:
+    problems = [
+        f"There is no simulated {what} {name!r}. Choose from {', '.join(known)}."
+        for what, names, known in (("diagnosis", sizes, DIAGNOSES), ("feature", features, FEATURES))
+        for name in names
+        if name not in known
+    ]
+    if not features or len(set(features)) < len(features):
+        problems.append(f"Name at least one feature, and each once; got {list(features)}.")
+    whole = [(f"The number of {name}", size, 0, MAX_SCANS) for name, size in sizes.items()]
+    whole += [("order", order, 2, MAX_ORDER), ("scans", scans, 1, VISIT_MONTHS[-1] // 12 + 1), ("seed", seed, 0, 2**63)]
+    for name, value, low, high in whole:
+        if not isinstance(value, Integral) or not low <= value <= high:
+            problems.append(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
+    for name, share, most in (
+        ("effect", effect, 4),
+        ("site_effect", site_effect, 0.2),
+        ("confounding", confounding, 1),
+    ):
+        if not 0 <= share <= most:
+            problems.append(f"{name} must lie between 0 and {most}; got {share!r}.")
+    if problems:
+        raise InputError.listing(problems)
+    total = sum(sizes.values()) * scans
+    size = total * 2 * vertex_count(order) * len(features) * 4
+    if not 0 < total <= MAX_SCANS or size > MAX_BYTES:
+        raise InputError(
+            f"A simulation holds 1 to {MAX_SCANS:,} scans and at most {MAX_BYTES / 2**30:.0f} GiB of maps; this one "
+            f"has {total:,} scans and {size / 2**30:.1f} GiB. Change the number of people, the order or the features."
+        )
