@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+import trimesh
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.transform import Rotation
+
+import geosurf as gs
+from geosurf.data.augmentation import Augmentation
+from geosurf.errors import InputError
+
+EVERYTHING = Augmentation(rotation=10, warp=5, patch_dropout=0.2, mixing=0.4, noise=0.1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def torus():
+    shape = trimesh.creation.torus(2, 1, 48, 24)
+    return gs.Mesh(shape.vertices, shape.faces)
+
+
+def moved_coordinates(augmentation, sphere, count):
+    """Where each vertex was read from, found by augmenting the map of coordinates."""
+    x = torch.tensor(sphere.vertices).float().expand(count, -1, -1)
+    moved = augmentation.on(sphere)(x, torch.zeros(count, 1))[0].double().numpy()
+    return moved / np.linalg.norm(moved, axis=2, keepdims=True)
+
+
+def test_the_default_changes_nothing():
+    x, targets = torch.randn(3, 162, 2), torch.eye(3)
+    torch.testing.assert_close(Augmentation().on(gs.Icosphere(2))(x, targets), (x, targets), rtol=0, atol=0)
+
+
+def test_a_vanishing_rotation_reads_every_vertex_where_it_is():
+    x = torch.randn(1, 2562, 2)
+    moved, _ = Augmentation(rotation=1e-6).on(gs.Icosphere(4))(x, torch.zeros(1, 1))
+    torch.testing.assert_close(moved, x, atol=1e-4, rtol=0)
+
+
+def test_rotations_are_rigid_and_within_the_angle():
+    sphere = gs.Icosphere(4)
+    edge = np.linalg.norm(np.subtract(*sphere.vertices[sphere.edges.T]), axis=1).mean()
+    angles = []
+    for moved in moved_coordinates(Augmentation(rotation=20), sphere, 12):
+        rotation = Rotation.align_vectors(moved, sphere.vertices)[0]
+        error = np.linalg.norm(moved - rotation.apply(sphere.vertices.copy()), axis=1) / edge
+        assert error.max() < 0.25
+        assert error.mean() < 0.05
+        angles.append(np.degrees(rotation.magnitude()))
+    assert min(angles) < 10 < max(angles) <= 20
+
+
+def test_the_largest_warp_stays_within_its_angle_and_folds_nothing():
+    sphere = gs.Icosphere(4)
+    moved = moved_coordinates(Augmentation(warp=15), sphere, 8)
+    angles = np.degrees(np.arccos((moved * sphere.vertices).sum(axis=2).clip(max=1)))
+    assert 10 < angles.max() < 15.5
+    assert (np.linalg.det(moved[:, gs.Icosphere(3).faces]) > 0).all()
+    assert Rotation.align_vectors(moved[0], sphere.vertices)[1] > 1, "a warp is no rotation"
+
+
+def test_the_wall_stays_zero_and_does_not_dilute_the_cortex():
+    cortex = gs.Cortex(3)
+    sides = torch.tensor(cortex.mask * np.repeat([1, 2], 642)).float()[None, :, None].expand(6, -1, 2)
+    moved, _ = Augmentation(rotation=30, warp=10).on(cortex)(sides, torch.zeros(6, 1))
+    torch.testing.assert_close(moved, sides)
+    assert not EVERYTHING.on(cortex)(sides, torch.zeros(6, 1))[0][:, ~cortex.mask].any()
+
+
+def test_patch_dropout_clears_its_share_in_whole_patches():
+    sphere = gs.Icosphere(5)
+    x, _ = Augmentation(patch_dropout=0.25).on(sphere)(torch.ones(32, sphere.n_vertices, 1), torch.zeros(32, 1))
+    assert x.mean() == pytest.approx(0.75, abs=0.03)
+    patches = sphere.patches(1)
+    inner = patches[:, np.bincount(patches.ravel())[patches[0]] == 1]
+    assert x[:, inner, 0].std(dim=2).max() == 0
+    assert not torch.equal(x[0], x[1])
+
+
+def test_patch_dropout_clears_connected_pieces_of_any_mesh(torus):
+    x, _ = Augmentation(patch_dropout=0.3).on(torus)(torch.ones(64, torus.n_vertices, 1), torch.zeros(64, 1))
+    assert x.mean() == pytest.approx(0.7, abs=0.05)
+    cleared = np.flatnonzero(x[0, :, 0] == 0)
+    assert 0 < connected_components(torus.adjacency[cleared][:, cleared])[0] < len(cleared) / 10
+
+
+def test_mixing_blends_maps_and_targets_alike():
+    x = torch.randn(5, 42, 2)
+    mixed, shares = Augmentation(mixing=2).on(gs.Icosphere(1))(x, torch.eye(5))
+    torch.testing.assert_close(mixed, torch.einsum("ij,jvc->ivc", shares, x))
+    torch.testing.assert_close(shares.sum(dim=1), torch.ones(5))
+    assert ((shares.diag() >= 0.5) & (shares.diag() < 1)).all()
+
+
+def test_noise_has_the_given_size():
+    x, _ = Augmentation(noise=0.3).on(gs.Icosphere(3))(torch.zeros(8, 642, 2), torch.zeros(8, 1))
+    assert x.std() == pytest.approx(0.3, rel=0.03)
+
+
+def test_a_seed_repeats_it_in_any_precision_and_the_input_is_untouched():
+    module, x = EVERYTHING.on(gs.Icosphere(3)), torch.randn(4, 642, 2)
+    original, results = x.clone(), []
+    for low_precision in (False, True):
+        torch.manual_seed(1)
+        with torch.autocast("cpu", enabled=low_precision):
+            results.append(module(x, torch.eye(4)))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    assert torch.equal(x, original)
+
+
+def test_motion_on_another_mesh_says_what_works(torus):
+    with pytest.raises(InputError, match=r"need a sphere.*patch_dropout"):
+        Augmentation(warp=2).on(torus)
+
+
+@pytest.mark.parametrize("wrong", [{"rotation": -1}, {"warp": 40}, {"patch_dropout": 1}, {"noise": "0.1"}])
+def test_impossible_amounts_are_refused(wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        Augmentation(**wrong)
