@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.attention import Sum, TransformerBlock, head_count
-from geosurf.nn.patches import PatchEmbedding, patch_grid, patch_table
+from geosurf.nn.attention import TransformerBlock, head_count, scans_in_cache
+from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
 from geosurf.nn.tokens import TokenLayout, Tokens
 
 WIDTHS = {"tiny": 192, "small": 384}
@@ -47,17 +47,15 @@ class SiT(Backbone):
         heads = head_count(width) if heads is None else heads
         patches = patch_table(surface, patch_grid(surface, grid))
         self.layout = TokenLayout(surface, patches, width, n_whole=1)
+        self.scans_per_pass = scans_in_cache(len(patches), width)
         self.embedding = PatchEmbedding(patches, in_channels, width, bias)
         self.class_token = nn.Parameter(torch.randn(1, 1, width)) if bias else None
-        self.positions = nn.Parameter(torch.randn(1, len(patches), width)) if bias else None
-        self.add_positions = Sum() if bias else None
+        self.positions = Positions(len(patches), width) if bias else nn.Identity()
         self.blocks = nn.Sequential(*(TransformerBlock(width, heads, dropout, bias) for _ in range(depth)))
         self.norm = nn.LayerNorm(width, bias=bias)
 
     def forward(self, x: Tensor) -> Tokens:
-        patches = self.embedding(x)
-        if self.add_positions is not None and self.positions is not None:
-            patches = self.add_positions(patches, self.positions.expand_as(patches))
+        patches = self.positions(self.embedding(x))
         first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
         tokens = self.norm(self.blocks(torch.cat([first.expand(len(x), -1, -1), patches], dim=1)))
         return Tokens(tokens[:, 1:], tokens[:, :1])

@@ -1,16 +1,10 @@
-"""The pre-norm transformer block, made of small modules that are each used once, so that relevance rules attach."""
+"""Self-attention and the pre-norm transformer block."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from geosurf.errors import InputError
-
-
-class Sum(nn.Module):
-    """``a + b``. As a module, a sum can divide relevance between its terms; a bare ``+`` would copy it to both."""
-
-    def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        return a + b
 
 
 class AttentionMixing(nn.Module):
@@ -21,6 +15,9 @@ class AttentionMixing(nn.Module):
         return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        # On a CPU, torch's fused kernel is the slower way to train, and in bf16 it is several times slower.
+        if q.is_cpu and q.shape[2] <= 1024 and (self.training or q.dtype == torch.bfloat16):
+            return self.weights(q, k) @ v
         return functional.scaled_dot_product_attention(q, k, v)
 
 
@@ -51,7 +48,6 @@ class TransformerBlock(nn.Module):
         self.attention = nn.Sequential(
             nn.LayerNorm(width, bias=bias), SelfAttention(width, heads, bias), nn.Dropout(dropout)
         )
-        self.add_attention = Sum()
         self.mlp = nn.Sequential(
             nn.LayerNorm(width, bias=bias),
             nn.Linear(width, 4 * width, bias=bias),
@@ -60,13 +56,17 @@ class TransformerBlock(nn.Module):
             nn.Linear(4 * width, width, bias=bias),
             nn.Dropout(dropout),
         )
-        self.add_mlp = Sum()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.add_attention(x, self.attention(x))
-        return self.add_mlp(x, self.mlp(x))
+        x = x + self.attention(x)
+        return x + self.mlp(x)
 
 
 def head_count(width: int, head_width: int = 64) -> int:
     """The most heads that divide ``width`` and leave each at least ``head_width`` wide, or else one."""
     return max((count for count in range(1, width // head_width + 1) if width % count == 0), default=1)
+
+
+def scans_in_cache(tokens: int, width: int) -> int:
+    """How many scans' activations in one block stay in a CPU's cache: two for SiT-tiny with 640 patches."""
+    return max(2**18 // (tokens * width), 1)

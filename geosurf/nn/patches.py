@@ -51,3 +51,14 @@ class PatchEmbedding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         values = x.index_select(1, self.patches.flatten())
         return self.linear(values.reshape(len(x), len(self.patches), self.linear.in_features))
+
+
+class Positions(nn.Module):
+    """Adds a learned vector for each place, which starts as noise of size ``scale``. [B, N, D] → [B, N, D]."""
+
+    def __init__(self, count: int, width: int, scale: float = 1.0) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(scale * torch.randn(count, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.vectors
