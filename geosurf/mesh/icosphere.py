@@ -1,6 +1,6 @@
 """The subdivided icosahedron in FreeSurfer's vertex and face order: orders 5, 6 and 7 are fsaverage5, 6 and 7."""
 
-from functools import cache
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.errors import InputError
+from geosurf.mesh.hierarchy import Pooling
 from geosurf.mesh.mesh import Mesh
 
 MAX_ORDER = 7
@@ -43,6 +44,28 @@ class Icosphere(Mesh):
     def parents(self) -> NDArray[np.int64]:
         """[V − V_coarser, 2] the coarser sphere's edge that each new vertex halves."""
         return _subdivision(self.order).parents
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        """The step to the order below, whose mean has seven slots: pentagons count their centre twice."""
+        if not self.order:
+            raise InputError("The icosphere of order 0 has no coarser one to pool to.")
+        return Pooling(self.adjacency, np.arange(vertex_count(self.order - 1)), slots=7)
+
+    @cached_property
+    def coarser(self) -> "Icosphere | None":
+        return icosphere(self.order - 1) if self.order else None
+
+    def _ring_ranks(self) -> NDArray[np.int64]:
+        """Rings start at the first neighbour anticlockwise from east, so that filters point the same way all over."""
+        centre = np.repeat(np.arange(self.n_vertices), np.diff(self.adjacency.indptr))
+        east = np.cross([0, 0, 1], self.vertices)
+        east[[0, 11]] = 1, 0, 0
+        neighbour = self.vertices[self.adjacency.indices]
+        x, y = (np.einsum("ij,ij->i", neighbour, axis[centre]) for axis in (east, np.cross(self.vertices, east)))
+        # Neighbours lie over 50° apart, so each has a twelfth of the circle to itself. The small turn puts those that
+        # are due east into the first twelfth, however they were rounded.
+        return ((np.arctan2(y, x) + 1e-6) // (np.pi / 6) % 12).astype(np.int64)
 
     def patches(self, grid: int) -> NDArray[np.int64]:
         """[20·4^grid, M] the vertices inside each face of the icosphere of order ``grid``, edges included.

@@ -7,6 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from geosurf.errors import InputError
+from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
+from geosurf.mesh.rings import Rings
+
+LONGEST_SPIRAL = 256
 
 
 class Mesh:
@@ -59,6 +63,7 @@ class Mesh:
         directed = sparse.csr_array((proper, (start, end)), shape=(self.n_vertices,) * 2)
         matrix = (directed + directed.T).astype(np.float32)
         matrix.eliminate_zeros()
+        matrix.sort_indices()
         return matrix
 
     @cached_property
@@ -73,3 +78,65 @@ class Mesh:
         a, b, c = self.vertices[self.faces.T]
         thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
         return np.bincount(self.faces.ravel(), np.repeat(thirds, 3), self.n_vertices).astype(np.float64)
+
+    @cached_property
+    def rings(self) -> NDArray[np.int64]:
+        """[V, greatest valence] each vertex's neighbours in the order that its faces wind, padded with −1."""
+        return self._rings.table()
+
+    def spirals(self, length: int = 9, dilation: int = 1) -> NDArray[np.int64]:
+        """[V, length] each vertex, its ring, then the rings beyond, taking every ``dilation``-th vertex."""
+        if length < 1 or dilation < 1 or length * dilation > LONGEST_SPIRAL:
+            raise InputError(
+                f"A spiral's length and dilation are at least 1, and their product at most {LONGEST_SPIRAL}; "
+                f"got {length} and {dilation}."
+            )
+        return self._rings.spirals((length - 1) * dilation + 1)[:, ::dilation]
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        """The step from this mesh to :attr:`coarser`."""
+        if self.n_parts > 1:
+            step, starts = self.part.pooling, self.part.n_vertices * np.arange(self.n_parts)
+            return Pooling(self.adjacency, (starts[:, None] + step.kept).ravel(), step.slots)
+        return Pooling(self.adjacency, spread_vertices(self.adjacency))
+
+    @cached_property
+    def coarser(self) -> "Mesh | None":
+        """The mesh on about a quarter of these vertices, or None if this one is too small to pool."""
+        if self.n_parts > 1:
+            return None if self.part.coarser is None else _Copies(self.part.coarser, self.n_parts)
+        faces = self.pooling.coarse_faces(self.faces)
+        if len(self.pooling.kept) < FEWEST_VERTICES or not len(faces):
+            return None
+        return Mesh(self.vertices[self.pooling.kept], faces)
+
+    def hierarchy(self, levels: int) -> list["Mesh"]:
+        """This mesh and ever coarser ones: ``levels`` in all, or fewer where the mesh runs out."""
+        meshes = [self]
+        while len(meshes) < levels and (coarser := meshes[-1].coarser):
+            meshes.append(coarser)
+        return meshes
+
+    @cached_property
+    def _rings(self) -> Rings:
+        return Rings(self.faces, self.adjacency, self._ring_ranks())
+
+    def _ring_ranks(self) -> NDArray[np.int64]:
+        """A number below V for each entry of the adjacency. A closed ring starts at its least."""
+        if self.n_parts > 1:
+            return np.tile(self.part._ring_ranks(), self.n_parts)
+        return self.adjacency.indices.astype(np.int64)
+
+
+class _Copies(Mesh):
+    """``n_parts`` copies of a mesh, such as both hemispheres at a coarser level."""
+
+    def __init__(self, part: Mesh, n_parts: int) -> None:
+        faces = np.vstack([part.faces + copy * part.n_vertices for copy in range(n_parts)])
+        super().__init__(np.tile(part.vertices, (n_parts, 1)), faces)
+        self._part, self.n_parts = part, n_parts
+
+    @property
+    def part(self) -> Mesh:
+        return self._part

@@ -1,1 +1,21 @@
 """Mesh layers, each usable alone."""
+
+from geosurf.lazy import lazy_exports
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "attention": ["SelfAttention", "Sum", "TransformerBlock"],
+        "batch_norm": ["VertexBatchNorm"],
+        "convolution": ["MeshConv"],
+        "graph": ["ChebConv", "GCNConv", "MoNetConv"],
+        "normalisation": ["Normalisation"],
+        "patches": ["PatchEmbedding"],
+        "pooling": ["MeshAverage", "MeshPool", "MeshUnpool"],
+        "pyg": ["PygConv"],
+        "spherical": ["OneRingConv", "SphericalUNet", "UpConv"],
+        "spiral": ["GatherConv", "SpiralConv"],
+        "stencil": ["Stencil"],
+        "tokens": ["TokenLayout", "Tokens"],
+    },
+)

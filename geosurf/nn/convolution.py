@@ -1,0 +1,77 @@
+"""What all mesh convolutions share: sparse matrices choose the neighbours, and a dense one mixes the channels."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from geosurf.errors import InputError
+from geosurf.nn.stencil import Stencil, convolve
+
+
+def by_part(x: Tensor, n_parts: int, n_vertices: int, channels: int | None = None) -> Tensor:
+    """[B, parts·V, C] checked and turned into [B·parts, V, C]: each hemisphere is one more map on the same sphere."""
+    if x.ndim != 3 or x.shape[1] != n_parts * n_vertices or channels not in (None, x.shape[2]):
+        width = "channels" if channels is None else f"{channels} channels"
+        raise InputError(
+            f"This layer takes [subjects, {n_parts * n_vertices:,} vertices, {width}]; got {list(x.shape)}."
+        )
+    return x if n_parts == 1 else x.reshape(len(x) * n_parts, n_vertices, x.shape[2])
+
+
+def joined(y: Tensor, n_parts: int) -> Tensor:
+    """The inverse of :func:`by_part`."""
+    return y if n_parts == 1 else y.reshape(len(y) // n_parts, n_parts * y.shape[1], y.shape[2])
+
+
+class MeshConv(nn.Module):
+    """``y = Σ_k S_k x W_kᵀ + b`` for the K sparse matrices S_k of ``stencil``. [B, V, in] → [B, V', out].
+
+    ``weight`` [out, K·in] is W_0 to W_K−1 side by side. The ``n_parts`` hemispheres share stencil and weights.
+    """
+
+    def __init__(
+        self, stencil: Stencil, in_channels: int, out_channels: int, bias: bool = True, n_parts: int = 1
+    ) -> None:
+        super().__init__()
+        if in_channels < 1 or out_channels < 1:
+            raise InputError(
+                f"A convolution needs at least one channel in and out; got {in_channels} and {out_channels}."
+            )
+        self.stencil, self.n_parts = stencil, n_parts
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.weight = nn.Parameter(nn.init.kaiming_uniform_(torch.empty(out_channels, stencil.n_slots * in_channels)))
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+
+    def extra_repr(self) -> str:
+        vertices = self.n_parts * self.stencil.n_sources
+        return f"{self.in_channels}, {self.out_channels}, vertices={vertices}, slots={self.stencil.n_slots}"
+
+    def entries(self) -> Tensor | None:
+        """The values of the stencil's entries, in a layer that learns them."""
+        return None
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = by_part(x, self.n_parts, self.stencil.n_sources, self.in_channels)
+        return joined(convolve(maps, self.stencil, self.weight, self.bias, self.entries()), self.n_parts)
+
+    @torch.no_grad()
+    def nonnegative(self) -> "MeshConv":
+        """The same function as a plain MeshConv whose matrices are fixed and have no negative entry.
+
+        Relevance rules that split ``weight`` by sign need this form. Negative entries move to slots of their own,
+        whose weights are negated.
+        """
+        stencil, weight = self.stencil, self.weight.clone()
+        if (learned := self.entries()) is not None:
+            stencil = replace(stencil, value=learned.cpu().double().numpy())
+        if (negative := stencil.value < 0).any():
+            slot = stencil.slot + stencil.n_slots * negative
+            stencil = replace(stencil, slot=slot, value=np.abs(stencil.value), n_slots=2 * stencil.n_slots)
+            weight = torch.cat([weight, -weight], dim=1)
+        with torch.device("meta"):
+            plain = MeshConv(stencil, self.in_channels, self.out_channels, bias=False, n_parts=self.n_parts)
+        plain.weight = nn.Parameter(weight)
+        plain.bias = None if self.bias is None else nn.Parameter(self.bias.clone())
+        return plain

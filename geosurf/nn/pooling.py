@@ -1,0 +1,48 @@
+"""Moving maps between a mesh and the next coarser one."""
+
+from scipy import sparse
+from torch import Tensor, nn
+
+from geosurf.errors import InputError
+from geosurf.mesh.hierarchy import Pooling
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.convolution import by_part, joined
+from geosurf.nn.stencil import Stencil, multiply
+
+
+def pooling_of(mesh: Mesh) -> Pooling:
+    """The step down from each part of ``mesh``, which must have one."""
+    if mesh.part.coarser is None:
+        raise InputError(f"{mesh} is too small to have a coarser level.")
+    return mesh.part.pooling
+
+
+class MeshAverage(nn.Module):
+    """``y = M x`` for a fixed sparse ``matrix`` [V', V] of averaging weights. [B, V, C] → [B, V', C]."""
+
+    def __init__(self, matrix: sparse.sparray, n_parts: int = 1) -> None:
+        super().__init__()
+        self.stencil, self.n_parts = Stencil.of_matrices([matrix]), n_parts
+
+    def extra_repr(self) -> str:
+        return f"{self.n_parts * self.stencil.n_sources} to {self.n_parts * self.stencil.n_targets} vertices"
+
+    def forward(self, x: Tensor) -> Tensor:
+        return joined(multiply(by_part(x, self.n_parts, self.stencil.n_sources), self.stencil), self.n_parts)
+
+
+class MeshPool(MeshAverage):
+    """From ``mesh`` to its coarser level: the mean over each kept vertex and its ring. [B, V, C] → [B, V', C].
+
+    On an icosphere this is the seven-slot mean pooling of the Spherical U-Net.
+    """
+
+    def __init__(self, mesh: Mesh) -> None:
+        super().__init__(pooling_of(mesh).down, mesh.n_parts)
+
+
+class MeshUnpool(MeshAverage):
+    """From the coarser level back to ``mesh``, by linear interpolation. [B, V', C] → [B, V, C]."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        super().__init__(pooling_of(mesh).up, mesh.n_parts)

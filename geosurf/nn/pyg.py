@@ -1,0 +1,45 @@
+"""Any torch-geometric convolution as a layer on a fixed mesh."""
+
+import inspect
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.convolution import by_part
+from geosurf.nn.graph import edge_coordinates
+
+
+class PygConv(nn.Module):
+    """``conv(x, edge_index)`` on the edges of ``mesh``, with the batch as one graph. [B, V, in] → [B, V, out].
+
+    A convolution that needs ``pos`` gets the vertices [V, 3]. One that needs ``edge_attr``, or was built with a
+    ``dim`` or an ``edge_dim``, gets :func:`edge_coordinates` [2E, 3].
+    """
+
+    edge_index: Tensor
+
+    def __init__(self, mesh: Mesh, conv: nn.Module) -> None:
+        super().__init__()
+        if getattr(conv, "cached", False):
+            raise InputError("A convolution with cached=True would remember the size of its first batch. Leave it off.")
+        self.conv, self.n_parts, self.n_vertices = conv, mesh.n_parts, mesh.part.n_vertices
+        entries = mesh.part.adjacency.tocoo()
+        self.register_buffer("edge_index", torch.tensor(np.stack([entries.col, entries.row])).long(), persistent=False)
+        arguments = inspect.signature(conv.forward).parameters
+        needs = {name for name, argument in arguments.items() if argument.default is argument.empty}
+        if "edge_attr" in arguments and (getattr(conv, "dim", None) or getattr(conv, "edge_dim", None)):
+            needs.add("edge_attr")
+        geometry = {"pos": mesh.part.vertices, "edge_attr": edge_coordinates(mesh.part)}
+        self.geometry = sorted(needs & set(geometry))
+        for name in self.geometry:
+            self.register_buffer(name, torch.tensor(geometry[name], dtype=torch.float32), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = by_part(x, self.n_parts, self.n_vertices)
+        first = self.n_vertices * torch.arange(len(maps), device=x.device)
+        edge_index = (self.edge_index[:, None] + first[:, None]).flatten(1)
+        geometry = {name: self.get_buffer(name).repeat(len(maps), 1) for name in self.geometry}
+        return self.conv(maps.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])

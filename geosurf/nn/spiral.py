@@ -1,0 +1,54 @@
+"""Convolutions over an ordered list of vertices."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.convolution import MeshConv
+from geosurf.nn.stencil import Stencil
+
+
+class GatherConv(MeshConv):
+    """``y_v = W [x_i for i in indices[v]] + b`` for any table ``indices`` [V, K]. [B, V, in] → [B, V, out].
+
+    The weights mean nothing without the table, so it is saved and loaded with them.
+    """
+
+    indices: Tensor
+
+    def __init__(
+        self, indices: NDArray[np.int64], in_channels: int, out_channels: int, bias: bool = True, n_parts: int = 1
+    ) -> None:
+        super().__init__(_stencil(indices), in_channels, out_channels, bias, n_parts)
+        self.register_buffer("indices", torch.tensor(indices, dtype=torch.int32))
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(*arguments, **options)
+        loaded = self.indices.cpu().numpy()
+        if not np.array_equal(loaded.ravel(), self.stencil.source):
+            self.stencil = _stencil(loaded)
+
+
+def _stencil(indices: NDArray[Any]) -> Stencil:
+    if indices.ndim != 2 or not indices.size or indices.min() < 0 or indices.max() >= len(indices):
+        raise InputError(
+            f"indices must be a table [V, K] of vertices from 0 to V − 1; got shape {list(indices.shape)}."
+        )
+    return Stencil.of_table(indices)
+
+
+class SpiralConv(GatherConv):
+    """``y_v = W [x_i for i in spiral(v)] + b``, SpiralNet++ (Gong et al. 2019). [B, V, in] → [B, V, out].
+
+    A spiral is the vertex, its ring and the rings beyond: ``length`` vertices, taking every ``dilation``-th.
+    """
+
+    def __init__(
+        self, mesh: Mesh, in_channels: int, out_channels: int, length: int = 9, dilation: int = 1, bias: bool = True
+    ) -> None:
+        super().__init__(mesh.part.spirals(length, dilation), in_channels, out_channels, bias, mesh.n_parts)
