@@ -1,12 +1,12 @@
 """Progress bars: on standard error, and only where someone is watching."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 
-def track(items: Iterable[Item], description: str, *, total: int | None = None, show: bool = True) -> Iterator[Item]:
+def track(items: Iterable[Item], description: str, *, total: int | None = None, show: bool = True) -> Generator[Item]:
     """Yield ``items`` under a bar that disappears at the end."""
     if not show:
         yield from items

@@ -18,6 +18,12 @@ class Backbone(nn.Module):
     attribution = "integrated-gradients"
     """The method that explains a model with this backbone when its head has no evidence of its own."""
 
+    scans_per_pass: int | None = None
+    """On a CPU, how many scans go through at once, so that activations stay in the cache; None for a whole batch.
+
+    The gradients of a batch's passes add up, so this is only for backbones that use no statistics of the batch.
+    """
+
     def forward(self, x: Tensor) -> Tokens:
         """Normalised maps [B, V, C], zero on the medial wall, to tokens."""
         raise NotImplementedError

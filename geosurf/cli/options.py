@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result at --out.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf train`, or its model/ part.")]
 CohortFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`.")]

@@ -34,7 +34,7 @@ class Prototypes(NamedTuple):
 
 
 class Examples(Protocol):
-    """Scans that a head may look at between epochs, encoded without gradients, dropout or augmentation."""
+    """Scans that a head may look at in its hooks, which run without gradients, dropout or augmentation."""
 
     def __iter__(self) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
         """Batches of tokens, targets [B] and row numbers [B]."""

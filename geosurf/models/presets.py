@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from geosurf.errors import InputError
+from geosurf.models.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -14,10 +15,20 @@ class Preset:
     head: str
     backbone_options: Mapping[str, Any] = field(default_factory=dict)
     head_options: Mapping[str, Any] = field(default_factory=dict)
+    recipe: Recipe = field(default_factory=Recipe)
+
+
+DEFAULT_CLASSIFIER = "xsit"
+DEFAULT_REGRESSOR = "sit"
 
 
 PRESETS = {
-    "xsit": Preset("X-SiT as published: a surface transformer with prototypical patches", "sit", "psp"),
+    "xsit": Preset(
+        "X-SiT as published: a surface transformer with prototypical patches",
+        "sit",
+        "psp",
+        recipe=Recipe(validate_every=5),
+    ),
     "sit": Preset("The surface vision transformer, tiny", "sit", "linear"),
     "sit-net": Preset("SiT with the ViT-NeT neural tree", "sit", "neural-tree"),
     "ms-sit": Preset("The multiscale SiT, with windowed attention", "ms-sit", "linear"),
@@ -38,3 +49,9 @@ def preset(name: str) -> Preset:
     if name not in PRESETS:
         raise InputError(f"There is no model named {name!r}. Choose from {', '.join(list_models())}.")
     return PRESETS[name]
+
+
+def recipe_for(backbone: str, head: str) -> Recipe:
+    """The recipe of the preset with this backbone and head, or else of the first with this backbone."""
+    related = sorted((each for each in PRESETS.values() if each.backbone == backbone), key=lambda p: p.head != head)
+    return related[0].recipe if related else Recipe()

@@ -65,6 +65,14 @@ class Registry(Generic[Part]):
         parameters = inspect.signature(self.get(name)).parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
 
+    def describe(self, name: str) -> str:
+        """The first line of a part's docstring and a line of its options, or why it can't be imported."""
+        try:
+            summary = (self.get(name).__doc__ or "").strip().partition("\n")[0]
+        except InputError as error:
+            return str(error)
+        return f"{summary}\n{', '.join(f'{option}={value}' for option, value in self.options(name).items())}".strip()
+
     def resolve(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """``given`` completed by the defaults, so that a stored model does not change when a default does."""
         defaults = self.options(name)

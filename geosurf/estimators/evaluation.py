@@ -1,0 +1,109 @@
+"""A whole training run: hold people out, fit, score them, and write everything down."""
+
+import json
+import shutil
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from geosurf.data.cohort import Cohort
+from geosurf.data.fingerprint import fingerprint
+from geosurf.data.splits import PersonSplit, holdout
+from geosurf.data.targets import Targets
+from geosurf.estimators.base import SurfaceEstimator
+from geosurf.estimators.metrics import NAMES, scores
+from geosurf.io import write_table
+from geosurf.storage import PathLike, new_folder
+from geosurf.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    estimator: SurfaceEstimator
+    """The model that was saved."""
+    predictions: pd.DataFrame
+    """A row per held-out scan: a prediction table with the ``observed`` target and the ``fold``."""
+    metrics: dict[str, float]
+    """The scores of ``predictions``; empty if nobody was held out."""
+
+    def summary(self) -> str:
+        """What was trained and how it scored, in a few lines."""
+        model, history, split = self.estimator.trained_, self.estimator.history_, self.estimator.split_
+        assert history is not None and split is not None
+        parts, labels = model.net.architecture, ", ".join(map(str, model.classes))
+        lines = [
+            f"{'Simulated data. ' if model.simulated else ''}Trained {parts.backbone} + {parts.head} on {model.target}"
+            + (f" ({labels}{'' if model.control is None else f'; control: {model.control}'})" if labels else "")
+            + f", and kept epoch {history['epoch'][history['kept']].item()} of {len(history)}.",
+            "Scans: " + ", ".join(f"{count:,} {part}" for part, count in split["part"].value_counts().items()) + ".",
+        ]
+        if self.metrics:
+            folds = self.predictions["fold"].nunique()
+            lines.append(
+                f"On {len(self.predictions):,} held-out scans{f' in {folds} folds' if folds > 1 else ''}: "
+                + ", ".join(f"{NAMES[name]} {value:.3f}" for name, value in self.metrics.items())
+                + "."
+            )
+        return "\n".join(lines)
+
+
+def train_run(
+    estimator: SurfaceEstimator,
+    cohort: Cohort,
+    target: str,
+    out: PathLike,
+    *,
+    test_fraction: float = 0.15,
+    folds: int | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
+    """Write a run to ``out``, scored on people who took no part in its training. An interrupted run resumes.
+
+    ``test_fraction`` of the people are held out. With ``folds``, everyone is instead scored once by cross-validation,
+    and the saved model is then trained on them all.
+    """
+    targets = estimator.targets(cohort, target)
+    known, seed = targets.known, estimator.random_state
+    if folds is None:
+        parts = [tuple(holdout(cohort[known], targets.values[known], [test_fraction], seed))]
+    else:
+        parts = [*PersonSplit(folds, seed).split(cohort[known], targets.values[known]), (slice(None), slice(0))]
+    processes = Processes.launched()
+    job = fingerprint(cohort, estimator.settings(), target, test_fraction, folds, processes.count)
+    with new_folder(out, overwrite=overwrite, resume=job) if processes.writes else nullcontext() as staging:
+        tables = []
+        for fold, (train, test) in enumerate(parts):
+            checkpoint = staging and staging / "checkpoints" / f"{fold}.safetensors"
+            labels = cohort.column(target).where(np.isin(np.arange(len(cohort)), known[train]))
+            fitted = clone(estimator).fit(cohort, labels, checkpoint=checkpoint)
+            if len(rows := known[test]):
+                table = fitted.prediction_table(cohort[rows]).set_index(rows)
+                tables.append(table.assign(observed=_observed(targets, rows), fold=fold))
+        split = fitted.split_.assign(part=lambda table: table["part"].mask(table.index.isin(known[test]), "test"))
+        fitted.run_ = replace(fitted.run_, split=split)
+        predictions = pd.concat(tables).sort_index() if tables else pd.DataFrame()
+        columns = [f"p_{label}" for label in targets.classes] or ["prediction"]
+        metrics = scores(targets.values[predictions.index], predictions[columns].to_numpy()) if tables else {}
+        evaluation = Evaluation(fitted, predictions, metrics)
+        if staging:
+            _write(evaluation, staging)
+    return evaluation
+
+
+def _observed(targets: Targets, rows: NDArray[np.int64]) -> list[object]:
+    return [targets.classes[int(value)] if targets.classes else value for value in targets.values[rows]]
+
+
+def _write(evaluation: Evaluation, folder: Path) -> None:
+    evaluation.estimator.run_.write_into(folder)
+    if evaluation.metrics:
+        write_table(evaluation.predictions, folder / "predictions.csv")
+        defined = {name: None if np.isnan(value) else value for name, value in evaluation.metrics.items()}
+        about = {"held_out_scans": len(evaluation.predictions), "simulated": evaluation.estimator.trained_.simulated}
+        (folder / "metrics.json").write_text(json.dumps(defined | about, indent=1) + "\n", encoding="utf-8")
+    shutil.rmtree(folder / "checkpoints", ignore_errors=True)

@@ -1,0 +1,86 @@
+"""X-SiT's prototypical surface patch (PSP) decoder (Bongratz et al., X-SiT, section 2.2)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from geosurf.heads.base import Evidence, Examples, Head, Prototypes, register_head
+from geosurf.heads.projection import corresponding, nearest_patches
+from geosurf.nn.similarity import UnitLength
+from geosurf.nn.tokens import TokenLayout, Tokens
+
+
+@register_head("psp")
+class PSPHead(Head):
+    """P(disease) = Σ_i w_i · cos(x_i, ξ_i): how much each patch looks like a patient's patch at the same place.
+
+    Every ``project_every`` epochs, and before scoring, each prototype ξ_i becomes the most similar training patch of
+    the disease class. The paper does not say how a cut weight is trained: with ``straight_through`` it still gets a
+    gradient and can come back; without, the head collapses onto a few patches. The output is the same either way.
+    """
+
+    tasks = ("binary",)
+    output = "probabilities"
+    needs_control = True
+
+    on_surface: Tensor
+    source_rows: Tensor
+
+    def __init__(
+        self, layout: TokenLayout, num_outputs: int, project_every: int = 5, straight_through: bool = True
+    ) -> None:
+        super().__init__(layout, num_outputs)
+        self.project_every, self.straight_through = project_every, straight_through
+        self.prototype_vectors = nn.Parameter(torch.randn(layout.n_local, layout.width))
+        self.weight_logits = nn.Parameter(torch.zeros(layout.n_local))
+        self.rectify, self.unit = nn.ReLU(), UnitLength()
+        self.register_buffer("on_surface", torch.tensor(layout.on_surface))
+        self.register_buffer("source_rows", torch.full((layout.n_local,), -1))
+
+    def similarity(self, local: Tensor) -> Tensor:
+        """cos(x_i, ξ_i) of rectified vectors, eq. 1. [B, N, D] → [B, N], from 0 to 1."""
+        prototypes = functional.normalize(self.prototype_vectors.relu(), dim=-1, eps=1e-8)
+        return (self.unit(self.rectify(local)) * prototypes).sum(dim=-1)
+
+    def patch_weights(self) -> Tensor:
+        """w [N]: sums to 1, and is zero where it would be below 1/N. Patches on the medial wall are not among the N."""
+        dense = self.weight_logits.masked_fill(~self.on_surface, -torch.inf).softmax(dim=0)
+        # Equal weights sit exactly on the cut, and rounding must not decide which of them stay.
+        sparse = dense * (dense * self.on_surface.sum() > 1 - 1e-5)
+        if self.straight_through and self.training:
+            sparse = sparse.detach() + (dense - dense.detach())
+        return sparse / sparse.sum()
+
+    def activation(self, tokens: Tokens) -> Tensor:
+        """Each patch's share of the disease's probability: w_i · cos(x_i, ξ_i). [B, N]."""
+        return self.patch_weights() * self.similarity(tokens.local)
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        """Eq. 2, as [B, 2] probabilities of control and disease."""
+        disease = self.activation(tokens).sum(dim=1).clamp(0, 1)
+        return torch.stack([1 - disease, disease], dim=1)
+
+    def evidence(self, tokens: Tokens, target: int) -> Evidence:
+        """The activation; for the control class, 1 minus it, since the head only gathers evidence for the disease."""
+        activation = self.activation(tokens)
+        return Evidence(activation if target else -activation, activation.new_full([len(activation)], 1 - target))
+
+    def prototypes(self) -> Prototypes | None:
+        rows = self.source_rows
+        if rows.min() < 0:
+            return None
+        places = torch.arange(len(rows), device=rows.device)
+        return Prototypes(rows, places, torch.ones_like(rows), self.patch_weights().detach())
+
+    def before_training(self, training: Examples) -> None:
+        self.before_scoring(training)
+
+    def after_epoch(self, training: Examples, epoch: int) -> None:
+        if epoch % self.project_every == 0:
+            self.before_scoring(training)
+
+    def before_scoring(self, training: Examples) -> None:
+        """Projection, section 2.3."""
+        nearest = nearest_patches(training.of_class(1), lambda local: corresponding(self.similarity(local)))
+        self.prototype_vectors.copy_(nearest.encoding)
+        self.source_rows.copy_(nearest.row)

@@ -1,0 +1,89 @@
+"""One quiet Lightning run."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from geosurf.models.recipe import Recipe
+from geosurf.progress import track
+from geosurf.training.module import SurfaceTraining
+from geosurf.training.norms import learn_normalisation
+from geosurf.training.scans import Scans
+
+
+def fit_network(
+    training: Scans,
+    validation: Scans,
+    recipe: Recipe,
+    *,
+    seed: int,
+    device: torch.device,
+    progress: bool,
+    checkpoint: Path | None = None,
+) -> pd.DataFrame:
+    """Train ``training.model.net`` in place, and return a row per epoch; ``kept`` marks the one whose weights it has.
+
+    A fit that finds its ``checkpoint`` goes on from there.
+    """
+    learn_normalisation(training)
+    processes = training.processes
+    module = SurfaceTraining(training, validation, recipe, seed, checkpoint if processes.writes else None)
+    placement: dict[str, Any]
+    if processes.count > 1:
+        # A user's head may leave parameters unused, such as the class token's.
+        strategy = "ddp_find_unused_parameters_true"
+        placement = {"strategy": strategy, "devices": processes.count // processes.nodes, "num_nodes": processes.nodes}
+    else:
+        # Named, so that Lightning neither starts processes nor takes a cluster's variables for a request to join one.
+        devices = [device.index or 0] if device.type == "cuda" else 1
+        placement = {"devices": devices, "plugins": [LightningEnvironment()]}
+    steps = track(range(recipe.max_epochs * module.steps_per_epoch), "Training", show=progress and processes.writes)
+    with _quiet(), closing(steps):
+        Trainer(
+            accelerator=device.type,
+            max_epochs=recipe.max_epochs,
+            callbacks=[_Advance(steps)],
+            barebones=True,
+            use_distributed_sampler=False,
+            **placement,
+        ).fit(module)
+    module.net.eval()
+    history = pd.DataFrame(module.history)
+    return history.assign(kept=history["epoch"] == module.best_epoch)
+
+
+class _Advance(Callback):
+    """Moves a progress bar by one with each batch."""
+
+    def __init__(self, steps: Iterator[int]) -> None:
+        self.steps = steps
+
+    def on_train_start(self, trainer: Trainer, module: SurfaceTraining) -> None:
+        for _ in range(len(module.history) * module.steps_per_epoch):
+            next(self.steps)
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        next(self.steps)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide Lightning's banners and tips, which speak of settings that our users don't have."""
+    loggers = {log: log.level for log in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"lightning\.")
+            for log in loggers:
+                log.setLevel(logging.ERROR)
+            yield
+    finally:
+        for log, level in loggers.items():
+            log.setLevel(level)

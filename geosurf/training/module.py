@@ -1,0 +1,211 @@
+"""The Lightning module that trains any backbone with any head."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional
+
+from geosurf.data.augmentation import Augmentation
+from geosurf.errors import GeosurfError
+from geosurf.models.recipe import Recipe
+from geosurf.training.checkpoint import Checkpoint
+from geosurf.training.scans import Scans
+
+_SECONDS_BETWEEN_CHECKPOINTS = 2
+
+
+class SurfaceTraining(LightningModule):
+    """Minimises the head's loss, calls its hooks, and leaves the network at its best validated epoch."""
+
+    def __init__(self, training: Scans, validation: Scans, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.net = training.model.net
+        self.scans, self.validation, self.recipe, self.seed, self.checkpoint = (
+            training,
+            validation,
+            recipe,
+            seed,
+            checkpoint,
+        )
+        self.augment = Augmentation(**recipe.augmentation).on(self.net.surface)
+        self.register_buffer("class_weights", _class_weights(training))
+        self.history: list[dict[str, Any]] = []
+        self.best: dict[str, Tensor] = {}
+        self.steps_per_epoch = training.count_batches(recipe.batch_size)
+
+    def train_dataloader(self) -> "_Epochs":
+        return _Epochs(self)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        trained = [each for each in self.net.parameters() if each.requires_grad]
+        groups = [
+            {"params": [each for each in trained if each.ndim > 1], "weight_decay": self.recipe.weight_decay},
+            {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, lr=self.recipe.learning_rate, fused=True)
+        return self.optimizer
+
+    def on_train_start(self) -> None:
+        found = Checkpoint.read(self.checkpoint) if self.checkpoint and self.checkpoint.exists() else None
+        if found := self.trainer.strategy.broadcast(found):
+            self._resume(found)
+        else:
+            with _inference(self.net):
+                self.net.head.before_training(self.scans)
+        self.saved_at = time.monotonic()
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(int(self.random(1 + self.global_rank).integers(2**62)))
+        self.loss_sum = torch.zeros((), device=self.device)
+        self.started_at = time.monotonic()
+
+    def random(self, stream: int) -> np.random.Generator:
+        """A generator that depends on the seed and the epoch alone, so that a resumed fit goes on as it would have."""
+        return np.random.default_rng([self.seed, len(self.history), stream])
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        done = (len(self.history) + (batch_idx + 0.5) / self.steps_per_epoch) / self.recipe.max_epochs
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.recipe.learning_rate * min(10 * done, 1) * (1 + math.cos(math.pi * done)) / 2
+
+    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
+        maps, targets = self.augment(self.net.normalisation(batch[0]), self._as_rows(batch[1]))
+        size = (self.device.type == "cpu" and self.net.backbone.scans_per_pass) or len(maps)
+        for piece, wanted in zip(maps.split(size), targets.split(size), strict=True):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.scans.bf16):
+                tokens = self.net.backbone(piece)
+            loss = self.net.head.loss(self.net.decode(tokens), wanted, self.class_weights) * (len(piece) / len(maps))
+            self.manual_backward(loss)
+            self.loss_sum += loss.detach()
+        self.optimizers().step()
+        self.optimizer.zero_grad()
+
+    def on_train_epoch_end(self) -> None:
+        epoch = len(self.history) + 1
+        loss = float(self.trainer.strategy.reduce(self.loss_sum)) / self.steps_per_epoch
+        if not math.isfinite(loss):
+            raise GeosurfError(
+                f"The loss became {loss} in epoch {epoch}. Lower the learning rate ({self.recipe.learning_rate:g}), "
+                "or train with precision fp32."
+            )
+        if self.scans.processes.count > 1:
+            # Running statistics, unlike weights, differ between processes after a step.
+            for buffer in filter(torch.is_floating_point, self.net.buffers()):
+                if buffer.layout == torch.strided:
+                    torch.distributed.broadcast(buffer, 0)
+        row = {"epoch": epoch, "loss": loss}
+        with _inference(self.net):
+            self.net.head.after_epoch(self.scans, epoch)
+            if len(self.validation) and (epoch % self.recipe.validate_every == 0 or epoch == self.recipe.max_epochs):
+                row |= self._validate()
+        self.history.append(row | {"seconds": time.monotonic() - self.started_at})
+        stale = self.best and epoch - self.best_epoch >= self.recipe.patience
+        self.trainer.should_stop = bool(stale) or epoch == self.recipe.max_epochs
+        due = time.monotonic() - self.saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        if self.checkpoint and due and not self.trainer.should_stop:
+            self._save(self.checkpoint)
+
+    def on_train_end(self) -> None:
+        if self.best:
+            self.net.load_state_dict(self.best)
+        # In full precision, as in prediction, so that a prototype is exactly its patch's encoding.
+        with _inference(self.net):
+            self.net.head.before_scoring(replace(self.scans, bf16=False))
+            if len(self.validation):
+                self.net.head.calibrate(replace(self.validation, bf16=False))
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights are kept."""
+        scored = [row for row in self.history if "validation_loss" in row]
+        return max(scored, key=_merit)["epoch"] if scored else len(self.history)
+
+    def _validate(self) -> dict[str, float]:
+        """Score the form of the model that would be saved, keep it if it is the best so far, and go on as before."""
+        head = self.net.head
+        unchanged = _copy_state(head)
+        head.before_scoring(self.scans)
+        outputs = torch.cat([head(tokens) for tokens, _, _ in self.validation])
+        targets = self.validation.targets[self.validation.rows].to(self.device)
+        scores = {"validation_loss": float(head.loss(outputs, self._as_rows(targets), self.class_weights))}
+        if head.num_outputs == 1:
+            scores["validation_mae"] = float((outputs[:, 0] - targets).abs().mean()) * self.scans.model.output_scale
+        else:
+            right = (outputs.argmax(dim=1) == targets).double()
+            recalls = torch.stack([right[targets == label].mean() for label in targets.unique()])
+            scores["validation_balanced_accuracy"] = float(recalls.mean())
+        if not self.best or _merit(scores) > _merit(self.history[self.best_epoch - 1]):
+            self.best = _copy_state(self.net)
+        head.load_state_dict(unchanged)
+        return scores
+
+    def _as_rows(self, targets: Tensor) -> Tensor:
+        """[B, outputs] one-hot classes, or values."""
+        count = self.net.head.num_outputs
+        return targets[:, None] if count == 1 else functional.one_hot(targets, count).float()
+
+    def _save(self, path: Path) -> None:
+        started = time.monotonic()
+        states = self.optimizer.state_dict()["state"]
+        flat = {f"{number}.{name}": value for number, state in states.items() for name, value in state.items()}
+        Checkpoint(self.history, self.best, self.net.state_dict(), flat).write(path)
+        # A large model is saved less often, so that saving stays under a twentieth of the time.
+        self.saved_at = time.monotonic() + 20 * (time.monotonic() - started)
+
+    def _resume(self, found: Checkpoint) -> None:
+        self.history, self.best = found.history, found.best
+        self.net.load_state_dict(found.weights)
+        states: dict[int, dict[str, Tensor]] = {}
+        for key, value in found.optimizer.items():
+            number, _, name = key.partition(".")
+            states.setdefault(int(number), {})[name] = value
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": states})
+
+
+class _Epochs:
+    """The training batches, shuffled anew each time that Lightning iterates over them."""
+
+    def __init__(self, module: SurfaceTraining) -> None:
+        self.module = module
+
+    def __len__(self) -> int:
+        return self.module.steps_per_epoch
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        yield from self.module.scans.shuffled(self.module.recipe.batch_size, self.module.random(0))
+
+
+def _class_weights(scans: Scans) -> Tensor:
+    """Inverse class frequencies, 1 on average over the scans."""
+    if not scans.model.classes:
+        return torch.ones(1)
+    counts = torch.bincount(scans.targets[scans.rows])
+    return len(scans) / (len(counts) * counts)
+
+
+def _merit(scores: dict[str, float]) -> tuple[float, float]:
+    """Higher is better. A small validation set often ties on accuracy; the loss then decides."""
+    score = -scores["validation_mae"] if "validation_mae" in scores else scores["validation_balanced_accuracy"]
+    return round(score, 9), -scores["validation_loss"]
+
+
+def _copy_state(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in module.state_dict().items()}
+
+
+@contextmanager
+def _inference(net: nn.Module) -> Iterator[None]:
+    net.eval()
+    with torch.no_grad():
+        yield
+    net.train()

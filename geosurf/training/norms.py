@@ -1,0 +1,33 @@
+"""Learning a network's normalisation from its training scans."""
+
+import torch
+from torch import Tensor
+
+from geosurf.training.scans import Scans
+
+# No vertex is scaled up by more than this over the typical one, or near-constant vertices would turn into noise.
+_MAX_GAIN = 4
+
+
+def learn_normalisation(training: Scans) -> None:
+    """Centre on the mean control (or on everyone, if there is no control class); scale by everyone's SD."""
+    model = training.model
+    layer = model.net.normalisation
+    centre = model.read(training.cohort, training.rows[:1])[0]
+    groups = [training.of_class(label) for label in range(len(model.classes))] or [training]
+    sums = [_sums(group, centre) for group in groups]
+    first, second = torch.stack(sums).sum(dim=0) / len(training)
+    spread = (second - first**2).clamp_min(0).sqrt()
+    typical = spread[layer.mask[:, 0]].mean(dim=0)
+    layer.mean.copy_(centre + (first if model.control is None else sums[0][0] / len(groups[0])))
+    layer.scale.copy_(torch.where(typical > 0, spread.clamp_min(typical / _MAX_GAIN), 1))
+
+
+def _sums(scans: Scans, centre: Tensor) -> Tensor:
+    """[2, V, C] the sums of differences from ``centre`` and of their squares, a batch in memory at a time."""
+    sums = torch.zeros(2, *centre.shape, dtype=torch.float64)
+    for start in range(0, len(scans), scans.model.batch_size):
+        difference = scans.model.read(scans.cohort, scans.rows[start : start + scans.model.batch_size]) - centre
+        sums[0] += difference.sum(dim=0)
+        sums[1] += difference.square_().sum(dim=0)
+    return sums

@@ -1,0 +1,65 @@
+"""Scans on their way into a network: shuffled for training, or encoded for a head's hooks and for validation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, distributed
+
+from geosurf.data.cohort import Cohort
+from geosurf.models.trained import TrainedModel
+from geosurf.nn.tokens import Tokens
+from geosurf.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class Scans:
+    """Some rows of a cohort with their targets. Iterating encodes them, which makes this a head's ``Examples``."""
+
+    model: TrainedModel
+    cohort: Cohort
+    rows: NDArray[np.int64]
+    targets: Tensor
+    """[scans of the whole cohort] class numbers, or standardised values."""
+    processes: Processes
+    bf16: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def of_class(self, label: int) -> "Scans":
+        return replace(self, rows=self.rows[self.targets.numpy()[self.rows] == label])
+
+    def __iter__(self) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
+        """Each process encodes its share of a batch and receives the others', so a head sees every scan once."""
+        device, count = self.model.device, self.processes.count
+        size = self.model.batch_size * count
+        for start in range(0, len(self), size):
+            rows = self.rows[start : start + size]
+            own = np.resize(rows, (count, -(-len(rows) // count)))[self.processes.rank]
+            with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+                local, whole = self.model.net.encode(self.model.read(self.cohort, own).to(device))
+            tokens = Tokens(
+                self._gather(local)[: len(rows)], None if whole is None else self._gather(whole)[: len(rows)]
+            )
+            yield tokens, self.targets[rows].to(device), torch.as_tensor(rows, device=device)
+
+    def count_batches(self, batch_size: int) -> int:
+        count = self.processes.count
+        return min(-(-len(self) // (batch_size * count)), len(self) // count)
+
+    def shuffled(self, batch_size: int, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        """This process's maps and targets for one epoch, in batches of nearly equal size."""
+        for batch in np.array_split(random.permutation(self.rows), self.count_batches(batch_size)):
+            own = np.sort(batch[self.processes.rank :: self.processes.count])
+            yield self.model.read(self.cohort, own), self.targets[own]
+
+    def _gather(self, part: Tensor) -> Tensor:
+        part = part.float().contiguous()
+        if self.processes.count == 1:
+            return part
+        parts = [torch.empty_like(part) for _ in range(self.processes.count)]
+        distributed.all_gather(parts, part)
+        return torch.cat(parts)
