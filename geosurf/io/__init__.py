@@ -1,1 +1,13 @@
 """One reader per kind of file."""
+
+from geosurf.lazy import lazy_exports
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "tables": ["read_table", "write_table"],
+        "columns": ["find_column", "require_column"],
+        "conventions": ["head_size", "months_since_baseline", "sex_codes"],
+        "maps": ["read_map", "write_map"],
+    },
+)

@@ -1,0 +1,151 @@
+"""The text of a table's cells, below whatever stands above its header."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from geosurf.errors import InputError
+from geosurf.io.columns import find_column, simplified
+from geosurf.io.files import reading
+
+MAX_BYTES = 500 * 2**20
+MAX_CELLS = 30_000_000
+_HEADER_WITHIN = 100
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """``columns`` of text by header; each row's line in the file; and the separator, which is None in a workbook."""
+
+    columns: dict[str, list[str]]
+    lines: list[int]
+    separator: str | None
+
+
+def read_cells(path: Path, id: str | None) -> Cells:
+    """The cells of a CSV, TSV or xlsx file. Of several sheets, the first whose header has the ``id`` column is read."""
+    with reading(path, "table", MAX_BYTES):
+        if path.suffix.lower() in (".xls", ".ods", ".sav", ".numbers"):
+            raise InputError(f"{path}: {path.suffix} files can't be read. Save the table as .xlsx or .csv.")
+        separator = None
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            sheets = [_from_header(_filled(rows, path), id) for rows in _sheets(path)]
+            keyed = (rows for rows in sheets if len(rows) > 1 and find_column(rows[0][1], id or "id"))
+            rows = next(keyed, max(sheets, key=len))
+        else:
+            text = _text(path)
+            separator = _separator(text)
+            rows = _from_header(_filled(_split(text, separator, strict=True), path), id)
+    if len(rows) < 2:
+        raise InputError(f"{path} has no rows below a header.")
+    header, body = rows[0][1], rows[1:]
+    if len(body) > 1 and simplified(next(filter(None, body[-1][1]))) in ("total", "totals", "sum", "mean", "average"):
+        body.pop()
+    body = [row for row in body if row[1] != header]  # as left by `cat` of several tables
+    return Cells(_columns(header, body, path, separator), [line for line, _ in body], separator)
+
+
+def _text(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
+    return text
+
+
+def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        # An unclosed quote swallows the lines after it, and with them people.
+        if strict and len(cells) and cells[-1].endswith("\n") and separator in cells[-1]:
+            raise csv.Error(f"a quotation mark is never closed: {cells[-1][:30]!r}")
+        yield reader.line_num, cells
+
+
+def _separator(text: str) -> str:
+    """The separator that gives most lines the same number of cells. Commas come last: they may be decimal."""
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(cells) for _, cells in islice(_split(text[:1_000_000], separator), 2 * _HEADER_WITHIN))
+        return max((lines for width, lines in widths.items() if width > 1), default=0)
+
+    best = max("\t;|,", key=agreement)
+    # asegstats2table can write spaces. Elsewhere a space belongs to a name, as in a lone column "Subject ID".
+    return " " if not agreement(best) and re.match(r"Measure:|[lr]h\.aparc", text) else best
+
+
+def _sheets(path: Path) -> Iterator[Iterator[Row]]:
+    from openpyxl import load_workbook
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 20} MB for a table.")
+    with path.open("rb") as file:
+        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+            shown = ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows())
+            yield enumerate(shown, 1)
+
+
+def _shown(value: object, number_format: str | None) -> str:
+    if isinstance(value, int) and re.fullmatch("00+", number_format or ""):
+        return str(value).zfill(len(number_format or ""))  # an id that the sheet shows as 007
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def _filled(rows: Iterable[Row], path: Path) -> list[Row]:
+    """Rows with their cells tidied, and without the empty ones."""
+    kept, count = [], 0
+    for line, cells in rows:
+        if (count := count + len(cells)) > MAX_CELLS:
+            raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
+        tidy = [(cell if cell.isascii() else _plain(cell)).strip() for cell in cells]
+        if any(tidy):
+            kept.append((line, tidy))
+    return kept
+
+
+def _plain(cell: str) -> str:
+    return re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", cell)).replace("−", "-")
+
+
+def _from_header(rows: list[Row], id: str | None) -> list[Row]:
+    """Drop titles and notes: the header is a row about as full as the table, best one that names the id column."""
+    top = [[cell for cell in cells if cell] for _, cells in rows[:_HEADER_WITHIN]]
+    width = max(map(len, top), default=0)
+    full = [index for index, cells in enumerate(top) if 2 * len(cells) > width]
+    worded = [index for index in full if not any(map(_NUMBER.fullmatch, top[index]))]
+    keyed = [index for index in worded if find_column(top[index], id or "id")]
+    return rows[max(keyed or worded[:1] or full[:1] or [0], key=lambda index: len(top[index]) if top else 0) :]
+
+
+def _columns(header: list[str], body: list[Row], path: Path, separator: str | None) -> dict[str, list[str]]:
+    named = max(index for index, name in enumerate(header) if name) + 1
+    if len(body) * named > MAX_CELLS:
+        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
+    # A line with fewer cells than most has lost one, and nothing says which.
+    usual = min(named, Counter(len(cells) for _, cells in body).most_common(1)[0][0]) if separator else 0
+    for line, cells in body:
+        if any(cells[len(header) if separator else len(cells) :]) or len(cells) < usual:
+            raise InputError(
+                f"{path}, line {line} ({cells[0][:40]!r}) has {len(cells)} cells, but the header has {named}. Look "
+                f"for a missing or stray {separator!r}, a note below the table, or a file that was cut short."
+            )
+    columns: dict[str, list[str]] = {}
+    for index, name in enumerate(header):
+        values = [cells[index] if index < len(cells) else "" for _, cells in body]
+        name = " ".join(name.split()) or (f"column {index + 1}" if any(values) else "")
+        if name and columns.setdefault(name, values) != values:
+            raise InputError(f"{path} has two different columns named {name!r}. Rename or remove one.")
+    return columns

@@ -1,0 +1,62 @@
+"""Finding a column by its name, or by the part that it plays in BIDS, ADNI and OASIS tables."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from geosurf.errors import InputError
+
+# Best first: a visit's own age or diagnosis comes before the baseline's, and a person's id before a scan's.
+ROLES = {
+    "id": r"participant_?id subject_?id ptid patient_?id person_?id subj_?id sub_?id subject participant id rid eid "
+    r"subj id_?\d [lr]h_aparc\w* measure_volume",
+    "visit": r"visit session_?id session viscode2 viscode visit_?id visit_?code timepoint",
+    "time": r"months months_since_baseline months_from_baseline month_bl month time_months years_bl "
+    r"years_since_baseline years_from_baseline days_since_baseline days_from_baseline mr_?delay days "
+    r"exam_?date scan_?date visit_?date visdate acq_time acq_date date",
+    "age": r"age age_at_scan age_at_visit age_years age_in_years age_y age_yrs age_bl",
+    "sex": r"sex gender ptgender m_f",
+    "site": r"site site_?id site_?name centre center",
+    "diagnosis": r"diagnosis dx dx_bl dx_group research_group group",
+    "etiv": r"etiv estimatedtotalintracranialvol intracranialvol icv tiv icv_bl",
+    "field_strength": r"field_?strength fldstreng magnetic_?field_?strength tesla",
+    "mmse": r"mmse mmscore mmse_total mmse_score",
+    "cdr": r"cdr cdglobal cdr_?global global_cdr",
+}
+
+
+def simplified(name: object) -> str:
+    """A column's name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+
+
+def find_column(table: Iterable[Any], role_or_name: str) -> str | None:
+    """The column of ``table`` with this name, in any letter case, or else the one that plays this role; or None.
+
+    The roles are id, visit, time, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
+    """
+    names = list(table)
+    if role_or_name in names:
+        return role_or_name
+    wanted = simplified(role_or_name)
+    simple = [simplified(name) for name in names]
+    for pattern in ROLES[role_or_name].split() if role_or_name in ROLES else [re.escape(wanted)]:
+        for name, candidate in zip(names, simple, strict=True):
+            if re.fullmatch(pattern, candidate):
+                return name
+    return next((name for name, candidate in zip(names, simple, strict=True) if candidate == wanted), None)
+
+
+def require_column(table: Iterable[Any], role_or_name: str, where: object = "The table") -> str:
+    """:func:`find_column`, with an error that lists the columns where there is none."""
+    names = list(table)
+    if (found := find_column(names, role_or_name)) is None:
+        shown = ", ".join(map(str, names[:40])) + (", …" if len(names) > 40 else "")
+        hint = " Name the one that identifies people with --id (id=)." if role_or_name == "id" else ""
+        raise InputError(f"{where} has no column {role_or_name!r}. It has: {shown}.{hint}")
+    return found
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column's name says that it identifies something, so that 007 is not 7."""
+    return find_column([name], "id") is not None or simplified(name).endswith("_id")

@@ -1,0 +1,27 @@
+"""What every reader does around its format: name the file and the cause when it can't be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from geosurf.errors import GeosurfError, InputError
+
+
+@contextmanager
+def reading(path: Path, kind: str, max_bytes: int | None = None) -> Iterator[None]:
+    """Check that ``path`` is a file of a usable size, and report what fails in the block as that file's fault."""
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+        size = path.stat().st_size
+        if not size:
+            raise InputError(f"{path} is empty.")
+        if max_bytes and size > max_bytes:
+            raise InputError(f"{path} has {size >> 20:,} MB, and the limit for a {kind} is {max_bytes >> 20:,} MB.")
+        yield
+    except GeosurfError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path} can't be read: permission denied.") from None
+    except Exception as error:
+        raise InputError(f"{path} is truncated, damaged or not a {kind} ({error}).") from error

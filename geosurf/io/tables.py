@@ -1,0 +1,172 @@
+"""Tables of people and visits, read as users save them and written so that a spreadsheet runs none of their text."""
+
+import re
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from geosurf.errors import InputError
+from geosurf.io.cells import Cells, read_cells
+from geosurf.io.columns import find_column, is_identifier, require_column
+from geosurf.storage import PathLike
+
+_MISSING = {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+# These could be labels, so they mean missing only among numbers.
+_NO_NUMBER = {"-", "--", "–", "—", ".", "?", "none", "missing", "unknown", "nd", "inf", "-inf", "infinity"}
+_ADNI_MISSING = {"-1", "-4", "-1.0", "-4.0"}
+_MEASURES = ("age", "etiv", "mmse", "cdr")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?"
+    )
+    for mark, group in (".,", ",.")
+}
+_PADDED = re.compile(r"0\d+|\d{16,}")
+_FORMULA = r"'*[=+\-@\t\r]"
+
+
+def read_table(path: PathLike, id: str | None = None) -> pd.DataFrame:
+    """A CSV, TSV or xlsx table, with numbers as numbers, missing values as NaN, and ids as text.
+
+    ``id`` names the column that identifies people, which every row must then fill; columns with usual names for one
+    stay text anyway. Labels that differ only in letter case or spaces get their commonest spelling.
+    """
+    path = Path(path)
+    cells = read_cells(path, id)
+    names = list(cells.columns)
+    identifiers = set(filter(is_identifier, names))
+    if id is not None:
+        identifiers.add(key := require_column(names, id, path))
+        if "" in cells.columns[key]:
+            line = cells.lines[cells.columns[key].index("")]
+            raise InputError(f"{path}, line {line} has no {key}. Fill it in, or remove the line.")
+    measures = {find_column(names, role) for role in _MEASURES}
+    is_adni = bool(find_column(names, "RID") or find_column(names, "PTID"))
+    counts = {
+        name: _present(values, name in measures, is_adni)
+        for name, values in cells.columns.items()
+        if name not in identifiers
+    }
+    numerals = {name: _numerals(found, name in measures) for name, found in counts.items()}
+    marks = {name: _possible_marks(found) for name, found in numerals.items()}
+    evident = {possible for possible in marks.values() if len(possible) == 1}
+
+    columns = {}
+    for name, values in cells.columns.items():
+        if name in identifiers:
+            columns[name] = _ids(values)
+        elif marks[name]:
+            mark = _decimal_mark(marks[name], evident, numerals[name], cells.separator, f"{path}, column {name!r}")
+            columns[name] = _numbers(values, numerals[name], mark)
+        else:
+            _report_stray_text(path, cells, name, numerals[name], refuse=name in measures)
+            columns[name] = _labels(values, counts[name])
+    return pd.DataFrame(columns)
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write CSV, or TSV to a ``.tsv`` name. A named index becomes the first column.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it, which :func:`read_table` takes off.
+    """
+
+    def inert(value: object) -> object:
+        risky = isinstance(value, str) and re.match(_FORMULA, value) and not _NUMBERS["."].fullmatch(value)
+        return f"'{value}" if risky else value
+
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    for index, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            frame.isetitem(index, frame.iloc[:, index].astype(object).map(inert))
+    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    frame.rename(columns=inert).to_csv(path, index=False, sep=separator)
+
+
+def _present(values: list[str], is_measure: bool, is_adni: bool) -> Counter[str]:
+    """How often each value that is not a code for 'missing' occurs."""
+    counts = Counter(values)
+    absent = {value for value in counts if value.lower() in _MISSING}
+    negative = {value for value in counts if value.startswith("-")}
+    # A score that has other negative values can really be −1 or −4.
+    if is_measure or (is_adni and negative <= _ADNI_MISSING):
+        absent |= negative & _ADNI_MISSING
+    for value in absent:
+        del counts[value]
+    return counts
+
+
+def _numerals(counts: Counter[str], is_measure: bool) -> dict[str, str]:
+    """What each value is as a number, if it is one: a bound such as >1700 or an age of 89+ is that number."""
+    values = [value for value in counts if value.lower() not in _NO_NUMBER]
+    if not any(map(_is_number, values)) or (not is_measure and any(map(_PADDED.fullmatch, values))):
+        return dict.fromkeys(counts, "")
+    return {value: value.lstrip("<>=≤≥ ").removesuffix("+" if is_measure else "") for value in values}
+
+
+def _is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _NUMBERS.values())
+
+
+def _possible_marks(numerals: dict[str, str]) -> str:
+    return "".join(mark for mark, pattern in _NUMBERS.items() if all(map(pattern.fullmatch, numerals.values())))
+
+
+def _decimal_mark(possible: str, evident: set[str], numerals: dict[str, str], separator: str | None, where: str) -> str:
+    """Whether 1,234 is about one or about a thousand: the column says, or the other columns, or the separator."""
+    example = next((text for text in numerals.values() if "." in text or "," in text), None)
+    if len(possible) == 1 or example is None:
+        return possible[0]
+    if "." in example and separator in (None, ","):
+        return "."
+    if len(evident) == 1:
+        return next(iter(evident))
+    if (mark := "," if separator == ";" else ".") in example:
+        return mark
+    raise InputError(f"{where}: {example} may have a decimal or a thousands mark. Save it without thousands marks.")
+
+
+def _numbers(values: list[str], numerals: dict[str, str], mark: str) -> np.ndarray:
+    plain = str.maketrans({**dict.fromkeys(".,'’ "), mark: "."})
+    parsed = {value: float(text.translate(plain)) for value, text in numerals.items()}
+    numbers = np.array([parsed.get(value, np.nan) for value in values])
+    whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return numbers.astype(np.int64) if whole else numbers
+
+
+def _report_stray_text(path: Path, cells: Cells, name: str, numerals: dict[str, str], *, refuse: bool) -> None:
+    """Speak up where a few cells keep a column of numbers from being one."""
+    if not any(numerals.values()):
+        return
+    stray: list[str] = min(
+        ([value for value, text in numerals.items() if not pattern.fullmatch(text)] for pattern in _NUMBERS.values()),
+        key=len,
+    )
+    if 2 * len(stray) <= len(numerals):
+        line = cells.lines[cells.columns[name].index(stray[0])]
+        problem = f"{path}, line {line}: {name} is {stray[0][:40]!r}, not a number like the rest of the column."
+        if refuse:
+            raise InputError(f"{problem} Correct it, or leave the cell empty.")
+        warnings.warn(f"{problem} The column is read as text.", stacklevel=3)
+
+
+def _ids(values: list[str]) -> np.ndarray:
+    # 17.0 is what pandas makes of the id 17 in a column with gaps.
+    ids = [re.sub(r"^(\d+)[.,]0$", r"\1", _unescaped(value)) or np.nan for value in values]
+    return np.array(ids, dtype=object)
+
+
+def _labels(values: list[str], counts: Counter[str]) -> np.ndarray:
+    spellings: dict[str, str] = {}
+    labels = {}
+    for value, _ in counts.most_common():
+        is_path = "/" in value and "." in value
+        label = _unescaped(value if is_path else " ".join(value.split()))
+        labels[value] = spellings.setdefault(label if is_path else label.casefold(), label)
+    return np.array([labels.get(value, np.nan) for value in values], dtype=object)
+
+
+def _unescaped(value: str) -> str:
+    return value[1:] if value.startswith("'") and re.match(_FORMULA, value) else value
