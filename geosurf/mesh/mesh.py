@@ -1,12 +1,14 @@
 """Any fixed triangle mesh, with the geometry that models and maps need computed once."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from geosurf.errors import InputError
+from geosurf.mesh import conversions
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
 from geosurf.mesh.rings import Rings
 
@@ -117,6 +119,42 @@ class Mesh:
         while len(meshes) < levels and (coarser := meshes[-1].coarser):
             meshes.append(coarser)
         return meshes
+
+    @staticmethod
+    def from_trimesh(mesh: Any) -> "Mesh":
+        """From a ``Trimesh``. Load files with ``process=False``, or trimesh may renumber their vertices."""
+        return Mesh(*conversions.from_trimesh(mesh))
+
+    def to_trimesh(self) -> Any:
+        """A ``Trimesh``."""
+        return conversions.to_trimesh(self)
+
+    @staticmethod
+    def from_pyg(data: Any) -> "Mesh":
+        """From a torch-geometric ``Data`` with ``pos`` and ``face``."""
+        return Mesh(*conversions.from_pyg(data))
+
+    def to_pyg(self) -> Any:
+        """A torch-geometric ``Data`` with ``pos``, ``face`` and ``edge_index``."""
+        return conversions.to_pyg(self)
+
+    @staticmethod
+    def from_pytorch3d(meshes: Any) -> "Mesh":
+        """From PyTorch3D ``Meshes`` that hold one mesh."""
+        return Mesh(*conversions.from_pytorch3d(meshes))
+
+    def to_pytorch3d(self) -> Any:
+        """PyTorch3D ``Meshes`` that hold this one."""
+        return conversions.to_pytorch3d(self)
+
+    @staticmethod
+    def from_nilearn(mesh: Any) -> "Mesh":
+        """From a nilearn ``SurfaceMesh``, or a ``PolyMesh`` or ``SurfaceImage`` with left joined before right."""
+        return Mesh(*conversions.from_nilearn(mesh))
+
+    def to_nilearn(self) -> Any:
+        """A nilearn ``InMemoryMesh``, or for a cortex a ``PolyMesh`` of its two spheres."""
+        return conversions.to_nilearn(self)
 
     @cached_property
     def _rings(self) -> Rings:

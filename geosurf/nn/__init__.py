@@ -5,12 +5,12 @@ from geosurf.lazy import lazy_exports
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
-        "attention": ["SelfAttention", "Sum", "TransformerBlock"],
+        "attention": ["SelfAttention", "TransformerBlock"],
         "batch_norm": ["VertexBatchNorm"],
         "convolution": ["MeshConv"],
         "graph": ["ChebConv", "GCNConv", "MoNetConv"],
         "normalisation": ["Normalisation"],
-        "patches": ["PatchEmbedding"],
+        "patches": ["PatchEmbedding", "Positions"],
         "pooling": ["MeshAverage", "MeshPool", "MeshUnpool"],
         "pyg": ["PygConv"],
         "spherical": ["OneRingConv", "SphericalUNet", "UpConv"],
