@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from geosurf.anatomy.cortex import cortex
 from geosurf.data.cohort import Cohort
 from geosurf.data.simulation.brains import BASE, FEATURES, draw_maps, from_order, soft_regions
 from geosurf.data.simulation.diseases import THINNING, own_patterns, planted_regions, typical_loss
+from geosurf.data.simulation.files import prepare_arguments, write_study
 from geosurf.data.simulation.people import (
     CONVERSION_RATES,
     DIAGNOSES,
@@ -23,6 +25,7 @@ from geosurf.data.simulation.people import (
 from geosurf.data.simulation.volumes import SUBCORTICAL, draw_regions
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+from geosurf.storage import PathLike, new_folder
 
 DEFAULT_SIZES = {"CN": 120, "MCI": 80, "AD": 80, "FTD": 40}
 MAX_SCANS, MAX_BYTES = 100_000, 8 * 2**30
@@ -46,6 +49,12 @@ class Simulation:
     """MMSE points a year, by baseline diagnosis (rows) and group (columns)."""
     conversion_rates: Mapping[str, float]
     """For each group, the share of those still at their baseline CDR of 0 or 0.5 whose CDR rises each year."""
+
+    def write(self, folder: PathLike, *, overwrite: bool = False, progress: bool = False) -> list[str]:
+        """Write the study as the files that users have, and return the arguments that ``geosurf prepare`` needs."""
+        with new_folder(folder, overwrite=overwrite) as staging:
+            write_study(self, staging, progress)
+        return prepare_arguments(self.cohort, Path(folder))
 
 
 def simulate(
