@@ -17,16 +17,21 @@ class Atlas:
     labels: NDArray[np.int64]
     names: tuple[str, ...]
 
+    def at_order(self, order: int) -> "Atlas":
+        """An atlas of the cortex on another icosphere order."""
+        labels = self.labels.reshape(2, -1)
+        for finer in range(1, order + 1):
+            if vertex_count(finer) > labels.shape[1]:
+                ends = labels[:, icosphere(finer).parents]
+                # A midpoint beside the medial wall is wall, so that wall values never count as cortex.
+                labels = np.hstack([labels, np.where((ends < 0).any(axis=2), -1, ends[..., 0])])
+        labels = labels[:, : vertex_count(order)].flatten()
+        labels.flags.writeable = False
+        return Atlas(labels, self.names)
+
 
 @cache
 def desikan_killiany(order: int) -> Atlas:
     """The 68 Desikan-Killiany regions on both hemispheres, carried from fsaverage5 to any order."""
     with files("geosurf.anatomy").joinpath("files/desikan_killiany.npz").open("rb") as file, np.load(file) as stored:
-        labels, names = stored["labels"].astype(np.int64), tuple(stored["names"].tolist())
-    for finer in range(6, order + 1):
-        ends = labels[:, icosphere(finer).parents]
-        # A midpoint beside the medial wall is wall, so that wall values never count as cortex.
-        labels = np.hstack([labels, np.where((ends < 0).any(axis=2), -1, ends[..., 0])])
-    labels = labels[:, : vertex_count(order)].flatten()
-    labels.flags.writeable = False
-    return Atlas(labels, names)
+        return Atlas(stored["labels"].astype(np.int64).ravel(), tuple(stored["names"].tolist())).at_order(order)

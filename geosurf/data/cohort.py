@@ -1,23 +1,43 @@
 """People, their visits and their maps."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from geosurf.anatomy.atlas import Atlas
+from geosurf.anatomy.cortex import Cortex, cortex
+from geosurf.anatomy.orders import change_order
+from geosurf.data import arrays, store
+from geosurf.data.provenance import Provenance
 from geosurf.errors import InputError
+from geosurf.io.columns import require_column
+from geosurf.mesh.icosphere import vertex_count
 from geosurf.mesh.mesh import Mesh
+from geosurf.storage import PathLike, new_folder
+
+_BLOCK_BYTES = 2**25
+
+
+class Maps(Protocol):
+    """Anything that gives [rows, V, C] values for an array of row numbers."""
+
+    def __getitem__(self, rows: NDArray[np.int64], /) -> NDArray[np.float32]: ...
 
 
 class Cohort:
-    """A table with one row per scan, and that scan's maps. Indexing gives a cohort of those rows, copying no maps."""
+    """A table with one row per scan, and that scan's maps. Indexing gives a cohort of those rows, copying no maps.
+
+    ``regions`` has a row per scan too, in columns such as ``volume:lh_hippocampus``. ``follow_up`` is a table of
+    visits with or without a scan, ``atlas`` the user's own regions, and ``notes`` what preparing had to say.
+    """
 
     def __init__(
         self,
         table: pd.DataFrame,
-        maps: NDArray[np.float32],
+        maps: Maps,
         features: Sequence[str],
         surface: Mesh,
         *,
@@ -25,12 +45,57 @@ class Cohort:
         visit: str | None = None,
         regions: pd.DataFrame | None = None,
         simulated: bool = False,
+        follow_up: pd.DataFrame | None = None,
+        atlas: Atlas | None = None,
+        provenance: Provenance | None = None,
+        notes: Mapping[str, list[str]] | None = None,
     ) -> None:
         self.table = table.reset_index(drop=True)
         self.features, self.surface, self.simulated = tuple(features), surface, simulated
         self.id_column, self.visit_column = id, visit
         self.regions = pd.DataFrame(index=self.table.index) if regions is None else regions.reset_index(drop=True)
+        self.follow_up, self.atlas, self.notes = follow_up, atlas, dict(notes or {})
+        self.provenance = dict(provenance or {"route": "array", "features": {}})
         self._maps, self._rows = maps, np.arange(len(table))
+
+    @classmethod
+    def from_array(
+        cls,
+        X: ArrayLike,
+        groups: ArrayLike | None = None,
+        surface: Mesh | None = None,
+        features: Sequence[str] | None = None,
+    ) -> "Cohort":
+        """A cohort of ``X`` [S, V] or [S, V, C], on both hemispheres of fsaverage5, 6 or 7, or on ``surface``.
+
+        ``groups`` gives each row's person; by default every row is another one. ``X`` is left unchanged.
+        """
+        maps, surface = arrays.checked_maps(X, surface)
+        names = [f"feature_{channel}" for channel in range(maps.shape[2])] if features is None else list(features)
+        if len(names) != maps.shape[2] or len(set(names)) < len(names):
+            raise InputError(f"The array has {maps.shape[2]} channels, each of which needs its own name; got {names}.")
+        people = np.arange(len(maps)) if groups is None else np.asarray(groups)
+        if people.shape != (len(maps),) or pd.isna(people).any():
+            raise InputError(f"groups must name a person for each of the {len(maps):,} rows, with no gaps.")
+        arrays.clean(maps, surface, names)
+        table = pd.DataFrame({"id": people.astype(str).astype(object)})
+        return cls(table, maps, names, surface, id="id", provenance=arrays.describe(maps, surface, names))
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "Cohort":
+        """The cohort that ``geosurf prepare`` or :meth:`save` wrote. Its maps stay on disk."""
+        return cls(**store.read_folder(folder))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write this cohort's rows as a folder."""
+        with new_folder(folder, overwrite=overwrite) as staging:
+            store.write_maps(staging, self.shape, self.blocks())
+            store.write_description(staging, self)
+
+    def __repr__(self) -> str:
+        origin = "simulated " if self.simulated else ""
+        people = len(set(self.ids))
+        return f"Cohort({len(self):,} {origin}scans of {people:,} people: {', '.join(self.features)} on {self.surface})"
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -50,20 +115,73 @@ class Cohort:
         return self.table[[name for name in (self.id_column, self.visit_column) if name]]
 
     def column(self, name: str) -> pd.Series:
-        """The table's column ``name``."""
-        if name not in self.table:
-            raise InputError(f"The cohort has no column {name!r}. It has: {', '.join(self.table)}.")
-        return self.table[name]
+        """The table's column ``name``, in any letter case, or the one with that role (see ``io.find_column``)."""
+        return self.table[require_column(self.table, name, "The cohort")]
 
     def read(self, rows: Any = slice(None)) -> NDArray[np.float32]:
         """[rows, V, C] the maps of some rows, in memory."""
-        return np.asarray(self._maps[self._rows[rows]])
+        picked = self._rows[rows]
+        return self._maps[picked] if np.ndim(picked) else self._maps[np.array([picked])][0]
+
+    def blocks(self) -> Iterator[NDArray[np.float32]]:
+        """All the maps in order, some tens of megabytes at a time."""
+        step = max(1, _BLOCK_BYTES // (4 * self.shape[1] * self.shape[2]))
+        return (self.read(slice(start, start + step)) for start in range(0, len(self), step))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.read(), dtype)
 
     def __getitem__(self, rows: Any) -> "Cohort":
         # scikit-learn selects rows as X[rows, ...].
         picked = np.atleast_1d(np.arange(len(self))[rows])
-        subset = object.__new__(type(self))
-        vars(subset).update(vars(self), _rows=self._rows[picked])
-        subset.table = self.table.iloc[picked].reset_index(drop=True)
-        subset.regions = self.regions.iloc[picked].reset_index(drop=True)
-        return subset
+        table, regions = (frame.iloc[picked].reset_index(drop=True) for frame in (self.table, self.regions))
+        follow_up = self.follow_up
+        if follow_up is not None:
+            follow_up = follow_up[follow_up[self.id_column].isin(table[self.id_column])].reset_index(drop=True)
+        return self._with(_rows=self._rows[picked], table=table, regions=regions, follow_up=follow_up, notes={})
+
+    def at_order(self, order: int) -> "Cohort":
+        """This cohort on ``Cortex(order)``, with the values that preparing at that order gives. Made when read."""
+        if not isinstance(self.surface, Cortex):
+            raise InputError(f"Only a cohort on the cortex has orders; this one is on {self.surface}.")
+        current, surface = self.surface.order, cortex(order)
+        if order == current:
+            return self
+        known = self.provenance["features"]
+        sources = [known.get(name, {}).get("source_order", current) for name in self.features]
+        if order > current and max(sources) > current:
+            raise InputError(
+                f"The cohort was reduced to order {current} from finer files, so it lacks the detail of order {order}. "
+                f"Prepare it again with --order {order}."
+            )
+        features = {
+            name: {**known.get(name, {}), "source_order": source}
+            for name, source in zip(self.features, sources, strict=True)
+        }
+        return self._with(
+            _maps=_MapsAtOrder(self._maps, [min(source, current) for source in sources], order),
+            surface=surface,
+            provenance={**self.provenance, "features": features},
+            atlas=self.atlas and self.atlas.at_order(order),
+        )
+
+    def _with(self, **changes: Any) -> "Cohort":
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+
+class _MapsAtOrder:
+    """Maps brought to ``order``, each channel from the order in ``sources``: anything finer was interpolated."""
+
+    def __init__(self, maps: Maps, sources: Sequence[int], order: int) -> None:
+        self.maps, self.sources, self.order = maps, sources, order
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        changed = np.empty((len(rows), 2, vertex_count(self.order), len(self.sources)), np.float32)
+        for index in range(len(rows)):
+            sides = self.maps[rows[index : index + 1]].reshape(2, -1, len(self.sources))
+            for side, channel in np.ndindex(2, len(self.sources)):
+                measured = sides[side, : vertex_count(self.sources[channel]), channel]
+                changed[index, side, :, channel] = change_order(measured, side, self.order)
+        return changed.reshape(len(rows), 2 * vertex_count(self.order), len(self.sources))
