@@ -1,1 +1,12 @@
-"""Zennit and Captum behind one call, and measures of faithfulness."""
+"""Zennit and Captum behind one call, and measures of how faithful their maps are."""
+
+from geosurf.lazy import lazy_exports
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "methods": ["Explainer", "attribute", "list_methods"],
+        "cohort": ["CohortExplainer", "explain_cohort"],
+        "layers": ["register_rule"],
+    },
+)

@@ -1,0 +1,107 @@
+"""One call for every attribution method."""
+
+import copy
+import inspect
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from geosurf.attribution.base import normalised, scans_per_pass
+from geosurf.attribution.evidence import has_evidence
+from geosurf.errors import InputError
+from geosurf.explanation.explanation import Explanation, join
+from geosurf.models.network import SurfaceModel
+
+# Each is the function of that name in a module that is imported on first use, since Zennit and Captum load slowly.
+_MODULES = {
+    "evidence": "evidence",
+    "lrp": "lrp",
+    "lrp-epsilon": "lrp",
+    "lrp-gamma": "lrp",
+    "integrated-gradients": "gradients",
+    "gradient-shap": "gradients",
+    "saliency": "gradients",
+    "occlusion": "occlusion",
+    "rollout": "rollout",
+}
+
+
+def list_methods() -> list[str]:
+    """The names that ``method=`` takes."""
+    return list(_MODULES)
+
+
+class Explainer:
+    """One method made ready for one network and target; call it on maps [subjects, V, C] in their own units.
+
+    It works on its own copy of the network, in evaluation mode, so that the original is never touched.
+    """
+
+    def __init__(
+        self,
+        net: SurfaceModel,
+        method: str | None = None,
+        target: int | None = None,
+        *,
+        batch_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(net, SurfaceModel):
+            raise InputError(
+                f"Attribution needs a network from create_model; got a {type(net).__name__}. "
+                "A fitted estimator has explain(cohort, method=...)."
+            )
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"batch_size must be at least 1; got {batch_size}.")
+        self.batch_size = batch_size or scans_per_pass(net)
+        self.target = _target(net.architecture.num_outputs, target)
+        with torch.inference_mode(False):
+            self.net = copy.deepcopy(net).eval().requires_grad_(False)
+            if method is None:
+                method = "evidence" if has_evidence(self.net) else net.backbone.attribution
+            self.method = str(method).lower().replace("_", "-")
+            self._explain = _method(self.method, options)(self.net, self.target, **options)
+
+    def __call__(self, x: Any) -> Explanation:
+        starts = range(0, max(len(x), 1), self.batch_size)
+        return join((self._batch(x[start : start + self.batch_size]) for start in starts), len(x))
+
+    def _batch(self, x: Any) -> Explanation:
+        device = self.net.normalisation.mean.device.type
+        with torch.inference_mode(False), torch.autocast(device, enabled=False):
+            values, output = (part.detach().cpu().numpy() for part in self._explain(normalised(self.net, x)))
+        values[:, ~self.net.surface.mask] = 0
+        maps, channels = (values.sum(axis=2), values) if values.ndim == 3 else (values, None)
+        return Explanation(maps, output, self.target, self.method, self.net.surface, channels, -1 if self.target else 1)
+
+
+def attribute(
+    net: SurfaceModel, x: Any, method: str | None = None, target: int | None = None, **options: Any
+) -> Explanation:
+    """Explain output number ``target`` of ``net`` for the maps ``x`` [subjects, V, C], given in their own units.
+
+    ``method`` is one of :func:`list_methods`: by default the head's own evidence where it has any, and otherwise the
+    backbone's ``attribution``. ``target`` is by default the disease, class 1; among several diseases it is the control
+    class, 0, whose relevance shows departures of any kind. ``options`` are ``batch_size`` and the method's own.
+    """
+    return Explainer(net, method, target, **options)(x)
+
+
+def _target(outputs: int, target: int | None) -> int:
+    if target is None:
+        return 1 if outputs == 2 else 0
+    if not isinstance(target, Integral) or not 0 <= target < outputs:
+        raise InputError(f"target is the number of one of the network's outputs, 0 to {outputs - 1}; got {target!r}.")
+    return int(target)
+
+
+def _method(name: str, options: dict[str, Any]) -> Any:
+    if name not in _MODULES:
+        raise InputError(f"There is no method named {name!r}. Choose from {', '.join(_MODULES)}.")
+    method = getattr(import_module(f"geosurf.attribution.{_MODULES[name]}"), name.replace("-", "_"))
+    known = list(inspect.signature(method).parameters)[2:]
+    if unknown := sorted(set(options) - set(known)):
+        raise InputError(f"The method {name} has no option {', '.join(unknown)}. It has: {', '.join(known) or 'none'}.")
+    return method
