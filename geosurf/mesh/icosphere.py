@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import Pooling
@@ -56,16 +57,33 @@ class Icosphere(Mesh):
     def coarser(self) -> "Icosphere | None":
         return icosphere(self.order - 1) if self.order else None
 
+    @cached_property
+    def charts(self) -> NDArray[np.int64]:
+        """[5, n + 1, 2n + 1] with n = 2^order: the sphere cut into five grids from pole to pole (Cohen et al. 2019).
+
+        Neighbours in a row, a column or an antidiagonal share an edge. Without its first row and last column, each
+        chart holds a fifth of the vertices other than the poles.
+        """
+        if self.coarser is None:
+            return np.array([[[0, 1 + (c + 1) % 5, 6 + (c + 2) % 5], [1 + c, 6 + (c + 1) % 5, 11]] for c in range(5)])
+        coarse, count = self.coarser.charts, self.coarser.n_vertices
+        halving = sparse.csr_array((np.arange(count, self.n_vertices), tuple(self.parents.T)), shape=(count, count))
+        halving += halving.T
+        charts = np.empty((5, 2 * coarse.shape[1] - 1, 2 * coarse.shape[2] - 1), dtype=np.int64)
+        charts[:, ::2, ::2] = coarse
+        for middle, one, other in (
+            (charts[:, ::2, 1::2], coarse[:, :, :-1], coarse[:, :, 1:]),
+            (charts[:, 1::2, ::2], coarse[:, :-1], coarse[:, 1:]),
+            (charts[:, 1::2, 1::2], coarse[:, 1:, :-1], coarse[:, :-1, 1:]),
+        ):
+            middle.flat = halving[one.ravel(), other.ravel()]
+        return charts
+
     def _ring_ranks(self) -> NDArray[np.int64]:
-        """Rings start at the first neighbour anticlockwise from east, so that filters point the same way all over."""
-        centre = np.repeat(np.arange(self.n_vertices), np.diff(self.adjacency.indptr))
-        east = np.cross([0, 0, 1], self.vertices)
-        east[[0, 11]] = 1, 0, 0
-        neighbour = self.vertices[self.adjacency.indices]
-        x, y = (np.einsum("ij,ij->i", neighbour, axis[centre]) for axis in (east, np.cross(self.vertices, east)))
-        # Neighbours lie over 50° apart, so each has a twelfth of the circle to itself. The small turn puts those that
-        # are due east into the first twelfth, however they were rounded.
-        return ((np.arctan2(y, x) + 1e-6) // (np.pi / 6) % 12).astype(np.int64)
+        """A ring starts at the next vertex in its chart's row, so that a filter points one way all over a chart."""
+        start = np.full(self.n_vertices, -1)
+        start[self.charts[:, 1:, :-1]] = self.charts[:, 1:, 1:]
+        return (self.adjacency.indices != start.repeat(np.diff(self.adjacency.indptr))).astype(np.int64)
 
     def patches(self, grid: int) -> NDArray[np.int64]:
         """[20·4^grid, M] the vertices inside each face of the icosphere of order ``grid``, edges included.

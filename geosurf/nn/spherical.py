@@ -19,7 +19,7 @@ from geosurf.nn.stencil import Stencil
 
 
 def one_ring(mesh: Mesh) -> NDArray[np.int64]:
-    """[V, 7] of one sphere: the neighbours by their angle from east, then the centre, which pentagons repeat."""
+    """[V, 7] of one sphere: the neighbours by tangent-plane angle, then the centre, which pentagons repeat."""
     if not isinstance(mesh.part, Icosphere):
         raise InputError(
             f"Spherical layers need a Cortex or an Icosphere; got {mesh}. On any other mesh, use the spiral backbone "
@@ -34,7 +34,7 @@ class OneRingConv(GatherConv):
     """``y_v = W [x_i for i in one_ring(v)] + b``, the direct-neighbour convolution. [B, V, in] → [B, V, out]."""
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, bias: bool = True) -> None:
-        super().__init__(one_ring(mesh), in_channels, out_channels, bias, mesh.n_parts)
+        super().__init__(mesh, one_ring(mesh), in_channels, out_channels, bias)
 
 
 class UpConv(MeshConv):

@@ -16,29 +16,27 @@ from geosurf.nn.stencil import Stencil
 class GatherConv(MeshConv):
     """``y_v = W [x_i for i in indices[v]] + b`` for any table ``indices`` [V, K]. [B, V, in] → [B, V, out].
 
-    The weights mean nothing without the table, so it is saved and loaded with them.
+    The table is that of one hemisphere. The weights mean nothing without it, so it is saved and loaded with them.
     """
 
     indices: Tensor
 
     def __init__(
-        self, indices: NDArray[np.int64], in_channels: int, out_channels: int, bias: bool = True, n_parts: int = 1
+        self, mesh: Mesh, indices: NDArray[np.int64], in_channels: int, out_channels: int, bias: bool = True
     ) -> None:
-        super().__init__(_stencil(indices), in_channels, out_channels, bias, n_parts)
+        super().__init__(_stencil(indices, mesh.part.n_vertices), in_channels, out_channels, bias, mesh.n_parts)
         self.register_buffer("indices", torch.tensor(indices, dtype=torch.int32))
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)
         loaded = self.indices.cpu().numpy()
         if not np.array_equal(loaded.ravel(), self.stencil.source):
-            self.stencil = _stencil(loaded)
+            self.stencil = _stencil(loaded, self.stencil.n_sources)
 
 
-def _stencil(indices: NDArray[Any]) -> Stencil:
-    if indices.ndim != 2 or not indices.size or indices.min() < 0 or indices.max() >= len(indices):
-        raise InputError(
-            f"indices must be a table [V, K] of vertices from 0 to V − 1; got shape {list(indices.shape)}."
-        )
+def _stencil(indices: NDArray[Any], count: int) -> Stencil:
+    if indices.ndim != 2 or len(indices) != count or not indices.size or indices.min() < 0 or indices.max() >= count:
+        raise InputError(f"indices must be a table [{count:,}, K] of vertices from 0 to {count - 1:,}.")
     return Stencil.of_table(indices)
 
 
@@ -51,4 +49,4 @@ class SpiralConv(GatherConv):
     def __init__(
         self, mesh: Mesh, in_channels: int, out_channels: int, length: int = 9, dilation: int = 1, bias: bool = True
     ) -> None:
-        super().__init__(mesh.part.spirals(length, dilation), in_channels, out_channels, bias, mesh.n_parts)
+        super().__init__(mesh, mesh.part.spirals(length, dilation), in_channels, out_channels, bias)

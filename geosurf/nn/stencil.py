@@ -19,15 +19,29 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-TILE_ROWS = 2048
+from geosurf.errors import InputError
+
+_TILE_BYTES = 4 * 2**20
+_FEWEST_ROWS = 2048
+"""A shorter tile would spend more on reading the weights than on using them."""
+_GPU_ROWS = 2**18
+_PLANS_KEPT = 8
 
 
 class _Tile(NamedTuple):
+    """Some rows of a stencil, in the form that ``embedding_bag``, torch's fastest sparse product, takes."""
+
     rows: slice
     entries: Tensor
     sources: Tensor
     offsets: Tensor
     values: Tensor | None
+
+    def gather(self, source: Tensor, values: Tensor | None = None) -> Tensor:
+        scale = self.values if values is None else values.index_select(0, self.entries).to(source.dtype)
+        return functional.embedding_bag(
+            self.sources, source, self.offsets, mode="sum", per_sample_weights=scale, include_last_offset=True
+        ).view(self.rows.stop - self.rows.start, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +61,8 @@ class Stencil:
     def of_matrices(cls, matrices: Sequence[sparse.sparray]) -> "Stencil":
         """Entries are listed matrix by matrix."""
         listed = [sparse.coo_array(matrix) for matrix in matrices]
+        if len(shapes := {each.shape for each in listed}) != 1:
+            raise InputError(f"A stencil takes one or more matrices of one shape; got the shapes {sorted(shapes)}.")
         slot = np.repeat(np.arange(len(listed), dtype=np.int32), [each.nnz for each in listed])
         target, source, value = (np.concatenate([getattr(m, name) for m in listed]) for name in ("row", "col", "data"))
         return cls(slot, target, source, value.astype(np.float64), len(listed), *listed[0].shape)
@@ -66,30 +82,19 @@ class Stencil:
         """The transpose of each matrix, with the entries in the same order."""
         return Stencil(self.slot, self.source, self.target, self.value, self.n_slots, self.n_sources, self.n_targets)
 
-    def tiles(self, x: Tensor, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
-        """``[S_0 x, …, S_K−1 x]`` for x [N, sources, C], in pieces: rows of the result [N·targets, K·C], and which.
+    def tiles(self, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
+        """``[S_0 x, …, S_K−1 x]`` [N·targets, K·C] for x [N, sources, C], in pieces: which rows, and those rows.
 
-        ``values`` [entries] stand in for the stencil's own.
+        ``values`` stand in for those of the entries.
         """
-        height = TILE_ROWS * max(1, 288 // (self.n_slots * x.shape[2])) if x.is_cpu else 2**18
+        height = max(_FEWEST_ROWS, _TILE_BYTES // (self.n_slots * max(x.shape[2], 16) * dtype.itemsize))
+        height = height if x.is_cpu else _GPU_ROWS
         group = max(1, height // self.n_targets)
         for first in range(0, len(x), group):
             maps, done = x[first : first + group], first * self.n_targets
-            source = maps.flatten(0, 1).contiguous()
-            for tile in self._plan(len(maps), height, x.device, x.dtype):
-                if values is None and self._picks:
-                    block = source.index_select(0, tile.sources)
-                else:
-                    scale = tile.values if values is None else values.index_select(0, tile.entries).to(x.dtype)
-                    block = functional.embedding_bag(
-                        tile.sources,
-                        source,
-                        tile.offsets,
-                        mode="sum",
-                        per_sample_weights=scale,
-                        include_last_offset=True,
-                    )
-                yield slice(done + tile.rows.start, done + tile.rows.stop), block.view(-1, self.n_slots * x.shape[2])
+            source = maps.flatten(0, 1).to(dtype).contiguous()
+            for tile in self._plan(len(maps), height, x.device, dtype):
+                yield slice(done + tile.rows.start, done + tile.rows.stop), tile.gather(source, values)
 
     @cached_property
     def _bags(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -97,44 +102,42 @@ class Stencil:
         bag = self.target.astype(np.int64) * self.n_slots + self.slot
         return np.argsort(bag, kind="stable"), np.bincount(bag, minlength=self.n_targets * self.n_slots)
 
-    @cached_property
-    def _picks(self) -> bool:
-        return bool((self._bags[1] == 1).all() and (self.value == 1).all())
-
     def _plan(self, count: int, height: int, device: torch.device, dtype: torch.dtype) -> list[_Tile]:
         """Tiles of at most ``height`` rows that cover ``count`` maps."""
         key = count, height, device, dtype
-        if key not in self._plans:
-            order, sizes = self._bags
-            entries, offsets = np.tile(order, count), np.r_[0, np.tile(sizes, count).cumsum()]
-            sources = (self.source[order] + self.n_sources * np.arange(count)[:, None]).ravel()
-            total = count * self.n_targets
-            bounds = np.linspace(0, total, -(-total // height) + 1).astype(int).tolist()
-            plan, scaled = [], (self.value != 1).any()
-            for start, stop in pairwise(bounds):
-                bags = offsets[start * self.n_slots : stop * self.n_slots + 1]
-                span = slice(bags[0], bags[-1])
-                # A plan made while predicting must also serve for training.
-                with torch.inference_mode(False):
-                    tables = [
-                        torch.tensor(table, dtype=torch.int32, device=device)
-                        for table in (entries[span], sources[span], bags - bags[0])
-                    ]
-                    values = torch.tensor(self.value[entries[span]], dtype=dtype, device=device) if scaled else None
-                plan.append(_Tile(slice(start, stop), *tables, values))
-            self._plans[key] = plan
-        return self._plans[key]
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            # A plan made while predicting must also serve for training.
+            with torch.inference_mode(False):
+                plan = self._plans[key] = list(self._cut(*key))
+        return plan
+
+    def _cut(self, count: int, height: int, device: torch.device, dtype: torch.dtype) -> Iterator[_Tile]:
+        order, sizes = self._bags
+        entries, offsets = np.tile(order, count), np.r_[0, np.tile(sizes, count).cumsum()]
+        sources = (self.source[order] + self.n_sources * np.arange(count)[:, None]).ravel()
+        total, scaled = count * self.n_targets, (self.value != 1).any()
+        for start, stop in pairwise(np.linspace(0, total, -(-total // height) + 1).astype(int).tolist()):
+            bags = offsets[start * self.n_slots : stop * self.n_slots + 1]
+            span = slice(bags[0], bags[-1])
+            listed, picked, bounds = (
+                torch.tensor(table, dtype=torch.int32, device=device)
+                for table in (entries[span], sources[span], bags - bags[0])
+            )
+            values = torch.tensor(self.value[entries[span]], dtype=dtype, device=device) if scaled else None
+            yield _Tile(slice(start, stop), listed, picked, bounds, values)
 
 
 def convolve(x: Tensor, stencil: Stencil, weight: Tensor, bias: Tensor | None, values: Tensor | None = None) -> Tensor:
-    """``Σ_k S_k x W_kᵀ + b`` for x [N, sources, in] and weight [out, K·in]; [N, targets, out]. Follows autocast."""
-    if torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64:
-        x = x.to(torch.get_autocast_dtype(x.device.type))
-    return _Convolve.apply(x, weight, bias, values, stencil)
+    """``Σ_k S_k x W_kᵀ + b`` for x [N, sources, in] and weight [out, K·in]; [N, targets, out]."""
+    lowered = torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64
+    dtype = torch.get_autocast_dtype(x.device.type) if lowered else x.dtype
+    return _Convolve.apply(x, weight, bias, values, stencil, dtype)
 
 
 def multiply(x: Tensor, stencil: Stencil) -> Tensor:
-    """``[S_0 x, …, S_K−1 x]`` for x [N, sources, C]; [N, targets, K·C]."""
+    """``S x`` for a stencil of one matrix and x [N, sources, C]; [N, targets, C]."""
     return _Multiply.apply(x, stencil)
 
 
@@ -143,7 +146,7 @@ class _Multiply(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, stencil: Stencil) -> Tensor:
         ctx.stencil = stencil
         y = x.new_empty(len(x), stencil.n_targets, x.shape[2])
-        for rows, block in stencil.tiles(x):
+        for rows, block in stencil.tiles(x, x.dtype):
             y.flatten(0, 1)[rows] = block
         return y
 
@@ -155,51 +158,67 @@ class _Multiply(torch.autograd.Function):
 class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, values: Tensor | None, stencil: Stencil
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        values: Tensor | None,
+        stencil: Stencil,
+        dtype: torch.dtype,
     ) -> Tensor:
         ctx.stencil = stencil
         ctx.save_for_backward(x, weight, values)
-        y = x.new_empty(len(x), stencil.n_targets, len(weight))
-        flat, matrix = y.flatten(0, 1), weight.T.to(x.dtype)
-        shift = None if bias is None else bias.to(x.dtype)
-        for rows, block in stencil.tiles(x, values):
+        y = x.new_empty(len(x), stencil.n_targets, len(weight), dtype=dtype)
+        flat, matrix = y.flatten(0, 1), weight.T.to(dtype)
+        for rows, block in stencil.tiles(x, dtype, values):
             torch.mm(block, matrix, out=flat[rows])
-            if shift is not None:
-                flat[rows] += shift
+            if bias is not None:
+                flat[rows].add_(bias.to(dtype))
         return y
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, values), stencil = ctx.saved_tensors, ctx.stencil
-        for_x, for_weight, for_bias, for_values, _ = ctx.needs_input_grad
-        dy = dy.contiguous()
+        x, weight, values = ctx.saved_tensors
+        for_x, for_weight, for_bias, for_values = ctx.needs_input_grad[:4]
         dx = dweight = dvalues = None
+        dy = dy.contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            matrix, flat_dy = weight.to(x.dtype), dy.flatten(0, 1)
-            if for_values or (for_weight and not for_x):
-                dweight = torch.zeros_like(weight)
-                if for_values:
-                    values = values.detach().requires_grad_()
-                with torch.enable_grad():
-                    for rows, block in stencil.tiles(x.detach(), values):
-                        dweight += flat_dy[rows].T @ block.detach()
-                        if for_values:
-                            block.backward(flat_dy[rows].detach() @ matrix.detach())
-                dvalues = values.grad if for_values else None
             if for_x:
-                dx = x.new_empty(x.shape)
-                flat_x, flat_dx = x.flatten(0, 1), dx.flatten(0, 1)
-                flipped = _flip(matrix, stencil.n_slots).T
-                total = weight.new_zeros(flipped.T.shape) if for_weight and dweight is None else None
-                for rows, block in stencil.transposed.tiles(dy, values):
-                    torch.mm(block, flipped, out=flat_dx[rows])
-                    if total is not None:
-                        total += flat_x[rows].T @ block
-                if total is not None:
-                    dweight = _flip(total, stencil.n_slots)
-            dbias = flat_dy.sum(0).to(weight.dtype) if for_bias else None
-        return dx, dweight, dbias, dvalues, None
+                dx, dweight = _through_transpose(ctx.stencil, x, weight, values, dy, for_weight and not for_values)
+            if for_values or (for_weight and not for_x):
+                dweight, dvalues = _gathering_again(ctx.stencil, x, weight, values, dy, for_values)
+            dbias = dy.sum(dim=(0, 1)).to(weight.dtype) if for_bias else None
+        return dx, dweight, dbias, dvalues, None, None
+
+
+def _through_transpose(
+    stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor, for_weight: bool
+) -> tuple[Tensor, Tensor | None]:
+    """With ``G_k = S_kᵀ dy``, the gradient of x is ``Σ_k G_k W_k`` and that of W_k is ``G_kᵀ x``: one gather."""
+    dx = x.new_empty(x.shape)
+    matrix = _flip(weight, stencil.n_slots).T.to(dy.dtype)
+    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(matrix.shape)
+    for rows, block in stencil.transposed.tiles(dy, dy.dtype, values):
+        flat_dx[rows] = block @ matrix
+        if for_weight:
+            total += block.T @ flat_x[rows].to(dy.dtype)
+    return dx, _flip(total.T, stencil.n_slots) if for_weight else None
+
+
+def _gathering_again(
+    stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor, for_values: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The gradients of the weights and of learned entries. A first layer's input is far narrower to gather than dy."""
+    flat_dy, matrix, total = dy.flatten(0, 1), weight.to(dy.dtype), torch.zeros_like(weight)
+    values = None if values is None else values.detach().requires_grad_(for_values)
+    with torch.enable_grad():
+        for rows, block in stencil.tiles(x.detach(), dy.dtype, values):
+            with torch.no_grad():
+                total += flat_dy[rows].T @ block
+                if for_values:
+                    block.backward(flat_dy[rows] @ matrix)
+    return total, None if values is None else values.grad
 
 
 def _flip(weight: Tensor, slots: int) -> Tensor:
