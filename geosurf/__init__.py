@@ -27,6 +27,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "attribution.methods": ["attribute"],
         "estimators.classifier": ["SurfaceClassifier"],
         "estimators.regressor": ["SurfaceRegressor"],
+        "estimators.baselines": ["LinearClassifier", "LinearRegressor"],
         "estimators.crossfit": ["CrossFit"],
         "estimators.loading": ["load"],
     },

@@ -22,6 +22,7 @@ def command(
         Literal["auto", "classification", "regression"],
         Option(help="auto: regression if the target is numbers with more than 10 values."),
     ] = "auto",
+    adjust: Annotated[str | None, Option(help="Columns to take out of the maps, as age,sex,site.")] = None,
     model: Annotated[str | None, Option(help="A preset from `geosurf list`.")] = None,
     backbone: Annotated[str | None, Option(help="A backbone, in place of the preset's.")] = None,
     head: Annotated[str | None, Option(help="A head, in place of the preset's.")] = None,
@@ -60,6 +61,7 @@ def command(
     estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=_pairs(option))
     estimator.set_params(max_epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
     estimator.set_params(augmentation=_pairs(augment), device=device, precision=precision, random_state=seed)
+    estimator.set_params(adjust=[name.strip() for name in adjust.split(",")] if adjust else None)
     result = train_run(estimator, people, target, out, test_fraction=test_fraction, folds=folds, overwrite=overwrite)
     if Processes.launched().writes:
         print(result.summary())

@@ -14,6 +14,6 @@ def fingerprint(cohort: Cohort, *settings: Any) -> str:
     """A digest of a cohort's table and maps, and of ``settings``."""
     digest = hashlib.sha256(json.dumps([__version__, cohort.features, settings], default=repr, sort_keys=True).encode())
     digest.update(cohort.table.to_csv().encode())
-    for start in range(0, len(cohort), 16):
-        digest.update(np.ascontiguousarray(cohort.read(slice(start, start + 16))).data)
+    for block in cohort.blocks():
+        digest.update(np.ascontiguousarray(block).data)
     return digest.hexdigest()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
+from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
 from geosurf.data.splits import holdout, people_of, per_scan
 from geosurf.data.targets import Targets
@@ -44,6 +45,8 @@ class SurfaceEstimator(BaseEstimator):
         The size of a transformer, and any other option of the backbone or the head.
     surface
         The mesh of an array that is not on fsaverage5, 6 or 7.
+    adjust
+        Columns, such as ``["age", "sex", "site"]``, whose effect in the training controls is taken out of all maps.
     max_epochs, batch_size, learning_rate, weight_decay, patience, validation_fraction, augmentation
         None takes the value of the preset's :class:`~geosurf.models.recipe.Recipe`.
     device, precision
@@ -61,6 +64,7 @@ class SurfaceEstimator(BaseEstimator):
     depth: int | None = None
     options: Mapping[str, Any] | None = None
     surface: Mesh | None = None
+    adjust: Sequence[str] | None = None
     max_epochs: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
@@ -156,7 +160,7 @@ class SurfaceEstimator(BaseEstimator):
         """
         from geosurf.attribution.cohort import explain_cohort
 
-        return explain_cohort(self._placed(), X, method=method, target=target, **options)
+        return explain_cohort(self._placed(), X, method=method, target=target, **{"progress": self.progress, **options})
 
     def prediction_table(self, X: Any) -> pd.DataFrame:
         """A row per scan: its id, the prediction and, for classes, a probability ``p_<class>`` for each."""
@@ -210,7 +214,8 @@ class SurfaceEstimator(BaseEstimator):
             targets.classes,
             targets.control,
             simulated=cohort.simulated,
-            provenance=dict(getattr(cohort, "provenance", {})),
+            provenance=cohort.provenance,
+            adjustment=Adjustment.fit(cohort, self.adjust, targets, rows) if self.adjust else None,
             settings=self.settings(),
         )
         if targets.classes:

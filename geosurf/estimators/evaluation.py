@@ -16,8 +16,8 @@ from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
 from geosurf.data.targets import Targets
 from geosurf.estimators.base import SurfaceEstimator
+from geosurf.estimators.confounds import confound_warning
 from geosurf.estimators.metrics import NAMES, scores
-from geosurf.io import write_table
 from geosurf.storage import PathLike, new_folder
 from geosurf.training.processes import Processes
 
@@ -30,6 +30,8 @@ class Evaluation:
     """A row per held-out scan: a prediction table with the ``observed`` target and the ``fold``."""
     metrics: dict[str, float]
     """The scores of ``predictions``; empty if nobody was held out."""
+    confounds: str | None
+    """A warning if age, sex or site alone predict the target."""
 
     def summary(self) -> str:
         """What was trained and how it scored, in a few lines."""
@@ -49,7 +51,7 @@ class Evaluation:
                 + ", ".join(f"{NAMES[name]} {value:.3f}" for name, value in self.metrics.items())
                 + "."
             )
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, self.confounds]))
 
 
 def train_run(
@@ -85,11 +87,15 @@ def train_run(
                 table = fitted.prediction_table(cohort[rows]).set_index(rows)
                 tables.append(table.assign(observed=_observed(targets, rows), fold=fold))
         split = fitted.split_.assign(part=lambda table: table["part"].mask(table.index.isin(known[test]), "test"))
-        fitted.run_ = replace(fitted.run_, split=split)
         predictions = pd.concat(tables).sort_index() if tables else pd.DataFrame()
         columns = [f"p_{label}" for label in targets.classes] or ["prediction"]
         metrics = scores(targets.values[predictions.index], predictions[columns].to_numpy()) if tables else {}
-        evaluation = Evaluation(fitted, predictions, metrics)
+        fitted.run_ = replace(
+            fitted.run_, split=split, predictions=predictions.reset_index(drop=True) if tables else None
+        )
+        evaluation = Evaluation(
+            fitted, predictions, metrics, confound_warning(cohort, targets, known[train], estimator.adjust)
+        )
         if staging:
             _write(evaluation, staging)
     return evaluation
@@ -102,7 +108,6 @@ def _observed(targets: Targets, rows: NDArray[np.int64]) -> list[object]:
 def _write(evaluation: Evaluation, folder: Path) -> None:
     evaluation.estimator.run_.write_into(folder)
     if evaluation.metrics:
-        write_table(evaluation.predictions, folder / "predictions.csv")
         defined = {name: None if np.isnan(value) else value for name, value in evaluation.metrics.items()}
         about = {"held_out_scans": len(evaluation.predictions), "simulated": evaluation.estimator.trained_.simulated}
         (folder / "metrics.json").write_text(json.dumps(defined | about, indent=1) + "\n", encoding="utf-8")

@@ -32,6 +32,18 @@ class Prototypes(NamedTuple):
     weight: Tensor
     """Its weight in the decision; 0 if it is unused."""
 
+    @classmethod
+    def of_places(cls, rows: Tensor, labels: Tensor, weights: Tensor) -> "Prototypes | None":
+        """For a head with a prototype at every token for each of ``labels`` [K]: ``rows`` and ``weights`` are [K, N].
+
+        None while a row is still −1, as it is before training.
+        """
+        if rows.min() < 0:
+            return None
+        places = torch.arange(rows.shape[1], device=rows.device).expand_as(rows)
+        label = labels.to(rows)[:, None].expand_as(rows)
+        return cls(rows.flatten(), places.flatten(), label.flatten(), weights.detach().flatten())
+
 
 class Examples(Protocol):
     """Scans that a head may look at in its hooks, which run without gradients, dropout or augmentation."""

@@ -1,12 +1,12 @@
 """Replacing learned prototypes by the encodings of real training patches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from geosurf.heads.base import Examples
+from geosurf.nn.tokens import Tokens
 
 
 class Patches(NamedTuple):
@@ -18,7 +18,9 @@ class Patches(NamedTuple):
 
 
 @torch.no_grad()
-def nearest_patches(examples: Examples, match: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Patches:
+def nearest_patches(
+    examples: Iterable[tuple[Tokens, Tensor, Tensor]], match: Callable[[Tensor], tuple[Tensor, Tensor]]
+) -> Patches:
     """The best patch for each prototype among all ``examples``, one batch in memory at a time.
 
     ``match`` takes local tokens [B, N, D] and returns, for each scan and prototype, a score [B, P] (higher is more

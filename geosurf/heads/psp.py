@@ -9,6 +9,19 @@ from geosurf.heads.projection import corresponding, nearest_patches
 from geosurf.nn.similarity import UnitLength
 from geosurf.nn.tokens import TokenLayout, Tokens
 
+# AdamW moves a parameter by about one learning rate per step, which would leave a softmax nearly flat.
+_WEIGHT_PACE = 10
+
+
+def sparse_weights(logits: Tensor, on_surface: Tensor, *, straight_through: bool) -> Tensor:
+    """Weights [..., N] that sum to 1, and are zero where they would be below 1/N. Wall patches are not among the N."""
+    dense = (_WEIGHT_PACE * logits).masked_fill(~on_surface, -torch.inf).softmax(dim=-1)
+    # Equal weights sit exactly on the cut, and rounding must not decide which of them stay.
+    sparse = dense * (dense * on_surface.sum() > 1 - 1e-5)
+    if straight_through:
+        sparse = sparse.detach() + (dense - dense.detach())
+    return sparse / sparse.sum(dim=-1, keepdim=True)
+
 
 @register_head("psp")
 class PSPHead(Head):
@@ -43,13 +56,10 @@ class PSPHead(Head):
         return (self.unit(self.rectify(local)) * prototypes).sum(dim=-1)
 
     def patch_weights(self) -> Tensor:
-        """w [N]: sums to 1, and is zero where it would be below 1/N. Patches on the medial wall are not among the N."""
-        dense = self.weight_logits.masked_fill(~self.on_surface, -torch.inf).softmax(dim=0)
-        # Equal weights sit exactly on the cut, and rounding must not decide which of them stay.
-        sparse = dense * (dense * self.on_surface.sum() > 1 - 1e-5)
-        if self.straight_through and self.training:
-            sparse = sparse.detach() + (dense - dense.detach())
-        return sparse / sparse.sum()
+        """w [N]."""
+        return sparse_weights(
+            self.weight_logits, self.on_surface, straight_through=self.straight_through and self.training
+        )
 
     def activation(self, tokens: Tokens) -> Tensor:
         """Each patch's share of the disease's probability: w_i · cos(x_i, ξ_i). [B, N]."""
@@ -66,11 +76,7 @@ class PSPHead(Head):
         return Evidence(activation if target else -activation, activation.new_full([len(activation)], 1 - target))
 
     def prototypes(self) -> Prototypes | None:
-        rows = self.source_rows
-        if rows.min() < 0:
-            return None
-        places = torch.arange(len(rows), device=rows.device)
-        return Prototypes(rows, places, torch.ones_like(rows), self.patch_weights().detach())
+        return Prototypes.of_places(self.source_rows[None], torch.tensor([1]), self.patch_weights()[None])
 
     def before_training(self, training: Examples) -> None:
         self.before_scoring(training)

@@ -13,7 +13,7 @@ from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 
 FORMAT_VERSION = 1
-_TABLES = ("history", "split", "prototypes")
+_TABLES = ("history", "split", "prototypes", "predictions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Run:
     """A row per prototype: its ``patch``, ``label`` and ``weight``, and the id (and visit) of the scan it is from."""
     prototype_maps: NDArray[np.float32] | None = None
     """[prototypes, M, C] that scan's values at ``layout.vertices[patch]``; NaN at padding."""
+    predictions: pd.DataFrame | None = None
+    """From ``geosurf train``, a row per held-out scan: its prediction, the ``observed`` target and the ``fold``."""
 
     def saw(self, cohort: Cohort) -> NDArray[np.bool_]:
         """[scans] whether the person is known to have been in training or validation."""

@@ -14,7 +14,9 @@ from torch import Tensor
 
 from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
+from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
+from geosurf.data.provenance import check_compatible
 from geosurf.data.targets import Label
 from geosurf.errors import InputError
 from geosurf.models.network import Architecture, SurfaceModel
@@ -46,6 +48,8 @@ class TrainedModel:
     """How the training maps were prepared."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The estimator's parameters, with which the same model can be fitted again."""
+    adjustment: Adjustment | None = None
+    """The effects of covariates, which are taken out of the maps before the network sees them."""
 
     @property
     def device(self) -> torch.device:
@@ -63,7 +67,8 @@ class TrainedModel:
                 )
             own = None if isinstance(surface, Cortex) and np.shape(data)[1:2] != (surface.n_vertices,) else surface
             data = Cohort.from_array(data, surface=own, features=self.features)
-        if set(data.features) != set(self.features):
+        unnamed = self.features == tuple(f"feature_{channel}" for channel in range(len(data.features)))
+        if set(data.features) != set(self.features) and not unnamed:
             raise InputError(
                 f"The model was trained on the features {', '.join(self.features)}, but the cohort has "
                 f"{', '.join(data.features)}. Prepare the cohort with the model's features."
@@ -75,13 +80,18 @@ class TrainedModel:
                 f"The model works on {surface} with {surface.n_vertices:,} vertices, but the cohort is on "
                 f"{data.surface} with {data.surface.n_vertices:,}. Prepare the cohort on the model's surface."
             )
+        check_compatible(self.provenance, data.provenance)
+        if self.adjustment:
+            self.adjustment.terms(data)
         return data
 
     def read(self, cohort: Cohort, rows: Any) -> Tensor:
         """[rows, V, C] the network's input for some rows of a cohort from :meth:`cohort_of`, on the CPU."""
         maps = cohort.read(rows)
-        if cohort.features != self.features:
+        if cohort.features != self.features and set(cohort.features) == set(self.features):
             maps = maps[..., [cohort.features.index(name) for name in self.features]]
+        if self.adjustment:
+            maps = self.adjustment.apply(maps, self.adjustment.terms(cohort[rows]))
         return torch.from_numpy(np.require(maps, np.float32, ["C", "W"]))
 
     @property
@@ -129,12 +139,15 @@ class TrainedModel:
         """Write ``model.json`` and ``weights.safetensors`` into a new folder."""
         surface, tensors = describe_surface(self.net.surface)
         tensors |= {name: value.cpu().contiguous().clone() for name, value in self.net.state_dict().items()}
+        covariates, effects = self.adjustment.stored() if self.adjustment else (None, {})
+        tensors |= {name: torch.tensor(values) for name, values in effects.items()}
         content = {
             "geosurf": __version__,
             "architecture": asdict(self.net.architecture),
             "surface": surface,
             "features": self.features,
             "classes": self.classes,
+            "adjustment": covariates,
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
         with new_folder(folder, overwrite=overwrite) as staging:
@@ -148,6 +161,7 @@ class TrainedModel:
         with open_store(folder, "model", FORMAT_VERSION) as stored, torch.random.fork_rng(devices=[]):
             tensors = load_file(folder / "weights.safetensors")
             net = SurfaceModel(Architecture(**stored["architecture"]), restore_surface(stored["surface"], tensors))
-            net.load_state_dict(tensors)
             plain = {name: stored[name] for name in _PLAIN_FIELDS}
+            plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
+            net.load_state_dict(tensors)
             return cls(net.eval(), tuple(stored["features"]), classes=tuple(stored["classes"]), **plain)
