@@ -1,0 +1,149 @@
+"""How sure a diagnosis is: calibrated probabilities, and conformal sets that cover in every class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.analysis.features import Array, some
+from geosurf.analysis.subspace import Fold
+from geosurf.errors import InputError
+
+_BINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """Mends any model's probabilities, from those that it gave for people it was not trained on."""
+
+    classes: list[Any]
+    sharpness: float
+    """The inverse of the temperature."""
+    offsets: Array
+    thresholds: Array
+    """[classes] the least uncalibrated probability with which a class is in the set."""
+    level: float
+
+    @classmethod
+    def fit(cls, probabilities: pd.DataFrame, labels: Any, level: float = 0.9) -> "Calibrator":
+        """``probabilities`` has a column for each class and a held-out person in each row."""
+        from scipy.optimize import minimize
+
+        classes = probabilities.columns.tolist()
+        truth = probabilities.columns.get_indexer(list(labels))
+        if len(truth) != len(probabilities) or (truth < 0).any() or probabilities.isna().any(axis=None):
+            raise InputError(f"Each row needs all its probabilities, and a label from {some(classes, 12)}.")
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1; got {level!r}.")
+        given = probabilities.to_numpy(dtype=float)
+        # Platt's softened targets keep the fit finite where the classes separate.
+        doubt = len(classes) / (np.bincount(truth)[truth, None] + len(classes))
+        targets = (1 - doubt) * np.eye(len(classes))[truth] + doubt / len(classes)
+        logits = _log(given)
+
+        def loss(parameters: Array) -> tuple[float, Array]:
+            fitted = _softmax(parameters[0] * logits + parameters[1:])
+            error = (fitted - targets) / len(truth)
+            return -(targets * _log(fitted)).sum() / len(truth), np.r_[(error * logits).sum(), error.sum(axis=0)]
+
+        bounds = [(0, None)] + [(None, None)] * len(classes)
+        best = minimize(loss, np.r_[1.0, np.zeros(len(classes))], jac=True, bounds=bounds).x
+        # The sets use the probabilities as given: a score tuned on the same people would lose the guarantee.
+        scores = [np.sort(np.r_[0.0, given[truth == code, code]]) for code in range(len(classes))]
+        thresholds = np.array([own[int((1 - level) * len(own) + 1e-9)] for own in scores])
+        return cls(classes, float(best[0]), best[1:], thresholds, level)
+
+    def probabilities(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        """The calibrated probabilities."""
+        mended, _ = self.apply(probabilities[self.classes].to_numpy(dtype=float))
+        return pd.DataFrame(mended, probabilities.index, self.classes)
+
+    def sets(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        """Whether each class is in each person's set, which holds the true class for ``level`` of every class."""
+        _, sets = self.apply(probabilities[self.classes].to_numpy(dtype=float))
+        return pd.DataFrame(sets, probabilities.index, self.classes)
+
+    def apply(self, given: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """Probabilities and sets. A set always holds the likeliest class, and any class too rare to be ruled out."""
+        mended = _softmax(self.sharpness * _log(given) + self.offsets)
+        return mended, (given >= self.thresholds) | (mended == mended.max(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Multinomial logistic regression on a space's coordinates."""
+
+    weights: Array
+    bias: Array
+
+    @classmethod
+    def fit(cls, points: Array, classes: NDArray[np.int64]) -> "Classifier":
+        from sklearn.linear_model import LogisticRegression
+
+        mean, scale = points.mean(axis=0), points.std(axis=0).clip(min=1e-9)
+        # The prior variance of the logit then stays the same however many features there are.
+        model = LogisticRegression(C=4 / points.shape[1], max_iter=2000).fit((points - mean) / scale, classes)
+        weights, bias = model.coef_.T / scale[:, None], model.intercept_ - model.coef_ @ (mean / scale)
+        if len(bias) == 1:
+            weights, bias = np.hstack([0 * weights, weights]), np.r_[0, bias]
+        return cls(weights, bias)
+
+    def probabilities(self, points: Array) -> Array:
+        return _softmax(points @ self.weights + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """How the probabilities and sets fare on people whom neither the classifier nor the calibrator was fitted to."""
+
+    probabilities: pd.DataFrame
+    """People × diagnoses; the index gives their rows in the reference."""
+    reliability: pd.DataFrame
+    """diagnosis, predicted, observed, people: a row for each tenth of the probability scale that holds anyone."""
+    coverage: pd.DataFrame
+    """diagnosis, people, coverage, set_size."""
+    level: float
+
+
+def cross_validate(
+    folds: Sequence[Fold], labels: pd.Series, classes: list[str], level: float
+) -> tuple[list[Classifier], Calibrator, Calibration]:
+    """Each fold's classifier of ``classes``, the calibrator of their held-out probabilities, and its assessment."""
+    codes = pd.Index(classes).get_indexer(labels)
+    known = codes >= 0
+    classifiers, given = [], pd.DataFrame(0.0, labels.index, classes)
+    for fold in folds:
+        points = fold.subspace.axes.coordinates(fold.w)
+        classifiers.append(Classifier.fit(points[fold.train & known], codes[fold.train & known]))
+        given[~fold.train] = classifiers[-1].probabilities(points[~fold.train])
+    mended, sets = np.empty(given.shape), np.empty(given.shape, dtype=bool)
+    for fold in folds:
+        others = Calibrator.fit(given[fold.train & known], labels[fold.train & known], level)
+        mended[~fold.train], sets[~fold.train] = others.apply(given[~fold.train].to_numpy())
+
+    reliability, coverage = [], []
+    for code, name in enumerate(classes):
+        own = codes == code
+        coverage.append((name, own.sum(), sets[own, code].mean(), sets[own].sum(axis=1).mean()))
+        bins = np.minimum(mended[:, code] * _BINS, _BINS - 1).astype(int)
+        for rows in ((bins == each) & known for each in np.unique(bins[known])):
+            reliability.append((name, mended[rows, code].mean(), own[rows].mean(), rows.sum()))
+    assessment = Calibration(
+        pd.DataFrame(mended, labels.index, classes)[known],
+        pd.DataFrame(reliability, columns=["diagnosis", "predicted", "observed", "people"]),
+        pd.DataFrame(coverage, columns=["diagnosis", "people", "coverage", "set_size"]),
+        level,
+    )
+    return classifiers, Calibrator.fit(given[known], labels[known], level), assessment
+
+
+def _log(probabilities: Array) -> Array:
+    return np.log(probabilities.clip(min=1e-300))
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

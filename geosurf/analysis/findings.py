@@ -1,0 +1,68 @@
+"""The rule-based findings of the paper's figure 7: abnormal regions, folded up the hierarchy and put into words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from geosurf.analysis.features import kind_of, region_of
+from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
+
+ABNORMAL = 2.0
+_SEVERITIES = ((4.0, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
+_ONLY_LOW = ("relevance", "thickness")
+_COLUMNS = ["region", "name", "parent", "folded_into", "shown", "severity", "direction", "score", "sentence"]
+
+
+def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
+    """One person's abnormal regions, worst first, from w-scores named ``kind:region``.
+
+    A region is abnormal if every kind that it has is: relevance and thickness below −2, any other kind beyond ±2. An
+    abnormal parent stands for its descendants, which are ``folded_into`` it. A hemisphere, the cerebrum or the brain
+    does not, and is ``shown`` only if nothing within it is abnormal. The kinds' w-scores follow the other columns.
+    """
+    regions: dict[str, dict[str, float]] = {}
+    for feature, w in w_scores.items():
+        if not np.isnan(w):
+            regions.setdefault(region_of(feature), {})[kind_of(feature)] = float(w)
+    abnormal = {
+        region: kinds
+        for region, kinds in regions.items()
+        if all((-w if kind in _ONLY_LOW else abs(w)) > ABNORMAL for kind, w in kinds.items())
+    }
+    scores = {region: sum(map(abs, kinds.values())) / len(kinds) for region, kinds in abnormal.items()}
+    worst_first = sorted(abnormal, key=lambda region: -scores[region])
+    folded = {
+        region: next((up for up in reversed(ancestors(region)) if up in abnormal and up not in TOO_WIDE), None)
+        for region in worst_first
+    }
+    redundant = TOO_WIDE & {up for region in abnormal for up in ancestors(region)}
+    every_kind = list(dict.fromkeys(kind_of(feature) for feature, _ in w_scores.items()))
+    rows = []
+    for region in worst_first:
+        kinds, name = abnormal[region], readable(region)
+        severity = next(word for limit, word in _SEVERITIES if scores[region] > limit)
+        direction, noun = _direction(region, kinds)
+        sentence = f"{severity.capitalize()} {noun} of the {name}"
+        if within := [readable(each) for each, up in folded.items() if up == region and each not in CHILDREN]:
+            sentence += f", including the {' and the '.join(within[:2])}"
+        sentence += f" (w-scores: {', '.join(f'{kind} {w:+.1f}' for kind, w in kinds.items())})."
+        shown = folded[region] is None and region not in redundant
+        described = (region, name, PARENT.get(region), folded[region], shown, severity, direction, scores[region])
+        rows.append((*described, sentence, *(kinds.get(kind, np.nan) for kind in every_kind)))
+    findings = pd.DataFrame(rows, columns=[*_COLUMNS, *(kind + "_w" * (kind in _COLUMNS) for kind in every_kind)])
+    return findings if rows else findings.astype({"shown": bool})
+
+
+def _direction(region: str, kinds: dict[str, float]) -> tuple[str, str]:
+    """An adjective for the table and a noun for the sentence. The volume's sign decides where there is one."""
+    if kinds.get("volume", 0) > 0:
+        return "enlarged", "enlargement"
+    if "volume" in kinds:
+        is_fluid = "csf_spaces" in (region, *ancestors(region))
+        return ("small", "narrowing") if is_fluid else ("atrophied", "atrophy")
+    if "thickness" in kinds:
+        return "thinned", "thinning"
+    if measured := [w for kind, w in kinds.items() if kind != "relevance"]:
+        return ("raised", "elevation") if measured[0] > 0 else ("lowered", "reduction")
+    return "atypical", "atypicality, in the model's view,"

@@ -1,0 +1,197 @@
+"""One person against the reference: their group, similar cases, findings, outlook, and how far to trust them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
+from geosurf.analysis.features import MORPHOLOGY, Array, kind_of, region_of, some, spoken
+from geosurf.analysis.findings import describe
+from geosurf.analysis.records import Records
+from geosurf.analysis.reference import Reference, Scorer
+from geosurf.analysis.subspace import MOSTLY
+from geosurf.analysis.summary import summarise
+from geosurf.analysis.survival import SAME_VISIT
+from geosurf.errors import InputError
+
+_FAR_BEYOND = 2.0
+_PROJECTION = ["score", "months", "expected", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False)
+class PersonResult:
+    """All about one person's latest scan. It holds no other person's id."""
+
+    id: str
+    facts: list[str]
+    """At most five sentences, the most important first."""
+    cautions: list[str]
+    """Where the person lies outside the reference's range, or lacks values."""
+    w_scores: pd.DataFrame
+    """Regions × kinds; NaN where a region has no value of a kind."""
+    findings: pd.DataFrame
+    """See :func:`describe`."""
+    cluster: str
+    probabilities: pd.Series | None
+    """Of each diagnosis, calibrated to the mix of diagnoses in the reference."""
+    conformal_set: tuple[str, ...]
+    level: float
+    neighbours: pd.DataFrame
+    """rank, pseudonym, diagnosis, cluster, distance."""
+    neighbour_visits: pd.DataFrame
+    """pseudonym, diagnosis, months, and the scores."""
+    visits: pd.DataFrame
+    """The person's own: months from the scan, and the scores."""
+    projection: pd.DataFrame
+    """score, months, expected, lower, upper: the interval is for the person, not for their group's mean."""
+    change: pd.DataFrame
+    """kind, region, name, first, latest, change, per_year, z, notable: in w-scores, the largest change first.
+
+    ``z`` measures it against the change in controls who were scanned twice, where the reference has them."""
+    omitted: dict[str, str]
+    """For each part that is empty, what it needs."""
+    in_reference: bool
+    simulated: bool
+
+    @property
+    def sentences(self) -> list[str]:
+        """The findings in words, without those that a parent stands for."""
+        return self.findings.sentence[self.findings.shown].tolist()
+
+    def summary(self) -> str:
+        """The facts, cautions and findings as plain text."""
+        lines = [self.id + " (simulated data)" * self.simulated, *(f"  {fact}" for fact in self.facts)]
+        lines += [f"  Caution: {caution}" for caution in self.cautions if caution not in self.facts]
+        return "\n".join([*lines, *(f"  - {sentence}" for sentence in self.sentences)])
+
+
+def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
+    """The design matrix and the features [scans, features] of any records, checked against the reference's."""
+    values = scorer.features.values(records.features) * scorer.signs
+    kinds = np.array([kind_of(name) for name in scorer.features.names])
+    for kind in set(MORPHOLOGY) & set(kinds):
+        ratios = np.log(values[:, kinds == kind] / scorer.typical[kinds == kind])
+        factors = np.exp(np.nansum(ratios, axis=1) / (~np.isnan(ratios)).sum(axis=1).clip(min=1))
+        if (wrong := (factors < 1 / 8) | (factors > 8)).any():
+            raise InputError(f"{kind} is {factors[wrong][0]:.3g} times the controls'. Give it in the same units.")
+    return scorer.design.matrix(records.scans), values
+
+
+def explain_person(
+    reference: Reference, scorer: Scorer, records: Records, row: int | None, neighbours: int
+) -> PersonResult:
+    """``records`` are one person's, and ``row`` is theirs in the reference if they are part of it."""
+    scan, names = records.scans.iloc[-1], np.array(scorer.features.names)
+    design, values = measure(scorer, records)
+    w = scorer.subspace.norms.w_scores(design, values)
+    axes = scorer.subspace.axes
+    if len(lacking := names[axes.features][np.isnan(w[-1, axes.features])]) >= MOSTLY * len(axes.features):
+        raise InputError(f"{len(lacking)} of the space's {len(axes.features)} features are missing: {some(lacking)}.")
+    point = axes.coordinates(w[-1:])
+
+    distances = np.linalg.norm(scorer.points - point, axis=1)
+    label = scorer.clusters.assign(point)[0]
+    if row is not None:
+        # Ward's border is not quite the centroids', and a clustered scan stays where Ward put it.
+        label = scorer.clusters.labels[row] if distances[row] < 1e-6 else label
+        distances[row] = np.inf
+    nearest = np.argsort(distances, kind="stable")[: min(neighbours, len(distances) - (row is not None))]
+    similar, their_visits = _similar(reference, nearest, distances[nearest])
+
+    omitted = {part: cause for part, cause in reference.omitted.items() if part == "calibration"}
+    if "trajectories" in reference.omitted:
+        omitted["projection"] = reference.omitted["trajectories"]
+    if not (their_visits.months > 0).any():
+        omitted["neighbour_visits"] = "The similar cases' trajectories need follow-up visits with MMSE or CDR."
+        their_visits = their_visits[:0]
+    years = (scan.months - records.scans.months.iloc[0]) / 12
+    if not years > 0:
+        omitted["change"] = "Change needs two scans of the person at different times."
+
+    probabilities, conformal_set = None, ()
+    if scorer.calibrator:
+        # Someone in the reference is classified by the fold that never saw them.
+        fold = -1 if row is None else reference.people.fold.iloc[row]
+        subspace = scorer.subspaces[fold]
+        own = subspace.axes.coordinates(subspace.norms.w_scores(design[-1:], values[-1:]))
+        mended, sets = scorer.calibrator.apply(scorer.classifiers[fold].probabilities(own))
+        probabilities = pd.Series(mended[0], scorer.calibrator.classes, name="probability")
+        conformal_set = tuple(probabilities[sets[0]].sort_values(ascending=False).index)
+
+    cluster, scores = (
+        reference.cluster_names[label],
+        dict(zip(names[scorer.scored].tolist(), w[-1, scorer.scored], strict=True)),
+    )
+    visits = records.visits.drop(columns="id").assign(months=records.visits.months - scan.months)
+    unchanged = pd.DataFrame(columns=CHANGE_COLUMNS)
+    result = PersonResult(
+        id=scan.id,
+        facts=[],
+        cautions=_cautions(scorer, scan, w[-1], distances[nearest].mean()),
+        w_scores=_by_region(scores),
+        findings=describe(scores),
+        cluster=cluster,
+        probabilities=probabilities,
+        conformal_set=conformal_set,
+        level=scorer.calibrator.level if scorer.calibrator else np.nan,
+        neighbours=similar,
+        neighbour_visits=their_visits,
+        visits=visits.reset_index(drop=True),
+        projection=_projection(reference, cluster, scan.get("diagnosis"), visits),
+        change=scorer.retest.compare(scorer.features.names, w[0], w[-1], years) if years > 0 else unchanged,
+        omitted=omitted,
+        in_reference=row is not None,
+        simulated=records.simulated or reference.simulated,
+    )
+    result.facts.extend(summarise(result, reference))
+    return result
+
+
+def _by_region(scores: dict[str, float]) -> pd.DataFrame:
+    rows, regions = pd.factorize(np.array([region_of(name) for name in scores], dtype=object))
+    columns, kinds = pd.factorize(np.array([kind_of(name) for name in scores], dtype=object))
+    table = np.full((len(regions), len(kinds)), np.nan)
+    table[rows, columns] = list(scores.values())
+    return pd.DataFrame(table, pd.Index(regions, name="region"), kinds)
+
+
+def _similar(reference: Reference, nearest: NDArray[np.int64], distances: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The paper's figure 6: the nearest people, and their visits."""
+    people = {name: reference.people[name].to_numpy()[nearest] for name in ("pseudonym", "diagnosis", "cluster")}
+    rank = pd.Index(nearest).get_indexer(reference.visits.person)
+    rows = np.flatnonzero(rank >= 0)
+    rows = rows[np.argsort(rank[rows], kind="stable")]
+    visits = {name: people[name][rank[rows]] for name in ("pseudonym", "diagnosis")}
+    visits |= {name: column.to_numpy()[rows] for name, column in reference.visits.items() if name != "person"}
+    return pd.DataFrame({"rank": np.arange(len(nearest)) + 1, **people, "distance": distances}), pd.DataFrame(visits)
+
+
+def _projection(reference: Reference, cluster: str, diagnosis: str | None, visits: pd.DataFrame) -> pd.DataFrame:
+    parts = []
+    for score, fitted in reference.trajectories.items():
+        values = visits[score].to_numpy() if score in visits else np.full(len(visits), np.nan)
+        gaps = np.where(np.isnan(values), np.inf, np.abs(visits.months.to_numpy()))
+        current = values[gaps.argmin()] if (gaps <= SAME_VISIT).any() else None
+        parts.append(pd.DataFrame({"score": score, **fitted.project(cluster, diagnosis, current)}))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_PROJECTION)
+
+
+def _cautions(scorer: Scorer, scan: pd.Series, w: Array, distance: float) -> list[str]:
+    names, cautions = np.array(scorer.features.names), scorer.design.beyond(scan)
+    if distance > scorer.remote:
+        cautions.append(
+            "The person is outside the reference cohort's range: further from their similar cases than 99% of it are, "
+            "so the group, probabilities and outlook may not apply."
+        )
+    if (extreme := (w < scorer.extremes[0] - _FAR_BEYOND) | (w > scorer.extremes[1] + _FAR_BEYOND)).any():
+        where = some(map(spoken, names[extreme]))
+        cautions.append(f"Some values are far outside the reference cohort's range: {where}. Check the segmentation.")
+    if (missing := np.isnan(w) & scorer.scored).any():
+        where = some(map(spoken, names[missing]))
+        cautions.append(
+            f"{missing.sum():,} of the {scorer.scored.sum():,} features are missing: {where}. "
+            "Findings go without them, and the person's place in the space is estimated from the rest."
+        )
+    return cautions

@@ -1,0 +1,120 @@
+"""What an analysis keeps: the results on its reference cohort, and what it takes to place one more person."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.analysis.change import Retest
+from geosurf.analysis.clusters import Clusters
+from geosurf.analysis.confidence import Calibration, Calibrator, Classifier
+from geosurf.analysis.features import Array, Features
+from geosurf.analysis.norms import Design
+from geosurf.analysis.subspace import Subspace
+from geosurf.analysis.survival import Survival
+from geosurf.analysis.trajectories import Trajectories
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The results on the reference cohort. Its people have pseudonyms, and no id is anywhere in it."""
+
+    people: pd.DataFrame
+    """A row per person: pseudonym, diagnosis, cluster, fold, and age, sex, etiv and field_strength where known."""
+    w_scores: pd.DataFrame
+    """Row for row, of every feature that has a norm."""
+    visits: pd.DataFrame
+    """person (a row of ``people``), months since their scan, and the scores."""
+    diagnoses: list[str]
+    """The control class comes first."""
+    cluster_names: list[str]
+    selection: pd.DataFrame
+    """feature, kind, region, information, selected."""
+    linkage: Array
+    """Ward's tree over ``people``, in SciPy's form."""
+    kappa: float
+    comparison: pd.DataFrame
+    """space, metric, value, lower, upper, n_features, note: the paper's table 2, on held-out people."""
+    contrast: list[str]
+    """The diagnoses that ``comparison`` separates."""
+    trajectories: dict[str, Trajectories]
+    survival: Survival | None
+    calibration: Calibration | None
+    notes: list[str]
+    omitted: dict[str, str]
+    """For each part that could not be had, what it needs."""
+    simulated: bool
+
+    @property
+    def control(self) -> str:
+        return self.diagnoses[0]
+
+    @property
+    def selected(self) -> list[str]:
+        """The features that span the space."""
+        return self.selection.feature[self.selection.selected].tolist()
+
+    @property
+    def cluster_table(self) -> pd.DataFrame:
+        """Clusters × diagnoses, in people: the paper's table 3."""
+        return pd.crosstab(self.people.cluster, self.people.diagnosis).loc[self.cluster_names, self.diagnoses]
+
+    def summary(self) -> str:
+        """The main results as plain text."""
+        scores = self.comparison.pivot(index="space", columns="metric", values="value")
+        scores = scores.loc[self.comparison.space.unique(), self.comparison.metric.unique()]
+        parts = [
+            f"{len(self.people):,} {'simulated ' * self.simulated}people; {len(self.selected):,} of "
+            f"{self.w_scores.shape[1]:,} features selected; Fleiss' kappa {self.kappa:.2f}",
+            self.cluster_table.rename_axis(index=None, columns=None).to_string(),
+            f"Spaces, on held-out people ({', '.join(self.contrast)}):\n"
+            + scores.rename_axis(index=None, columns=None).to_string(float_format="%.2f", na_rep="-"),
+        ]
+        for score, fitted in self.trajectories.items():
+            slopes = fitted.slopes.to_string(index=False, float_format="%.3f")
+            parts.append(f"{score.upper()} points a year:\n{slopes}")
+        if self.survival:
+            lines = ["Conversions per person-year:", self.survival.rates.to_string(index=False, float_format="%.3f")]
+            lines += [f"Log-rank p = {p:.2g}" for p in [self.survival.log_rank_p] if p is not None]
+            lines += [
+                f"Hazard ratio of {row.cluster}: {row.hazard_ratio:.2f} ({row.lower:.2f} to {row.upper:.2f})"
+                for row in self.survival.hazard_ratios.itertuples()
+            ]
+            parts.append("\n".join(lines))
+        parts.append("\n".join(f"Note: {note}" for note in [*self.notes, *self.omitted.values()]))
+        return "\n\n".join(parts).strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The fitted steps between a person's measures and their place in the space."""
+
+    features: Features
+    signs: Array
+    """[features] −1 for relevance that came with the other orientation."""
+    typical: Array
+    """[features] the controls' medians, by which other units show."""
+    design: Design
+    subspaces: list[Subspace]
+    """One for each fold, and last the whole cohort's."""
+    classifiers: list[Classifier]
+    """One for each subspace, or none."""
+    calibrator: Calibrator | None
+    clusters: Clusters
+    points: Array
+    """[people, selected] the reference in the space."""
+    extremes: Array
+    """[2, features] the lowest and highest w-score in the reference."""
+    remote: float
+    """99% of the reference are nearer than this, on average, to their neighbours."""
+    retest: Retest
+
+    @property
+    def subspace(self) -> Subspace:
+        return self.subspaces[-1]
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        """[features] those that have a norm."""
+        return self.subspace.norms.sd > 0

@@ -1,0 +1,132 @@
+"""The explanation space: fitted once to a reference cohort, saved, and applied to one patient at a time."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from geosurf.analysis.features import kind_of, some
+from geosurf.analysis.fitting import fit_space
+from geosurf.analysis.person import PersonResult, explain_person, measure
+from geosurf.analysis.records import as_records
+from geosurf.analysis.reference import Reference, Scorer
+from geosurf.analysis.sample import draw_sample
+from geosurf.analysis.settings import Settings
+from geosurf.analysis.store import FORMAT_VERSION, pack, unpack
+from geosurf.analysis.tables import write_reference
+from geosurf.errors import InputError
+from geosurf.progress import track
+from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+
+
+class ExplanationSpace:
+    """W-scores of relevance and morphology as one space, with its groups, similar cases and findings in words.
+
+    The keywords are the fields of :class:`Settings`. Every method takes :class:`Records`, or a cohort, table or file
+    that needs no options to be read.
+    """
+
+    reference_: Reference
+    """The results on the reference cohort."""
+    ids_: pd.Index
+    """The ids of ``reference_.people``, row for row."""
+    left_out_: pd.DataFrame
+    """id, reason: those who are not in the reference."""
+    _scorer: Scorer
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = Settings(**settings)
+
+    def fit(self, data: Any) -> Self:
+        """Fit to a reference cohort, in which each person counts once, with their first scan."""
+        records = as_records(data)
+        sample = draw_sample(records, self.settings)
+        self.reference_, self._scorer = fit_space(records, sample, self.settings)
+        self.ids_, self.left_out_ = pd.Index(sample.scans.id), sample.left_out
+        return self
+
+    def check(self, data: Any) -> None:
+        """Raise what :meth:`fit` would about the people and their covariates, before time goes into relevance."""
+        draw_sample(as_records(data), self.settings)
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of feature in use."""
+        return list(dict.fromkeys(map(kind_of, self._fitted().features.names)))
+
+    @property
+    def covariates(self) -> list[str]:
+        """What a new person's w-scores need besides their features."""
+        return self._fitted().design.varying
+
+    def transform(self, data: Any) -> pd.DataFrame:
+        """The w-scores of every scan, by id and months. A missing value stays missing."""
+        scorer, records = self._fitted(), as_records(data)
+        scores = scorer.subspace.norms.w_scores(*measure(scorer, records))
+        scans = pd.MultiIndex.from_frame(records.scans[["id", "months"]])
+        return pd.DataFrame(scores, scans, scorer.features.names).loc[:, scorer.scored]
+
+    def explain(self, data: Any, id: str | None = None) -> PersonResult:
+        """Explain one person's latest scan. ``id`` says who, where ``data`` has several people.
+
+        Someone with the id of a reference person is taken to be that person, and is not their own similar case.
+        """
+        scorer, records = self._fitted(), as_records(data)
+        records = records if id is None else records.person(id)
+        who, *others = records.ids
+        if others:
+            raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
+        row = self.ids_.get_loc(who) if who in self.ids_ else None
+        try:
+            return explain_person(self.reference_, scorer, records, row, self.settings.neighbours)
+        except InputError as error:
+            raise InputError(f"{who}: {error}") from error
+
+    def explain_all(self, data: Any) -> Iterator[PersonResult]:
+        """Explain everyone in turn. Those who can't be explained are listed in one error at the end."""
+        self._fitted()
+        records, problems = as_records(data), []
+        for person in track(records.people(), "Explaining", total=len(records.ids)):
+            try:
+                yield self.explain(person)
+            except InputError as error:
+                problems.append(str(error))
+        if problems:
+            raise InputError.listing(problems)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, crossfit: Any = None) -> None:
+        """Write a folder, which is as private as the cohort.
+
+        ``crossfit`` is the ``CrossFit`` that gave the relevance. It is kept in ``crossfit/``, for new patients.
+        """
+        parts = {
+            "settings": asdict(self.settings),
+            "scorer": self._fitted(),
+            "reference": self.reference_,
+            "ids": self.ids_.to_frame(index=False),
+            "left_out": self.left_out_,
+        }
+        with new_folder(folder, overwrite=overwrite) as staging:
+            (staging / "parts").mkdir()
+            content = {name: pack(part, staging / "parts", name) for name, part in parts.items()}
+            write_manifest(staging, "analysis", FORMAT_VERSION, content)
+            write_reference(staging / "tables", self.reference_, self.ids_, self.left_out_)
+            if crossfit is not None:
+                crossfit.save(staging / "crossfit")
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """What :meth:`save` or ``geosurf analyze`` wrote."""
+        with open_store(folder, "analysis", FORMAT_VERSION) as content:
+            parts = {name: unpack(part, Path(folder) / "parts") for name, part in content.items()}
+            space = cls(**parts["settings"])
+            space.reference_, space._scorer = parts["reference"], parts["scorer"]
+            space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
+        return space
+
+    def _fitted(self) -> Scorer:
+        if not hasattr(self, "_scorer"):
+            raise InputError("This ExplanationSpace is not fitted. Call fit, or load a saved one.")
+        return self._scorer

@@ -1,0 +1,66 @@
+"""Results as tables to open in a spreadsheet."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from geosurf.analysis.person import PersonResult
+from geosurf.analysis.reference import Reference
+from geosurf.io.tables import write_table
+from geosurf.storage import PathLike, new_folder
+
+DISCLAIMER = "Research software, not a medical device."
+
+
+def write_reference(folder: Path, reference: Reference, ids: pd.Series, left_out: pd.DataFrame) -> None:
+    """The cohort's results, with its people's ids."""
+    people = reference.people
+    if reference.calibration:
+        people = people.join(reference.calibration.probabilities.add_prefix("p_"))
+    tables = {
+        "people": people.set_index(ids),
+        "w_scores": reference.w_scores.round(4).set_index(ids),
+        "left_out": left_out,
+        "selection": reference.selection,
+        "comparison": reference.comparison,
+        "clusters": reference.cluster_table,
+    }
+    for score, fitted in reference.trajectories.items():
+        tables |= {f"{score}_slopes": fitted.slopes, f"{score}_curves": fitted.curves}
+    if survival := reference.survival:
+        tables |= {"survival": survival.curves, "conversion": survival.rates, "hazard_ratios": survival.hazard_ratios}
+    if reference.calibration:
+        tables |= {"reliability": reference.calibration.reliability, "coverage": reference.calibration.coverage}
+    _write(folder, tables, reference.summary(), reference.simulated)
+
+
+def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite: bool = False) -> None:
+    """What :meth:`ExplanationSpace.explain` says about some people, as one table for each part."""
+    with new_folder(folder, overwrite=overwrite) as staging:
+        people = {result.id: result for result in results}
+        rows = [
+            {
+                "id": id,
+                "cluster": person.cluster,
+                **({} if person.probabilities is None else person.probabilities.add_prefix("p_")),
+                "conformal_set": "; ".join(person.conformal_set),
+                "cautions": " ".join(person.cautions),
+            }
+            for id, person in people.items()
+        ]
+        tables = {"people": pd.DataFrame(rows)}
+        for part in ("w_scores", "findings", "neighbours", "neighbour_visits", "projection", "change"):
+            frames = {id: frame for id, person in people.items() if len(frame := getattr(person, part))}
+            if frames:
+                table = pd.concat(frames, names=["id"])
+                tables[part] = table if part == "w_scores" else table.droplevel(1)
+        text = "\n\n".join(person.summary() for person in people.values())
+        _write(staging, tables, text, any(person.simulated for person in people.values()))
+
+
+def _write(folder: Path, tables: Mapping[str, pd.DataFrame], summary: str, simulated: bool) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, table in tables.items():
+        write_table(table.assign(simulated=True) if simulated else table, folder / f"{name}.csv")
+    (folder / "summary.txt").write_text(f"{summary}\n\n{DISCLAIMER}\n", encoding="utf-8")

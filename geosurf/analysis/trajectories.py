@@ -1,0 +1,133 @@
+"""Cognition over time in each cluster and baseline diagnosis (the paper's figure 4), and one person's projection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geosurf.analysis.features import Array
+from geosurf.analysis.mixed import fit_mixed
+from geosurf.analysis.norms import Design
+from geosurf.errors import InputError
+
+SCORES = {"mmse": (0.0, 30.0), "cdr": (0.0, 3.0)}
+"""The cognitive scores, with their ranges."""
+ALL = "all"
+HORIZON = 72.0
+Z = 1.959963984540054
+_STEP = 6
+_FEWEST, _FEWEST_FOR_SPREAD = 5, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    """score ~ age + sex + (baseline diagnosis + cluster) × time, with a random intercept for each person.
+
+    Rows whose cluster or diagnosis is ``all`` average over the followed people of the other. Intervals are 95%.
+    """
+
+    score: str
+    slopes: pd.DataFrame
+    """cluster, diagnosis, people, slope, lower, upper: points a year."""
+    curves: pd.DataFrame
+    """cluster, diagnosis, months, expected, lower, upper: the mean of the group's people, at their ages and sexes."""
+    spread: pd.DataFrame
+    """Row for row with ``slopes``: the starting level, and how far single people stray (see :func:`_straying`)."""
+    person_sd: float
+    residual_sd: float
+
+    def project(self, cluster: str, diagnosis: str | None, current: float | None) -> dict[str, Array]:
+        """months, expected, lower, upper: where 95% of such people were, from their ``current`` score if known."""
+        groups = list(zip(self.slopes.cluster, self.slopes.diagnosis, strict=True))
+        rows = [groups.index(key) for key in ((cluster, diagnosis), (cluster, ALL), (ALL, ALL)) if key in groups]
+        people, slope, _, upper = self.slopes[["people", "slope", "lower", "upper"]].to_numpy().T
+        spread = self.spread.iloc[next((row for row in rows if people[row] >= _FEWEST_FOR_SPREAD), rows[-1])]
+        row, start = rows[0], "level" if current is None else "change"
+        months = np.unique(self.curves.months)
+        years = months / 12
+        expected = (self.spread.level.iloc[row] if current is None else current) + slope[row] * years
+        growth = spread[f"{start}_growth"] + (upper[row] - slope[row]) ** 2
+        reach = np.sqrt(spread[f"{start}_floor"] + growth * years**2)
+        bands = np.clip([expected, expected - reach, expected + reach], *SCORES.get(self.score, (-np.inf, np.inf)))
+        return dict(zip(("months", "expected", "lower", "upper"), (months, *bands), strict=True))
+
+
+def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, horizon: float = HORIZON) -> Trajectories:
+    """Fit the mixed model to the visits from month 0 to ``horizon``.
+
+    ``people`` has cluster, diagnosis and, if known, age at baseline and sex. ``visits`` has person (a label of
+    ``people``'s index), months and ``score``.
+    """
+    visits = visits[visits.months.between(0, horizon) & visits[score].notna()].sort_values("months", kind="stable")
+    person, years = rows_of(people, visits), visits.months.to_numpy(dtype=float) / 12
+    values = visits[score].to_numpy(dtype=float)
+    followed = visits.groupby(person).months.nunique().reindex(range(len(people))).to_numpy() > 1
+    if followed.sum() < _FEWEST:
+        raise InputError(f"{score.upper()} trajectories need at least {_FEWEST} people with a score at two visits.")
+
+    grouping = people[["diagnosis", "cluster"]].astype(str)
+    adjusted = people.filter(["age", "sex"]).dropna(axis=1)
+    cells = Design.fit(grouping).matrix(grouping)
+    at_start = np.hstack([Design.fit(adjusted).matrix(adjusted)[:, 1:], cells, 0 * cells])
+    a_year = np.hstack([0 * at_start[:, : -cells.shape[1]], cells])
+    try:
+        fit = fit_mixed(at_start[person] + years[:, None] * a_year[person], values, person)
+    except InputError as error:
+        raise InputError(f"The mixed model of {score.upper()} failed: {error}.") from error
+
+    def estimate(contrasts: Array) -> Array:
+        """[rows, 3] with the lower and upper bound."""
+        errors = np.sqrt(np.einsum("ij,jk,ik->i", contrasts, fit.covariance, contrasts))
+        return (contrasts @ fit.coefficients)[:, None] + Z * np.outer(errors, [0, -1, 1])
+
+    _, firsts, own = np.unique(person, return_index=True, return_inverse=True)
+    change, elapsed = values - values[firsts][own], years - years[firsts][own]
+    months = np.minimum(np.arange(0, visits.months.max() + _STEP, _STEP), horizon).astype(float)
+    slopes, curves, spread = [], [], []
+    for cluster in (*grouping.cluster.unique(), ALL):
+        for diagnosis in (*grouping.diagnosis.unique(), ALL):
+            members = followed & (
+                (grouping == [diagnosis, cluster]).to_numpy() | [diagnosis == ALL, cluster == ALL]
+            ).all(axis=1)
+            if not members.any():
+                continue
+            start, step = at_start[members].mean(axis=0), a_year[members].mean(axis=0)
+            line, slope = estimate(start + np.outer(months / 12, step)), estimate(step[None])[0]
+            slopes.append((cluster, diagnosis, members.sum(), *slope))
+            curves += [(cluster, diagnosis, *point) for point in np.column_stack([months, line])]
+            seen, again = members[person], members[person] & (elapsed > 0)
+            from_level = _straying(values[seen] - line[0, 0] - slope[0] * years[seen], years[seen])
+            spread.append(
+                (line[0, 0], *from_level, *_straying(change[again] - slope[0] * elapsed[again], elapsed[again]))
+            )
+    return Trajectories(
+        score,
+        pd.DataFrame(slopes, columns=["cluster", "diagnosis", "people", "slope", "lower", "upper"]),
+        pd.DataFrame(curves, columns=["cluster", "diagnosis", "months", "expected", "lower", "upper"]),
+        pd.DataFrame(spread, columns=["level", "level_floor", "level_growth", "change_floor", "change_growth"]),
+        fit.person_sd,
+        fit.residual_sd,
+    )
+
+
+def rows_of(people: pd.DataFrame, visits: pd.DataFrame) -> np.ndarray:
+    """[visits] each visit's row of ``people``."""
+    rows = people.index.get_indexer(visits.person)
+    if (rows < 0).any():
+        raise InputError(f"The visits have a person {visits.person[rows < 0].iloc[0]!r}, who is not in people's index.")
+    return rows
+
+
+def _straying(errors: Array, years: Array) -> Array:
+    """The floor and growth with which √(floor + growth · years²) bounds 95% of ``errors``.
+
+    The model gives all of a group one slope, so its own variances would promise too much years ahead. The width is
+    the wider of Student's and the errors' own quantile, since decline is skewed and CDR moves in steps.
+    """
+    from scipy.optimize import nnls
+    from scipy.stats import t
+
+    terms = np.column_stack([np.ones(len(years)), years**2])
+    variance = nnls(terms, errors**2)[0].clip(min=[0.1 * np.mean(errors**2) + 1e-12, 0])
+    seen = np.quantile(np.abs(errors) / np.sqrt(terms @ variance), 0.95, method="higher")
+    return variance * max(seen, t.ppf(0.975, len(errors))) ** 2
