@@ -1,0 +1,106 @@
+"""Measures of a map's faithfulness, on arrays, so that any model's maps can be scored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import rankdata
+
+from geosurf.errors import InputError
+
+FRACTIONS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
+
+
+def mass(maps: ArrayLike, pattern: ArrayLike) -> float:
+    """Σ |map| · pattern / Σ |map|, averaged over the ``maps`` [scans, V] that are not empty.
+
+    ``pattern`` [V] is divided by its maximum. Chance is its mean then; one lucky vertex gives 1, so see :func:`match`.
+    """
+    sizes, weights = _sizes(maps, pattern)
+    totals = sizes.sum(axis=1)
+    return float(np.mean((sizes @ weights)[totals > 0] / totals[totals > 0])) if totals.any() else np.nan
+
+
+def match(maps: ArrayLike, pattern: ArrayLike) -> float:
+    """The correlation between the mean of |maps| [scans, V] and ``pattern`` [V]."""
+    sizes, weights = _sizes(maps, pattern)
+    return float(_correlations(sizes.mean(axis=0), weights))
+
+
+def rank_correlations(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    """[scans] Spearman's correlation between two sets of maps [scans, V]; 0 for a constant map."""
+    return _correlations(rankdata(first, axis=1), rankdata(second, axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Deletion:
+    """The output [scans, steps] after replacing the ``fractions`` [steps] of the vertices, in two orders."""
+
+    fractions: NDArray[np.float64]
+    ordered: NDArray[np.float64]
+    """The most relevant vertices first."""
+    random: NDArray[np.float64]
+
+    @property
+    def areas(self) -> NDArray[np.float64]:
+        """[scans] the area between the curves: positive where the map's order lowers the output sooner than chance."""
+        return np.asarray(np.trapezoid(self.random - self.ordered, self.fractions, axis=1))
+
+    @property
+    def gain(self) -> float:
+        """The mean area, in units of the mean distance between a scan's output and the baseline's."""
+        unit = np.abs(self.random[:, 0] - self.random[:, -1]).mean()
+        return float(self.areas.mean() / unit) if unit else np.nan
+
+
+def deletion(
+    function: Callable[[NDArray[Any]], ArrayLike],
+    x: ArrayLike,
+    maps: ArrayLike,
+    baseline: ArrayLike,
+    *,
+    mask: NDArray[np.bool_] | None = None,
+    seed: int = 0,
+) -> Deletion:
+    """Deletion curves (Samek et al. 2017) of ``function``, from scans [B, V, C] to one output [B], for the scans ``x``.
+
+    Vertices take the values of ``baseline`` [V, C] in the order of ``maps`` [scans, V], highest first with ties in
+    random order, and for comparison in a wholly random order. Only vertices in ``mask`` [V] count.
+    """
+    scans, relevance, fill = np.asarray(x), np.asarray(maps), np.asarray(baseline)
+    if relevance.shape != scans.shape[:2] or fill.shape != scans.shape[1:]:
+        shapes = ", ".join(str(list(each.shape)) for each in (scans, relevance, fill))
+        raise InputError(f"Deletion needs x [scans, V, C], maps [scans, V] and a baseline [V, C]; got {shapes}.")
+    vertices = np.arange(scans.shape[1]) if mask is None else np.flatnonzero(mask)
+    random, fractions = np.random.default_rng(seed), np.array(FRACTIONS)
+    counts = np.round(fractions * len(vertices))
+
+    def curve(scan: NDArray[Any], order: NDArray[np.int64], counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        rank = np.full(len(scan), np.inf)
+        rank[order] = np.arange(len(order))
+        return np.asarray(function(np.where((rank < counts[:, None])[..., None], fill, scan)), dtype=np.float64)
+
+    ordered, shuffled = np.empty((2, len(scans), len(fractions)))
+    for row, scan in enumerate(scans):
+        order = random.permutation(vertices)
+        ordered[row] = shuffled[row] = curve(scan, order, counts)
+        # The ends are the scan itself and the baseline, in any order.
+        ordered[row, 1:-1] = curve(scan, order[np.argsort(-relevance[row, order], kind="stable")], counts[1:-1])
+    return Deletion(fractions, ordered, shuffled)
+
+
+def _sizes(maps: ArrayLike, pattern: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    sizes, weights = np.abs(np.atleast_2d(np.asarray(maps, dtype=np.float64))), np.asarray(pattern, dtype=np.float64)
+    if weights.shape != sizes.shape[1:]:
+        raise InputError(f"The pattern has shape {list(weights.shape)}, but the maps have {sizes.shape[1]:,} vertices.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise InputError("A pattern is 0 where nothing changes and positive elsewhere, with no missing value.")
+    return sizes, weights / weights.max()
+
+
+def _correlations(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    first, second = (each - each.mean(axis=-1, keepdims=True) for each in (first, second))
+    norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return (first * second).sum(axis=-1) / np.where(norms > 0, norms, 1)
