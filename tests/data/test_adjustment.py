@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import geosurf as gs
+from geosurf.data import adjustment
+from geosurf.data.adjustment import Adjustment
+from geosurf.data.targets import class_targets, number_targets
+
+ALL = slice(None)
+
+
+def study(count=90, **columns):
+    """White noise around 2.5 mm, with effects of age and site. The last third are patients."""
+    random, surface = np.random.default_rng(0), gs.Cortex(2)
+    table = pd.DataFrame(
+        {
+            "id": [f"p{number:03d}" for number in range(count)],
+            "dx": np.where(np.arange(count) < count * 2 / 3, "CN", "AD"),
+            "AGE": random.uniform(50, 90, count),
+            "Gender": random.choice(["male", "F"], count),
+            "site": np.resize([11, 12, 13], count),
+        }
+    )
+    level = 2.5 - 0.01 * (table["AGE"] - 70) + 0.3 * (table["site"] == 13) - 0.5 * (table["dx"] == "AD")
+    maps = level.to_numpy()[:, None, None] + random.normal(0, 0.1, (count, surface.n_vertices, 2))
+    maps = (maps * surface.mask[:, None]).astype(np.float32)
+    return gs.Cohort(table.assign(**columns), maps, ["a", "b"], surface, id="id")
+
+
+def fit(cohort, names="age,sex,site", rows=ALL, **options):
+    return Adjustment.fit(cohort, names, class_targets(cohort.table["dx"], "dx"), rows, **options)
+
+
+def adjusted(model, cohort):
+    return model.apply(cohort.read(), model.terms(cohort))
+
+
+def test_without_shrinking_it_is_least_squares_on_the_controls():
+    cohort = study()
+    vertex = np.flatnonzero(cohort.surface.mask)[5]
+    table = cohort.table.assign(value=cohort.read()[:, vertex, 1])
+    controls = table[table["dx"] == "CN"]
+    oracle = smf.ols("value ~ AGE + Gender + C(site)", controls).fit()
+    expected = table["value"] - oracle.predict(table) + controls["value"].mean()
+    np.testing.assert_allclose(adjusted(fit(cohort, shrink=False), cohort)[:, vertex, 1], expected, atol=1e-5)
+
+
+def test_shrinking_keeps_the_effects_and_the_disease_and_drops_the_sampling_error():
+    cohort = study()
+    mask, errors = cohort.surface.mask, []
+    for shrink in (False, True):
+        model = fit(cohort, "age,site", shrink=shrink)
+        errors.append(np.sqrt(np.mean(((model.effects[3] - model.effects[1])[mask] - 0.3) ** 2)))
+    assert errors[1] < errors[0] / 4
+    maps = adjusted(model, cohort)
+    assert maps[60:, mask].mean() - maps[:60, mask].mean() == pytest.approx(-0.5, abs=0.01)
+    assert not maps[:, ~mask].any()
+
+
+def test_a_strong_effect_of_any_shape_is_removed():
+    cohort = study()
+    rough = np.random.default_rng(1).normal(0, 1, cohort.shape[1:]) * cohort.surface.mask[:, None]
+    maps = cohort.read() + np.multiply.outer(cohort.table["site"].to_numpy() == 11, rough).astype(np.float32)
+    model = fit(gs.Cohort(cohort.table, maps, cohort.features, cohort.surface, id="id"), "age,site")
+    assert np.abs(model.effects[1] - model.effects[2] - rough).mean() < 0.04
+
+
+def test_only_training_controls_are_read(monkeypatch):
+    cohort = study()
+    maps = cohort.read()
+    maps[50:] = np.nan
+    spoiled = gs.Cohort(cohort.table, maps, cohort.features, cohort.surface, id="id")
+    rows = np.r_[:50, 60:90]
+    expected = fit(cohort, rows=rows).effects
+    monkeypatch.setattr(adjustment, "_BATCH_VALUES", 5000)
+    np.testing.assert_allclose(fit(spoiled, rows=rows).effects, expected, atol=1e-5)
+
+
+def test_a_person_counts_once_however_many_scans():
+    cohort = study()
+    repeated = cohort[np.r_[:90, [0] * 30]]
+    np.testing.assert_allclose(adjusted(fit(repeated), cohort), adjusted(fit(cohort), cohort), atol=1e-4)
+
+
+def test_without_a_control_class_everyone_is_used():
+    cohort = study()
+    model = Adjustment.fit(cohort, ["site"], number_targets(cohort.table["AGE"], "AGE", cohort.ids), ALL)
+    means = pd.Series(adjusted(model, cohort).mean(axis=(1, 2))).groupby(cohort.table["site"]).mean()
+    assert np.ptp(means) < 1e-3
+
+
+def test_it_is_stored_without_ids_and_serves_a_table_that_is_spelt_differently():
+    cohort = study()
+    model = fit(cohort)
+    description, arrays = model.stored()
+    assert "p0" not in json.dumps(description)
+    restored = Adjustment.restore(json.loads(json.dumps(description)), arrays)
+    other = cohort[:]
+    other.table = cohort.table.rename(columns={"AGE": "age", "Gender": "PTGENDER"}).astype({"site": float})
+    other.table["PTGENDER"] = other.table["PTGENDER"].map({"male": 1, "F": 2})
+    np.testing.assert_array_equal(adjusted(restored, other), adjusted(model, cohort))
+
+
+def test_one_site_alone_changes_nothing():
+    cohort = study(site="Oslo")
+    np.testing.assert_allclose(adjusted(fit(cohort, "site"), cohort), cohort.read(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("columns", "names", "message"),
+    [
+        ({"site": ["a"] * 58 + ["b"] * 2 + ["c"] * 30}, "site", r"at least 3 training controls .* c \(0\), b \(2\)"),
+        ({"tesla": lambda t: np.where(t["site"] == 11, 1.5, 3)}, "site,tesla", "tesla follows.* from site"),
+        ({"tesla": 3.0}, "tesla", "tesla is 3 for all training controls"),
+        ({"AGE": lambda t: t["AGE"].mask(t["id"] == "p070")}, "age", "age is empty for p070"),
+        ({"AGE": ["old"] + [70] * 89}, "age", "p000: AGE is 'old'"),
+        ({"AGE": np.nan}, "age", "age is empty for p000"),
+        ({"site": None}, "site", "site is empty for p000"),
+        ({}, "dx", "dx is the target"),
+        ({}, "weight", "no column 'weight'"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused(columns, names, message):
+    with pytest.raises(gs.InputError, match=message):
+        fit(study(**columns), names)
+
+
+def test_new_people_need_known_covariates():
+    model = fit(study())
+    with pytest.raises(gs.InputError, match=r"p000.* no one with site 99"):
+        model.terms(study(site=99))
+    with pytest.raises(gs.InputError, match="no column for age, sex, site"):
+        model.terms(gs.Cohort.from_array(study().read(), surface=gs.Cortex(2)))
