@@ -3,14 +3,21 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from geosurf.backbones.base import Backbone
 from geosurf.mesh.hierarchy import cells
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.pooling import MeshPool
+from geosurf.mesh.rings import padded
+from geosurf.nn.convolution import MeshConv
+from geosurf.nn.pooling import MeshAverage, MeshPool
 from geosurf.nn.stages import stage_meshes
 from geosurf.nn.tokens import TokenLayout, Tokens
+
+_VALUES_PER_PASS = 3 * 2**20
+_LARGEST_FIELD_TABLE = 2**21
+_POINTWISE = nn.ELU | nn.ReLU | nn.LeakyReLU | nn.BatchNorm1d
 
 
 class ConvBackbone(Backbone):
@@ -39,10 +46,31 @@ class ConvBackbone(Backbone):
             if mesh is not meshes[-1] or (pool_last and mesh.part.coarser):
                 self.layers.append(MeshPool(mesh))
                 steps.append(mesh.part.pooling)
-        count = surface.part.n_vertices
-        table = cells(count, steps)
-        vertices = np.vstack([np.where(table < 0, -1, table + part * count) for part in range(surface.n_parts)])
-        self.layout = TokenLayout(surface, vertices, in_channels)
+        field = _receptive_fields(self.layers)
+        vertices = _on_every_part(surface, cells(surface.part.n_vertices, steps))
+        self.layout = TokenLayout(
+            surface, vertices, in_channels, field=None if field is None else _on_every_part(surface, field)
+        )
+        if not any(isinstance(layer, nn.BatchNorm1d) for layer in self.modules()):
+            self.scans_per_pass = max(1, _VALUES_PER_PASS // (surface.n_vertices * channels[0]))
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.layers(x))
+
+
+def _on_every_part(surface: Mesh, table: NDArray[np.int64]) -> NDArray[np.int64]:
+    count = surface.part.n_vertices
+    return np.vstack([np.where(table < 0, -1, table + part * count) for part in range(surface.n_parts)])
+
+
+def _receptive_fields(layers: nn.Sequential) -> NDArray[np.int64] | None:
+    """The vertices that each token of one part depends on; None if a layer's reach is unknown or too wide to list."""
+    if not all(isinstance(layer, MeshConv | MeshAverage | _POINTWISE) for layer in layers):
+        return None
+    last, *earlier = (layer.stencil for layer in reversed(layers) if isinstance(layer, MeshConv | MeshAverage))
+    reach = last.pattern
+    for stencil in earlier:
+        reach = reach @ stencil.pattern
+        if reach.shape[0] * np.diff(reach.indptr).max() > _LARGEST_FIELD_TABLE:
+            return None
+    return padded(reach.indices, np.diff(reach.indptr))

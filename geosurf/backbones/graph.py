@@ -18,7 +18,7 @@ class GCN(ConvBackbone):
 
     def __init__(self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, bias: bool = True) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
-            return [GCNConv(mesh, narrow, wide, bias), nn.ReLU()]
+            return [GCNConv(mesh, narrow, wide, bias), nn.ReLU(inplace=True)]
 
         super().__init__(surface, in_channels, channels, stage)
 
@@ -31,7 +31,7 @@ class ChebNet(ConvBackbone):
         self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, terms: int = 3, bias: bool = True
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
-            return [ChebConv(mesh, narrow, wide, terms, bias), nn.ReLU()]
+            return [ChebConv(mesh, narrow, wide, terms, bias), nn.ReLU(inplace=True)]
 
         super().__init__(surface, in_channels, channels, stage)
 
@@ -44,6 +44,6 @@ class MoNet(ConvBackbone):
         self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, kernels: int = 3, bias: bool = True
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
-            return [MoNetConv(mesh, narrow, wide, kernels, bias), nn.ReLU()]
+            return [MoNetConv(mesh, narrow, wide, kernels, bias), nn.ReLU(inplace=True)]
 
         super().__init__(surface, in_channels, channels, stage)

@@ -39,18 +39,9 @@ class PygBackbone(ConvBackbone):
         self.conv, self.conv_options, self.has_bias = conv, dict(conv_options or {}), bias
 
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
-            try:
-                layer = self.convolution(narrow, wide)
-                # A trial finds what is missing now, and gives lazy parameters their shapes before any are loaded.
-                with torch.no_grad():
-                    width = PygConv(icosphere(0), layer.eval())(torch.zeros(1, 12, narrow)).shape[2]
-            except (TypeError, AssertionError, ImportError, RuntimeError) as error:
-                raise InputError(
-                    f"{conv} can't be run from {narrow} to {wide} channels: {error}. Set conv_options, or subclass "
-                    "PygBackbone and override convolution()."
-                ) from error
+            layer, width = self._tried(narrow, wide)
             resize = [] if width == wide else [nn.Linear(width, wide, bias=bias)]
-            return [PygConv(mesh, layer.train()), *resize, nn.ReLU()]
+            return [PygConv(mesh, layer), *resize, nn.ReLU()]
 
         super().__init__(surface, in_channels, channels, stage)
 
@@ -64,6 +55,23 @@ class PygBackbone(ConvBackbone):
             first, second = (nn.LazyLinear(out_channels, bias=self.has_bias) for _ in range(2))
             options["nn"] = nn.Sequential(first, nn.ReLU(), second)
         return cls(**options | self.conv_options)
+
+    def _tried(self, narrow: int, wide: int) -> tuple[nn.Module, int]:
+        """A stage's layer and its true width. The trial also gives lazy parameters shapes before any are loaded."""
+        try:
+            layer = self.convolution(narrow, wide)
+            with torch.no_grad():
+                output = PygConv(icosphere(0), layer.eval())(torch.zeros(1, 12, narrow))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The convolution can't be run from {narrow} to {wide} channels: {error!r}. Set conv_options, or "
+                "subclass PygBackbone and override convolution()."
+            ) from error
+        if not self.has_bias and output.any():
+            raise InputError(f"{type(layer).__name__} has additive terms that bias=False does not remove.")
+        return layer.train(), output.shape[2]
 
 
 def _named(name: str) -> type[nn.Module]:

@@ -7,6 +7,7 @@ from torch import nn
 from geosurf.backbones.base import register_backbone
 from geosurf.backbones.convolutional import ConvBackbone
 from geosurf.mesh.mesh import Mesh
+from geosurf.nn.elu import Elu
 from geosurf.nn.spiral import SpiralConv
 
 
@@ -24,6 +25,6 @@ class SpiralNet(ConvBackbone):
         bias: bool = True,
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
-            return [SpiralConv(mesh, narrow, wide, length, dilation, bias), nn.ELU()]
+            return [SpiralConv(mesh, narrow, wide, length, dilation, bias), Elu()]
 
         super().__init__(surface, in_channels, channels, stage)

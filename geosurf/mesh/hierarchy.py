@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from geosurf.mesh.rings import padded
+
 FEWEST_VERTICES = 8
 """A mesh is not pooled to fewer vertices than this."""
 
@@ -69,10 +71,7 @@ def cells(count: int, steps: Sequence[Pooling]) -> NDArray[np.int64]:
     weights.data = weights.data > np.repeat(greatest, np.diff(weights.indptr)) - 1e-9
     weights.eliminate_zeros()
     members = weights.T.tocsr()
-    sizes = np.diff(members.indptr)
-    table = np.full((len(sizes), sizes.max()), -1)
-    table[np.arange(sizes.max()) < sizes[:, None]] = members.indices
-    return table
+    return padded(members.indices, np.diff(members.indptr))
 
 
 def _means(counts: sparse.sparray) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """Any fixed triangle mesh, with the geometry that models and maps need computed once."""
 
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from geosurf.errors import InputError
 from geosurf.mesh import conversions
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
-from geosurf.mesh.rings import Rings
+from geosurf.mesh.rings import Rings, padded
 
 LONGEST_SPIRAL = 256
 
@@ -84,14 +85,15 @@ class Mesh:
     @cached_property
     def rings(self) -> NDArray[np.int64]:
         """[V, greatest valence] each vertex's neighbours in the order that its faces wind, padded with −1."""
-        return self._rings.table()
+        return padded(self._rings.neighbour, self._rings.valence)
 
     def spirals(self, length: int = 9, dilation: int = 1) -> NDArray[np.int64]:
         """[V, length] each vertex, its ring, then the rings beyond, taking every ``dilation``-th vertex."""
-        if length < 1 or dilation < 1 or length * dilation > LONGEST_SPIRAL:
+        whole = all(isinstance(number, Integral) and number > 0 for number in (length, dilation))
+        if not whole or length * dilation > LONGEST_SPIRAL:
             raise InputError(
-                f"A spiral's length and dilation are at least 1, and their product at most {LONGEST_SPIRAL}; "
-                f"got {length} and {dilation}."
+                f"A spiral's length and dilation are whole numbers from 1, with a product of at most {LONGEST_SPIRAL}; "
+                f"got {length!r} and {dilation!r}."
             )
         return self._rings.spirals((length - 1) * dilation + 1)[:, ::dilation]
 

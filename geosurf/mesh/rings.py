@@ -8,6 +8,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 
+def padded(values: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Consecutive runs of ``values`` as the rows of a table, padded with −1."""
+    filled = np.arange(lengths.max()) < lengths[:, None]
+    table = np.full(filled.shape, -1)
+    table[filled] = values
+    return table
+
+
 class Rings:
     """Every vertex's neighbours in the direction that its faces wind, as one flat list of directed edges.
 
@@ -45,13 +53,6 @@ class Rings:
             more = self.valence[active] > step + 1
             active, edge = active[more], following[edge[more]]
         return walked
-
-    def table(self) -> NDArray[np.int64]:
-        """[V, greatest valence] the rings, padded with −1."""
-        filled = np.arange(self.valence.max()) < self.valence[:, None]
-        table = np.full(filled.shape, -1)
-        table[filled] = self.neighbour
-        return table
 
     def spirals(self, length: int) -> NDArray[np.int64]:
         """[V, length] each vertex, its ring, and the rings beyond; the vertex again where its component runs out.

@@ -10,19 +10,12 @@ from geosurf.errors import InputError
 from geosurf.nn.stencil import Stencil, convolve
 
 
-def by_part(x: Tensor, n_parts: int, n_vertices: int, channels: int | None = None) -> Tensor:
-    """[B, parts·V, C] checked and turned into [B·parts, V, C]: each hemisphere is one more map on the same sphere."""
-    if x.ndim != 3 or x.shape[1] != n_parts * n_vertices or channels not in (None, x.shape[2]):
+def check_maps(x: Tensor, n_vertices: int, channels: int | None = None) -> None:
+    if x.ndim != 3 or x.shape[1] != n_vertices or channels not in (None, x.shape[2]):
         width = "channels" if channels is None else f"{channels} channels"
-        raise InputError(
-            f"This layer takes [subjects, {n_parts * n_vertices:,} vertices, {width}]; got {list(x.shape)}."
-        )
-    return x if n_parts == 1 else x.reshape(len(x) * n_parts, n_vertices, x.shape[2])
-
-
-def joined(y: Tensor, n_parts: int) -> Tensor:
-    """The inverse of :func:`by_part`."""
-    return y if n_parts == 1 else y.reshape(len(y) // n_parts, n_parts * y.shape[1], y.shape[2])
+        raise InputError(f"This layer takes [subjects, {n_vertices:,} vertices, {width}]; got {list(x.shape)}.")
+    if not x.is_floating_point():
+        raise InputError(f"This layer takes floating-point maps; got {x.dtype}. Convert them with .float().")
 
 
 class MeshConv(nn.Module):
@@ -53,8 +46,8 @@ class MeshConv(nn.Module):
         return None
 
     def forward(self, x: Tensor) -> Tensor:
-        maps = by_part(x, self.n_parts, self.stencil.n_sources, self.in_channels)
-        return joined(convolve(maps, self.stencil, self.weight, self.bias, self.entries()), self.n_parts)
+        check_maps(x, self.n_parts * self.stencil.n_sources, self.in_channels)
+        return convolve(x, self.stencil, self.weight, self.bias, self.entries())
 
     @torch.no_grad()
     def nonnegative(self) -> "MeshConv":

@@ -1,5 +1,7 @@
 """Graph convolutions on a fixed mesh. Each gives what torch-geometric's layer gives, from operators built once."""
 
+from numbers import Integral
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from geosurf.nn.convolution import MeshConv
 from geosurf.nn.stencil import Stencil
 
 MOST_TERMS = 8
+MOST_KERNELS = 64
 
 
 class GCNConv(MeshConv):
@@ -29,8 +32,7 @@ class ChebConv(MeshConv):
     """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, terms: int = 3, bias: bool = True) -> None:
-        if terms not in range(1, MOST_TERMS + 1):
-            raise InputError(f"A Chebyshev convolution has 1 to {MOST_TERMS} terms; got {terms!r}.")
+        _check_count("terms", terms, MOST_TERMS)
         laplacian = -_normalised(mesh.part.adjacency)
         polynomials = [_identity(mesh), laplacian][:terms]
         while len(polynomials) < terms:
@@ -49,8 +51,7 @@ class MoNetConv(MeshConv):
     share: Tensor
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, kernels: int = 3, bias: bool = True) -> None:
-        if kernels < 1:
-            raise InputError(f"A MoNet convolution needs at least one kernel; got {kernels}.")
+        _check_count("kernels", kernels, MOST_KERNELS)
         adjacency = mesh.part.adjacency
         stencil = Stencil.of_matrices([*[adjacency] * kernels, _identity(mesh)])
         super().__init__(stencil, in_channels, out_channels, bias, mesh.n_parts)
@@ -72,6 +73,11 @@ def edge_coordinates(mesh: Mesh) -> NDArray[np.float64]:
     entries = mesh.adjacency.tocoo()
     offsets = mesh.vertices[entries.col] - mesh.vertices[entries.row]
     return offsets / (2 * np.abs(offsets).max(initial=1e-30)) + 0.5
+
+
+def _check_count(name: str, count: object, most: int) -> None:
+    if not isinstance(count, Integral) or not 1 <= int(count) <= most:
+        raise InputError(f"{name} is a whole number from 1 to {most}; got {count!r}.")
 
 
 def _identity(mesh: Mesh) -> sparse.csr_array:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import Pooling
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.convolution import by_part, joined
+from geosurf.nn.convolution import check_maps
 from geosurf.nn.stencil import Stencil, multiply
 
 
@@ -28,7 +28,8 @@ class MeshAverage(nn.Module):
         return f"{self.n_parts * self.stencil.n_sources} to {self.n_parts * self.stencil.n_targets} vertices"
 
     def forward(self, x: Tensor) -> Tensor:
-        return joined(multiply(by_part(x, self.n_parts, self.stencil.n_sources), self.stencil), self.n_parts)
+        check_maps(x, self.n_parts * self.stencil.n_sources)
+        return multiply(x, self.stencil)
 
 
 class MeshPool(MeshAverage):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.convolution import by_part
+from geosurf.nn.convolution import check_maps
 from geosurf.nn.graph import edge_coordinates
 
 
@@ -38,8 +38,9 @@ class PygConv(nn.Module):
             self.register_buffer(name, torch.tensor(geometry[name], dtype=torch.float32), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        maps = by_part(x, self.n_parts, self.n_vertices)
-        first = self.n_vertices * torch.arange(len(maps), device=x.device)
+        check_maps(x, self.n_parts * self.n_vertices)
+        count = len(x) * self.n_parts
+        first = self.n_vertices * torch.arange(count, device=x.device)
         edge_index = (self.edge_index[:, None] + first[:, None]).flatten(1)
-        geometry = {name: self.get_buffer(name).repeat(len(maps), 1) for name in self.geometry}
-        return self.conv(maps.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])
+        geometry = {name: self.get_buffer(name).repeat(count, 1) for name in self.geometry}
+        return self.conv(x.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])

@@ -83,10 +83,11 @@ class Stencil:
         return Stencil(self.slot, self.source, self.target, self.value, self.n_slots, self.n_sources, self.n_targets)
 
     def tiles(self, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
-        """``[S_0 x, …, S_K−1 x]`` [N·targets, K·C] for x [N, sources, C], in pieces: which rows, and those rows.
+        """``[S_0 x, …, S_K−1 x]`` for each hemisphere of x [B, parts·sources, C], in pieces.
 
-        ``values`` stand in for those of the entries.
+        Each piece is a slice of the B·parts·targets rows, and those rows. ``values`` replace those of the entries.
         """
+        x = x.reshape(-1, self.n_sources, x.shape[2])
         height = max(_FEWEST_ROWS, _TILE_BYTES // (self.n_slots * max(x.shape[2], 16) * dtype.itemsize))
         height = height if x.is_cpu else _GPU_ROWS
         group = max(1, height // self.n_targets)
@@ -95,6 +96,15 @@ class Stencil:
             source = maps.flatten(0, 1).to(dtype).contiguous()
             for tile in self._plan(len(maps), height, x.device, dtype):
                 yield slice(done + tile.rows.start, done + tile.rows.stop), tile.gather(source, values)
+
+    @property
+    def pattern(self) -> sparse.csr_array:
+        """[targets, sources] True where any of the matrices has an entry."""
+        shape = self.n_targets, self.n_sources
+        return sparse.csr_array((np.ones(len(self.value), dtype=bool), (self.target, self.source)), shape=shape)
+
+    def empty_result(self, x: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
+        return x.new_empty(len(x), x.shape[1] // self.n_sources * self.n_targets, channels, dtype=dtype)
 
     @cached_property
     def _bags(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -130,14 +140,14 @@ class Stencil:
 
 
 def convolve(x: Tensor, stencil: Stencil, weight: Tensor, bias: Tensor | None, values: Tensor | None = None) -> Tensor:
-    """``Σ_k S_k x W_kᵀ + b`` for x [N, sources, in] and weight [out, K·in]; [N, targets, out]."""
+    """``Σ_k S_k x W_kᵀ + b`` with weight [out, K·in]. [B, parts·sources, in] → [B, parts·targets, out]."""
     lowered = torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64
     dtype = torch.get_autocast_dtype(x.device.type) if lowered else x.dtype
     return _Convolve.apply(x, weight, bias, values, stencil, dtype)
 
 
 def multiply(x: Tensor, stencil: Stencil) -> Tensor:
-    """``S x`` for a stencil of one matrix and x [N, sources, C]; [N, targets, C]."""
+    """``S x`` for a stencil of one matrix. [B, parts·sources, C] → [B, parts·targets, C]."""
     return _Multiply.apply(x, stencil)
 
 
@@ -145,7 +155,7 @@ class _Multiply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, stencil: Stencil) -> Tensor:
         ctx.stencil = stencil
-        y = x.new_empty(len(x), stencil.n_targets, x.shape[2])
+        y = stencil.empty_result(x, x.shape[2], x.dtype)
         for rows, block in stencil.tiles(x, x.dtype):
             y.flatten(0, 1)[rows] = block
         return y
@@ -168,8 +178,8 @@ class _Convolve(torch.autograd.Function):
     ) -> Tensor:
         ctx.stencil = stencil
         ctx.save_for_backward(x, weight, values)
-        y = x.new_empty(len(x), stencil.n_targets, len(weight), dtype=dtype)
-        flat, matrix = y.flatten(0, 1), weight.T.to(dtype)
+        y = stencil.empty_result(x, len(weight), dtype)
+        flat, matrix = y.flatten(0, 1), weight.to(dtype).T
         for rows, block in stencil.tiles(x, dtype, values):
             torch.mm(block, matrix, out=flat[rows])
             if bias is not None:
@@ -197,13 +207,16 @@ def _through_transpose(
 ) -> tuple[Tensor, Tensor | None]:
     """With ``G_k = S_kᵀ dy``, the gradient of x is ``Σ_k G_k W_k`` and that of W_k is ``G_kᵀ x``: one gather."""
     dx = x.new_empty(x.shape)
-    matrix = _flip(weight, stencil.n_slots).T.to(dy.dtype)
-    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(matrix.shape)
+    stacked = weight.to(dy.dtype).unflatten(1, (stencil.n_slots, -1)).transpose(0, 1).flatten(0, 1)
+    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(stacked.shape)
     for rows, block in stencil.transposed.tiles(dy, dy.dtype, values):
-        flat_dx[rows] = block @ matrix
+        if x.dtype == dy.dtype:
+            torch.mm(block, stacked, out=flat_dx[rows])
+        else:
+            flat_dx[rows] = block @ stacked
         if for_weight:
             total += block.T @ flat_x[rows].to(dy.dtype)
-    return dx, _flip(total.T, stencil.n_slots) if for_weight else None
+    return dx, total.unflatten(0, (stencil.n_slots, -1)).transpose(0, 1).flatten(1) if for_weight else None
 
 
 def _gathering_again(
@@ -213,14 +226,10 @@ def _gathering_again(
     flat_dy, matrix, total = dy.flatten(0, 1), weight.to(dy.dtype), torch.zeros_like(weight)
     values = None if values is None else values.detach().requires_grad_(for_values)
     with torch.enable_grad():
-        for rows, block in stencil.tiles(x.detach(), dy.dtype, values):
+        # The gradient of the entries has no fast kernel in bf16.
+        for rows, block in stencil.tiles(x.detach(), weight.dtype if for_values else dy.dtype, values):
             with torch.no_grad():
-                total += flat_dy[rows].T @ block
+                total += flat_dy[rows].T @ block.to(dy.dtype)
                 if for_values:
-                    block.backward(flat_dy[rows] @ matrix)
+                    block.backward((flat_dy[rows] @ matrix).to(block.dtype))
     return total, None if values is None else values.grad
-
-
-def _flip(weight: Tensor, slots: int) -> Tensor:
-    """[a, K·b] to [b, K·a]: each W_k transposed."""
-    return weight.unflatten(1, (slots, -1)).permute(2, 1, 0).flatten(1)
