@@ -34,7 +34,7 @@ def is_walled(values: NDArray[np.float32], side: int) -> bool:
     """Whether one hemisphere's map is empty (0 or NaN) on most of the medial wall and filled on most of the cortex."""
     on_wall = values[_wall(_order(values), side)]
     empty = np.count_nonzero(~(np.abs(on_wall) > 0))
-    return bool(empty > 0.7 * len(on_wall) and np.count_nonzero(values == 0) < len(on_wall) + 0.1 * len(values))
+    return bool(empty > 0.5 * len(on_wall) and np.count_nonzero(values == 0) < len(on_wall) + 0.1 * len(values))
 
 
 def clear_wall(values: NDArray[np.float32], side: int, *, never_zero: bool = False) -> None:

@@ -1,6 +1,8 @@
 """People, their visits and their maps."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +13,8 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
 from geosurf.data import arrays, store
-from geosurf.data.provenance import Provenance
+from geosurf.data.provenance import Provenance, check_compatible
+from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
 from geosurf.mesh.icosphere import vertex_count
@@ -59,6 +62,71 @@ class Cohort:
         self._maps, self._rows = maps, np.arange(len(table))
 
     @classmethod
+    def from_files(cls, table: PathLike | pd.DataFrame, **options: Any) -> "Cohort":
+        """Read the maps of everyone in ``table``, a CSV, TSV or xlsx file. One error lists all the problems.
+
+        Where the maps are (one of three):
+            maps: a path for each feature, such as ``{"thickness": "maps/{id}_{hemi}.mgh"}``. With ``sphere``, they lie
+                on that sphere, registered to fsaverage. Without ``{id}``, it is a stack in the order ``stack_order``.
+                ``smoothed`` states their smoothing in mm, and ``vertex_order="nested"`` their order below fsaverage5.
+            subjects_dir: FreeSurfer's or FastSurfer's, with folders found by id or named by ``folder="{id}_T1"``.
+            bids: fMRIPrep's derivatives. Here and above, ``features`` chooses among the measures, and ``native=True``
+                resamples native maps even where there are others.
+
+        Tables:
+            id, visit: the key columns, by default found by their names.
+            tables: more tables to join by id, such as those of aparcstats2table. visits: a table of follow-up visits.
+            stats: each scan's folder of .stats files. parcellation: dk or dkt. atlas: ``"{hemi}.mine.annot"``.
+
+        The result:
+            order: of the icosphere; by default the files' own, up to 6. fwhm: the smoothing to reach, in mm.
+            out, overwrite: a folder to keep it in, which also lets an interrupted run resume.
+            template_check: False accepts maps that look reordered or swapped.
+            skip_failed: True leaves out the scans with problems. jobs: threads. progress: show a bar.
+        """
+        from geosurf.data.preparation.options import Options
+        from geosurf.data.preparation.pipeline import prepare
+
+        return prepare(table, Options(**options))
+
+    @classmethod
+    def from_subject(
+        cls,
+        folder: PathLike,
+        like: Provenance,
+        *,
+        features: Sequence[str] | None = None,
+        order: int | None = None,
+        fwhm: float | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> "Cohort":
+        """One person's FreeSurfer folder, read as the cohort with the provenance ``like`` was.
+
+        ``values`` fill the table, as in ``{"age": 72}``. ``fwhm`` is needed where that cohort's smoothing is not known.
+        """
+        folder, names = Path(os.path.normpath(Path(folder).absolute())), list(features or like["features"])
+        widths = {name: like["features"].get(name, {}).get("fwhm") if fwhm is None else fwhm for name in names}
+        if None in widths.values() or not names:
+            raise InputError(
+                f"Nothing says how much the training maps were smoothed, so {folder.name} can't be made to match them. "
+                "State it in millimetres with --fwhm (fwhm=)."
+            )
+        cohort = cls.from_files(
+            pd.DataFrame([{"id": folder.name, **(values or {})}]),
+            id="id",
+            subjects_dir=folder.parent,
+            folder="{id}",
+            features=names,
+            native=like["route"] == "native" and (folder / "surf" / "lh.sphere.reg").exists(),
+            fwhm=widths,
+            order=order,
+            parcellation=like.get("parcellation") if (folder / "stats").is_dir() else None,
+            progress=False,
+        )
+        check_compatible(like, cohort.provenance)
+        return cohort
+
+    @classmethod
     def from_array(
         cls,
         X: ArrayLike,
@@ -91,6 +159,10 @@ class Cohort:
         with new_folder(folder, overwrite=overwrite) as staging:
             store.write_maps(staging, self.shape, self.blocks())
             store.write_description(staging, self)
+
+    def summary(self) -> str:
+        """Who was loaded and who was not, class counts, and outliers."""
+        return summarise(self)
 
     def __repr__(self) -> str:
         origin = "simulated " if self.simulated else ""

@@ -6,13 +6,13 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, simplified
+from geosurf.io.columns import first_column, simplified
 from geosurf.io.files import reading
 
 MAX_BYTES = 500 * 2**20
@@ -32,20 +32,20 @@ class Cells:
     separator: str | None
 
 
-def read_cells(path: Path, id: str | None) -> Cells:
-    """The cells of a CSV, TSV or xlsx file. Of several sheets, the first whose header has the ``id`` column is read."""
+def read_cells(path: Path, ids: Sequence[str]) -> Cells:
+    """The cells of a CSV, TSV or xlsx file. Of several sheets, the first whose header has one of ``ids`` is read."""
     with reading(path, "table", MAX_BYTES):
         if path.suffix.lower() in (".xls", ".ods", ".sav", ".numbers"):
             raise InputError(f"{path}: {path.suffix} files can't be read. Save the table as .xlsx or .csv.")
         separator = None
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            sheets = [_from_header(_filled(rows, path), id) for rows in _sheets(path)]
-            keyed = (rows for rows in sheets if len(rows) > 1 and find_column(rows[0][1], id or "id"))
+            sheets = [_from_header(_filled(rows, path), ids) for rows in _sheets(path)]
+            keyed = (rows for rows in sheets if len(rows) > 1 and first_column(rows[0][1], ids))
             rows = next(keyed, max(sheets, key=len))
         else:
             text = _text(path)
             separator = _separator(text)
-            rows = _from_header(_filled(_split(text, separator, strict=True), path), id)
+            rows = _from_header(_filled(_split(text, separator, strict=True), path), ids)
     if len(rows) < 2:
         raise InputError(f"{path} has no rows below a header.")
     header, body = rows[0][1], rows[1:]
@@ -120,13 +120,13 @@ def _plain(cell: str) -> str:
     return re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", cell)).replace("−", "-")
 
 
-def _from_header(rows: list[Row], id: str | None) -> list[Row]:
+def _from_header(rows: list[Row], ids: Sequence[str]) -> list[Row]:
     """Drop titles and notes: the header is a row about as full as the table, best one that names the id column."""
     top = [[cell for cell in cells if cell] for _, cells in rows[:_HEADER_WITHIN]]
     width = max(map(len, top), default=0)
     full = [index for index, cells in enumerate(top) if 2 * len(cells) > width]
     worded = [index for index in full if not any(map(_NUMBER.fullmatch, top[index]))]
-    keyed = [index for index in worded if find_column(top[index], id or "id")]
+    keyed = [index for index in worded if first_column(top[index], ids)]
     return rows[max(keyed or worded[:1] or full[:1] or [0], key=lambda index: len(top[index]) if top else 0) :]
 
 

@@ -47,6 +47,11 @@ def find_column(table: Iterable[Any], role_or_name: str) -> str | None:
     return next((name for name, candidate in zip(names, simple, strict=True) if candidate == wanted), None)
 
 
+def first_column(table: Iterable[Any], roles_or_names: Iterable[str]) -> str | None:
+    """:func:`find_column` for the first of several that the table has."""
+    return next(filter(None, (find_column(table, wanted) for wanted in roles_or_names)), None)
+
+
 def require_column(table: Iterable[Any], role_or_name: str, where: object = "The table") -> str:
     """:func:`find_column`, with an error that lists the columns where there is none."""
     names = list(table)

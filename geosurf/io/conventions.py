@@ -33,7 +33,7 @@ def sex_codes(values: pd.Series) -> pd.Series:
 
 def head_size(values: pd.Series) -> pd.Series:
     """Intracranial volume in mm³, from mm³, cm³ (OASIS) or litres. 0 is missing."""
-    sizes = _numeric(values).where(lambda size: size > 0)
+    sizes = numeric(values).where(lambda size: size > 0)
     # Heads lie between 0.1 and 10 litres, so the three units can't be confused.
     return sizes * np.select([sizes < 10, sizes < 10_000], [1e6, 1e3], 1.0)
 
@@ -62,7 +62,8 @@ def months_since_baseline(table: pd.DataFrame, id: str | None = None, time: str 
     return ((dates - first) / pd.Timedelta(days=_DAYS_PER_MONTH)).rename("months")
 
 
-def _numeric(values: pd.Series) -> pd.Series:
+def numeric(values: pd.Series) -> pd.Series:
+    """The column as floats, or an error that shows what is no number."""
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
     if (stray := values[numbers.isna() & values.notna()]).size:
         raise InputError(f"The column {values.name!r} has {stray.iloc[0]!r}, which is not a number.")

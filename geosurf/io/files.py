@@ -1,5 +1,6 @@
 """What every reader does around its format: name the file and the cause when it can't be read."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,3 +26,11 @@ def reading(path: Path, kind: str, max_bytes: int | None = None) -> Iterator[Non
         raise InputError(f"{path} can't be read: permission denied.") from None
     except Exception as error:
         raise InputError(f"{path} is truncated, damaged or not a {kind} ({error}).") from error
+
+
+def names_in(folder: Path) -> list[str]:
+    """What a folder holds; nothing if it can't be listed, which reading one of its files will then explain."""
+    try:
+        return os.listdir(folder)  # noqa: PTH208 (a path for each of a million files is slow)
+    except (OSError, ValueError):
+        return []

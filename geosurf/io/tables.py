@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from geosurf.errors import InputError
 from geosurf.io.cells import Cells, read_cells
-from geosurf.io.columns import find_column, is_identifier, require_column
+from geosurf.io.columns import find_column, first_column, is_identifier, require_column
 from geosurf.storage import PathLike
 
 _MISSING = {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
@@ -28,18 +29,20 @@ _PADDED = re.compile(r"0\d+|\d{16,}")
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
-def read_table(path: PathLike, id: str | None = None) -> pd.DataFrame:
+def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.DataFrame:
     """A CSV, TSV or xlsx table, with numbers as numbers, missing values as NaN, and ids as text.
 
-    ``id`` names the column that identifies people, which every row must then fill; columns with usual names for one
-    stay text anyway. Labels that differ only in letter case or spaces get their commonest spelling.
+    ``id`` names the column that identifies people, which every row must then fill (of several names, the first that
+    the table has); columns with usual names for one stay text anyway.
+    Labels that differ only in letter case or spaces get their commonest spelling.
     """
     path = Path(path)
-    cells = read_cells(path, id)
+    wanted = [id] if isinstance(id, str) else list(id or ())
+    cells = read_cells(path, wanted or ["id"])
     names = list(cells.columns)
     identifiers = set(filter(is_identifier, names))
-    if id is not None:
-        identifiers.add(key := require_column(names, id, path))
+    if wanted:
+        identifiers.add(key := first_column(names, wanted) or require_column(names, wanted[0], path))
         if "" in cells.columns[key]:
             line = cells.lines[cells.columns[key].index("")]
             raise InputError(f"{path}, line {line} has no {key}. Fill it in, or remove the line.")

@@ -1,0 +1,77 @@
+"""``geosurf prepare``"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from geosurf.cli.options import Overwrite, finish
+from geosurf.errors import InputError
+
+
+def _option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+def command(
+    table: Annotated[Path, typer.Argument(help="Participants or scans: CSV, TSV or xlsx.")],
+    out: Annotated[Path, typer.Option(help="The cohort's folder.")] = Path("cohort"),
+    id: Annotated[str | None, _option("The column that identifies people, if its name is not a usual one.")] = None,
+    visit: Annotated[str | None, _option("The column that tells a person's scans apart.")] = None,
+    maps: Annotated[
+        list[str] | None,
+        _option("A feature's files: 'thickness=maps/{id}_{hemi}.mgh'. Repeat for more.", "--map", metavar="NAME=PATH"),
+    ] = None,
+    subjects_dir: Annotated[Path | None, _option("FreeSurfer's or FastSurfer's subjects directory.")] = None,
+    bids: Annotated[Path | None, _option("fMRIPrep's or sMRIPrep's derivatives folder.")] = None,
+    features: Annotated[
+        list[str] | None,
+        _option("Measures to read. Default: thickness,curv,sulc where present.", "--features", "--feature"),
+    ] = None,
+    folder: Annotated[str | None, _option("A scan's folder in --subjects-dir, such as '{id}_T1'.")] = None,
+    native: Annotated[bool, _option("Resample native maps even where there are -qcache maps.", "--native")] = False,
+    sphere: Annotated[str | None, _option("The maps' sphere, registered to fsaverage: 'spheres/{H}.surf.gii'.")] = None,
+    stack_order: Annotated[
+        Path | None, _option("The ids of a stack's maps, in order: a list, table or FSGD file.")
+    ] = None,
+    vertex_order: Annotated[str | None, _option("'nested': small maps are the first vertices of fsaverage5.")] = None,
+    smoothed: Annotated[float | None, _option("The FWHM in mm by which the --map files are already smoothed.")] = None,
+    fwhm: Annotated[float | None, _option("Smooth to this FWHM in mm.")] = None,
+    order: Annotated[int | None, _option("The icosphere's order. Default: the files' own, up to 6.")] = None,
+    tables: Annotated[
+        list[Path] | None,
+        _option("Another table to join by id, such as asegstats2table's. Repeat for more.", "--table"),
+    ] = None,
+    visits: Annotated[Path | None, _option("A table of follow-up visits, with or without scans.")] = None,
+    stats: Annotated[str | None, _option("Each scan's folder of .stats files: 'stats/{id}'.")] = None,
+    parcellation: Annotated[str | None, _option("dk or dkt. Default: the one that most scans have.")] = None,
+    atlas: Annotated[str | None, _option("Your own regions on fsaverage: 'labels/{hemi}.mine.annot'.")] = None,
+    template_check: Annotated[bool, typer.Option(help="Refuse maps that look reordered or swapped.")] = True,
+    skip_failed: Annotated[
+        bool, _option("Leave out the scans that have problems, and list them.", "--skip-failed")
+    ] = False,
+    jobs: Annotated[int | None, _option("Threads. Default: the cores, up to 8.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Read a table and everyone's maps into a cohort. After an interruption, the same command goes on from there."""
+    options = dict(locals(), maps=_named_paths(maps or []), tables=tables or [])
+    options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
+
+    from geosurf.data.cohort import Cohort
+    from geosurf.data.summary import class_columns
+
+    cohort = Cohort.from_files(**options)
+    print(cohort.summary())
+    finish(str(out), "train", out, "--target", next(iter(class_columns(cohort)), "COLUMN"), "--out", "run")
+
+
+def _named_paths(maps: list[str]) -> dict[str, str]:
+    named = {}
+    for text in maps:
+        name, _, path = (part.strip() for part in text.partition("="))
+        if not name or not path or name in named:
+            raise InputError(
+                f"--map takes each feature once, as in 'thickness=maps/{{id}}_{{hemi}}.mgh'; got {text!r}."
+            )
+        named[name] = path
+    return named

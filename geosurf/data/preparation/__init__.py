@@ -1,0 +1,1 @@
+"""From a table and people's files to a stored cohort."""

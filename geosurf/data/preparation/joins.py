@@ -1,0 +1,95 @@
+"""Tables joined by id, never by position, and refused where they disagree."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from geosurf.data.preparation.people import People, as_text, match_key
+from geosurf.errors import InputError
+from geosurf.io.columns import find_column, simplified
+from geosurf.io.conventions import head_size, sex_codes
+
+_TOLERANCE = 1e-3  # numbers that were rounded differently still agree
+
+
+def matching_rows(scans: People, other: People) -> list[int]:
+    """The row of ``other`` for each scan, or −1."""
+    if other.id != scans.id and (shared := find_column(scans.table, other.id)):  # as ADNI's RID beside its PTID
+        scans = replace(scans, table=scans.table.assign(**{shared: as_text(scans.table[shared]).fillna("")}), id=shared)
+    by_visit = bool(scans.visit and other.visit)
+    # aparcstats2table copies the subject as it was typed, which may be a path.
+    theirs = other.keys if by_visit else other.person_keys
+    tails = [key.rpartition("/")[2] for key in theirs]
+    candidates = [
+        (ours, keys) for ours in ([scans.keys] if by_visit else scans.spellings()) for keys in (theirs, tails)
+    ]
+    ours, theirs = max(candidates, key=lambda pair: pd.Index(pair[0]).isin(pair[1]).sum())
+    distinct = np.flatnonzero(~other.table.duplicated())
+    rows, counts = {theirs[row]: row for row in distinct}, Counter(theirs[row] for row in distinct)
+    if not any(key in rows for key in ours):
+        raise InputError(
+            f"No row of {other.name} matches one of {scans.name}: the first are {other.labels[0]} and "
+            f"{scans.labels[0]}. Ids are text, so 007 is not 7."
+        )
+    if repeated := [label for label, key in zip(scans.labels, ours, strict=True) if counts[key] > 1]:
+        raise InputError(
+            f"{other.name} has several different rows for {_some(repeated)}. Keep one each or, if they are visits, "
+            "give that table with --visits."
+        )
+    return [rows.get(key, -1) for key in ours]
+
+
+def merged(
+    ours: pd.DataFrame, theirs: pd.DataFrame, labels: Sequence[str], sources: str, problems: list[str]
+) -> pd.DataFrame:
+    """Two tables of the same rows as one. Where they share a column, either fills the other's gaps."""
+    columns = dict(ours.items())
+    simple = {simplified(name): name for name in ours}
+    sexes = find_column(ours, "sex"), find_column(theirs, "sex")
+    for name, values in theirs.items():
+        shared = sexes[0] if name == sexes[1] else simple.get(simplified(name))
+        if shared is None:
+            columns[name] = values
+            continue
+        if len(rows := np.flatnonzero(~_agree(ours[shared], values, is_sex=name == sexes[1]))):
+            people = [f"{labels[row]} ({ours[shared].iloc[row]} and {values.iloc[row]})" for row in rows]
+            problems.append(f"{sources} disagree about {shared} for {_some(people)}. Correct it, or rename one column.")
+        if ours[shared].isna().any():
+            columns[shared] = ours[shared].where(ours[shared].notna(), _spelled_like(values, ours[shared]))
+    return pd.DataFrame(columns, index=ours.index)
+
+
+def taken(table: pd.DataFrame, rows: Sequence[int]) -> pd.DataFrame:
+    """Those ``rows`` of a table, with an empty one for −1."""
+    return table.reindex(rows).reset_index(drop=True)
+
+
+def _agree(ours: pd.Series, theirs: pd.Series, *, is_sex: bool) -> pd.Series:
+    if is_sex:
+        ours, theirs = sex_codes(ours), sex_codes(theirs)
+    elif find_column([ours.name], "etiv"):
+        ours, theirs = head_size(ours), head_size(theirs)
+    if pd.api.types.is_numeric_dtype(ours) and pd.api.types.is_numeric_dtype(theirs):
+        same = np.isclose(ours.astype(float), theirs.astype(float), rtol=_TOLERANCE, atol=0)
+    else:
+        same = _folded(ours) == _folded(theirs)
+    return same | ours.isna() | theirs.isna()
+
+
+def _folded(values: pd.Series) -> pd.Series:
+    return as_text(values).map(match_key, na_action="ignore")
+
+
+def _spelled_like(values: pd.Series, model: pd.Series) -> pd.Series:
+    """Labels in the spelling that ``model`` has for them, so that filling its gaps makes no new class."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values
+    spellings = dict(zip(_folded(model.dropna()), model.dropna(), strict=True))
+    return _folded(values).map(lambda key: spellings.get(key)).where(lambda known: known.notna(), values)
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")

@@ -1,0 +1,84 @@
+"""Everything that can be asked of preparing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from geosurf.anatomy.atlas import Atlas
+from geosurf.errors import InputError
+from geosurf.mesh.icosphere import icosphere
+from geosurf.storage import PathLike
+
+Table = PathLike | pd.DataFrame
+
+MAX_SCANS = 100_000
+MAX_FEATURES = 128
+MAX_FWHM = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keyword arguments of :meth:`Cohort.from_files`, which describes them."""
+
+    id: str | None = None
+    visit: str | None = None
+    tables: Table | Sequence[Table] = ()
+    visits: Table | None = None
+    maps: Mapping[str, PathLike] | None = None
+    subjects_dir: PathLike | None = None
+    bids: PathLike | None = None
+    features: Sequence[str] | None = None
+    folder: str | None = None
+    native: bool = False
+    sphere: PathLike | None = None
+    stack_order: PathLike | Sequence[str] | None = None
+    vertex_order: str | None = None
+    smoothed: float | None = None
+    fwhm: float | Mapping[str, float] | None = None
+    order: int | None = None
+    stats: PathLike | None = None
+    parcellation: str | None = None
+    atlas: PathLike | Atlas | None = None
+    template_check: bool = True
+    skip_failed: bool = False
+    jobs: int | None = None
+    progress: bool = True
+    out: PathLike | None = None
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(bool(source) for source in (self.maps, self.subjects_dir, self.bids)) != 1:
+            raise InputError("Say where the maps are with exactly one of --map, --subjects-dir and --bids.")
+        if self.maps and not isinstance(self.maps, Mapping):
+            raise InputError("maps gives each feature a path, as in {'thickness': 'maps/{id}_{hemi}.mgh'}.")
+        applies_to = {
+            "--map": (self.maps, ("stack_order", "smoothed")),
+            "--subjects-dir": (self.subjects_dir, ("folder",)),
+            "--subjects-dir or --bids": (not self.maps, ("features", "native")),
+            "--map or --bids": (not self.subjects_dir, ("sphere", "vertex_order")),
+        }
+        for route, (chosen, names) in applies_to.items():
+            for name in names:
+                if not chosen and getattr(self, name) is not None and getattr(self, name) is not False:
+                    raise InputError(f"The option {name.replace('_', '-')} goes only with {route}.")
+        if isinstance(self.features, str):
+            object.__setattr__(self, "features", [self.features])
+        names = list(self.maps or self.features or ())
+        if len(names) > MAX_FEATURES or len(set(names)) < len(names):
+            raise InputError(f"Name each feature once, and at most {MAX_FEATURES}; got {', '.join(names)[:200]}.")
+        widths = self.fwhm.values() if isinstance(self.fwhm, Mapping) else [self.fwhm]
+        for width in (*widths, self.smoothed):
+            if width is not None and not 0 <= width <= MAX_FWHM:
+                raise InputError(f"A FWHM is from 0 to {MAX_FWHM} mm; got {width}.")
+        if self.order is not None:
+            icosphere(self.order)
+        if self.vertex_order not in (None, "nested"):
+            raise InputError("The vertex order can only be stated as 'nested'. For any other, give its --sphere.")
+        if self.parcellation not in (None, "dk", "dkt"):
+            raise InputError(f"The parcellation is dk or dkt; got {self.parcellation!r}. For another, use --atlas.")
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"jobs is the number of threads, 1 or more; got {self.jobs}.")
+
+    def fwhm_of(self, feature: str) -> float | None:
+        return self.fwhm.get(feature) if isinstance(self.fwhm, Mapping) else self.fwhm

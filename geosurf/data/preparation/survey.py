@@ -1,0 +1,125 @@
+"""Before any map is read: who is in the cohort, and where their files are."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from geosurf.data.preparation.bids import bids_sessions, plan_bids, session_tables
+from geosurf.data.preparation.files import plan_files, split_pick
+from geosurf.data.preparation.freesurfer import folder_sessions, plan_freesurfer, subject_folders
+from geosurf.data.preparation.options import Options, Table
+from geosurf.data.preparation.patterns import Pattern
+from geosurf.data.preparation.people import People, check_count, home_of, listed_twice, read_scans
+from geosurf.data.preparation.plan import Plan, ScanFiles
+from geosurf.data.preparation.tables import join_tables, join_visits, read_beside, with_months
+from geosurf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Survey:
+    """``problems`` concern the tables as a whole, and ``failed`` gives the rows that can't be used as they are."""
+
+    people: People
+    regions: pd.DataFrame
+    follow_up: pd.DataFrame | None
+    plan: Plan
+    problems: list[str]
+    failed: dict[int, str]
+    notes: list[str]
+
+
+def survey(table: Table, options: Options) -> Survey:
+    problems: list[str] = []
+    notes: list[str] = []
+    home = home_of(table)
+    listed = read_scans(table, options.id, options.visit)
+    if options.visits is not None:
+        visits = read_beside(listed, options.visits, "the visits table")
+    else:
+        visits = None if options.maps else session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
+    people = listed if listed.visit else _one_row_per_scan(listed, visits, options, home)
+    check_count(people)
+    follow_up = None
+    if visits:
+        people, follow_up = join_visits(people, visits, problems, expanded=people is not listed)
+    people, regions = join_tables(people, options, problems, notes)
+    if people.visit and not people.table[people.id].is_unique:
+        people = replace(people, table=with_months(people.table, people.id, notes))
+
+    if options.maps:
+        plan = plan_files(people, options, home)
+        _check_any_exists(plan, people)
+    else:
+        plan = plan_bids(people, options, home) if options.bids else plan_freesurfer(people, options)
+    if options.stats:
+        pattern = Pattern(options.stats, people, home)
+        plan = replace(plan, stats=[pattern.path(row, 0) for row in range(len(people.table))])
+        if len(set(plan.stats)) < len(set(people.keys)) or not any(path and path.is_dir() for path in plan.stats):
+            problems.append(f"--stats must give each scan's own folder of .stats files; {plan.stats[0]} does not.")
+    failed = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, str)}
+    failed |= _sharing_files(plan, people) | listed_twice(people)
+    return Survey(people, regions, follow_up, plan, problems, failed, notes + plan.notes)
+
+
+def _one_row_per_scan(people: People, visits: People | None, options: Options, home: Path) -> People:
+    """A table of people, with a row for each session that has files."""
+    column = visits.visit if visits and visits.visit else "session_id"
+    if options.bids:
+        sessions = bids_sessions(people, Path(options.bids))
+    elif options.subjects_dir and not options.folder:
+        sessions = folder_sessions(people, Path(options.subjects_dir))
+    else:
+        sessions = {}
+    if not sessions and visits and visits.visit and not options.bids:
+        sessions = _visits_with_files(people, visits, options, home)
+    return people.with_visits(sessions, column) if sessions else people
+
+
+def _visits_with_files(people: People, visits: People, options: Options, home: Path) -> dict[str, list[str]]:
+    """By person key, the visits at which there was a scan, if paths tell visits apart. Many visits have none."""
+    assert visits.visit
+    listed = defaultdict(list)
+    for key, visit in dict.fromkeys(zip(visits.person_keys, visits.table[visits.visit].fillna(""), strict=True)):
+        listed[key].append(visit)
+    candidates = people.with_visits(listed, visits.visit)
+    if options.maps:
+        texts = [split_pick(text)[0] for text in options.maps.values() if "{visit}" in str(text)]
+        patterns = [Pattern(text, candidates, home) for text in texts]
+        rows = range(len(candidates.table))
+        exists = [any(pattern.matches(row, side) for pattern in patterns for side in (0, 1)) for row in rows]
+    else:
+        own = set(subject_folders(people, options)) if "{visit}" not in (options.folder or "") else set()
+        exists = [folder not in own and folder.is_dir() for folder in subject_folders(candidates, options)]
+    sessions = defaultdict(list)
+    for key, visit, found in zip(candidates.person_keys, candidates.table[visits.visit], exists, strict=True):
+        if found:
+            sessions[key].append(visit)
+    return sessions
+
+
+def _check_any_exists(plan: Plan, people: People) -> None:
+    """A mistyped path is one problem, not one for each person."""
+    scans = [scan for scan in plan.scans if isinstance(scan, ScanFiles)]
+    absent = [
+        f"No {feature} file exists for anyone in {people.name}, such as {scans[0].sources[channel][0].path}. "
+        "A relative path starts from the working folder or from the table's."
+        for channel, feature in enumerate(plan.features)
+        if len(scans) > 10 and not any(source.path.is_file() for scan in scans for source in scan.sources[channel])
+    ]
+    if absent:
+        raise InputError.listing(absent)
+
+
+def _sharing_files(plan: Plan, people: People) -> dict[int, str]:
+    owners: dict[object, int] = {}
+    problems = {}
+    for row, scan in enumerate(plan.scans):
+        for left, _ in scan.sources if isinstance(scan, ScanFiles) else ():
+            if (owner := owners.setdefault(left, row)) != row:
+                problems[row] = (
+                    f"would get the same scan as {people.labels[owner]}, {left.path}. Put {{visit}} into the path, or "
+                    "list scans in the table and visits without one in --visits."
+                )
+    return problems

@@ -1,0 +1,109 @@
+"""All of a cohort's tables as one row per scan, with its regional measures and its follow-up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from geosurf.data.preparation.joins import matching_rows, merged, taken
+from geosurf.data.preparation.options import Options, Table
+from geosurf.data.preparation.people import People, read_people
+from geosurf.errors import InputError
+from geosurf.io.columns import find_column, is_identifier, simplified
+from geosurf.io.conventions import head_size, months_since_baseline
+from geosurf.io.regional import regional_columns, regional_measures
+
+
+def read_beside(scans: People, source: Table, fallback_name: str) -> People:
+    """Another table, keyed by the same id column as the scans where it has it."""
+    shared = [
+        name for name in scans.table if name != scans.id and find_column([name], "id") and simplified(name) != "id"
+    ]
+    other = read_people(source, [scans.id, *shared, "id"], "visit", fallback_name)
+    if scans.visit and find_column(other.table, scans.visit) not in (None, other.visit):
+        other = read_people(other.table, [other.id], scans.visit, other.name)
+    return other
+
+
+def join_tables(scans: People, options: Options, problems: list[str], notes: list[str]) -> tuple[People, pd.DataFrame]:
+    """The scans with the columns of every joined table, and the regional measures found in any of them."""
+    sources = options.tables if isinstance(options.tables, list | tuple) else [options.tables]
+    table, regions = scans.table, regional_measures(scans.table)
+    for number, source in enumerate(sources, 1):
+        other = read_beside(scans, source, f"joined table {number}")
+        rows = matching_rows(scans, other)
+        theirs = taken(
+            other.table.drop(columns=[other.id, *([other.visit] if scans.visit and other.visit else [])]), rows
+        )
+        both = f"{other.name} and {'the tables before it' if number > 1 else scans.name}"
+        if regional := list(regional_columns(theirs)):
+            found = [row for row in rows if row >= 0]
+            if len(set(found)) < len(found):
+                problems.append(
+                    f"{other.name} needs a visit column, as {scans.name} has: regional measures belong to one scan."
+                )
+            regions = merged(regions, regional_measures(theirs), scans.labels, both, problems)
+        table = merged(table, theirs.drop(columns=regional), scans.labels, both, problems)
+        if absent := [label for label, row in zip(scans.labels, rows, strict=True) if row < 0]:
+            notes.append(f"{other.name} has no row for {len(absent):,} of the scans, such as {absent[0]}.")
+    return replace(scans, table=table), regions
+
+
+def join_visits(scans: People, visits: People, problems: list[str], *, expanded: bool) -> tuple[People, pd.DataFrame]:
+    """The scans with their own visit's columns, and all visits of the same people under the scans' ids.
+
+    Scans that were ``expanded`` from a table of people take the visit's age or score in place of the person's.
+    """
+    persons = replace(scans, table=scans.table.drop_duplicates(scans.id).reset_index(drop=True), visit=None)
+    keys = list(dict.fromkeys(visits.person_keys))
+    found = matching_rows(persons, People(pd.DataFrame({visits.id: keys}), visits.name, visits.id))
+    owner = {keys[row]: index for index, row in enumerate(found) if row >= 0}
+    owners = taken(persons.table, [owner.get(key, -1) for key in visits.person_keys])
+    both = f"{scans.name} and {visits.name}"
+    if (sex := find_column(owners, "sex")) and (their_sex := find_column(visits.table, "sex")):
+        merged(owners[[sex]], visits.table[[their_sex]], visits.labels, both, problems)
+    follow_up = visits.table.drop(columns=visits.id)
+    follow_up.insert(0, scans.id, owners[scans.id])
+    follow_up = follow_up[follow_up[scans.id].notna()].drop_duplicates().reset_index(drop=True)
+    if not (scans.visit and visits.visit):
+        return scans, follow_up
+
+    own = People(
+        follow_up if "months" in scans.table else with_months(follow_up, scans.id, []),
+        visits.name,
+        scans.id,
+        visits.visit,
+    )
+    if not set(own.keys) & set(scans.keys):
+        return scans, follow_up
+    theirs = taken(own.table.drop(columns=[scans.id, visits.visit]), matching_rows(scans, own))
+    if expanded:
+        table = merged(theirs, scans.table, scans.labels, both, [])
+        table = table[sorted(table, key=lambda name: not (is_identifier(name) or name == scans.visit))]
+    else:
+        table = merged(
+            scans.table,
+            theirs.drop(columns=[find_column(theirs, "sex")] if sex else [], errors="ignore"),
+            scans.labels,
+            both,
+            problems,
+        )
+    return replace(scans, table=table), follow_up
+
+
+def with_months(table: pd.DataFrame, id: str, notes: list[str]) -> pd.DataFrame:
+    """The table with a column ``months`` since baseline, if its times can be told."""
+    try:
+        return table if find_column(table, "months") else table.assign(months=months_since_baseline(table, id))
+    except InputError as error:
+        notes.append(f"Visits have no time since baseline. {error}")
+        return table
+
+
+def with_head_size(table: pd.DataFrame, measured: Sequence[float]) -> pd.DataFrame:
+    """The table with ``etiv`` in mm³: its own head sizes or, if it has none, those ``measured`` by FreeSurfer."""
+    name = find_column(table, "etiv")
+    sizes = head_size(table[name]) if name else None
+    if sizes is None or sizes.isna().all():
+        sizes = pd.Series(measured, index=table.index, dtype=float)
+    return table.assign(etiv=sizes) if sizes.notna().any() else table

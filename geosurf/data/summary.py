@@ -1,0 +1,61 @@
+"""A cohort in a few lines of text."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from geosurf.io.columns import find_column
+
+if TYPE_CHECKING:
+    from geosurf.data.cohort import Cohort
+
+_ROUTES = {
+    "array": "an array",
+    "maps": "maps on fsaverage",
+    "stack": "a stack of maps",
+    "sphere": "maps resampled through a registration sphere",
+    "qcache": "FreeSurfer's -qcache maps",
+    "native": "native maps, resampled through each person's registered sphere",
+}
+_MAX_CLASSES = 8
+_MAX_COLUMNS = 6
+_MAX_LINES = 30
+
+
+def summarise(cohort: "Cohort") -> str:
+    features = []
+    for name in cohort.features:
+        made = cohort.provenance["features"].get(name, {})
+        total, added = made.get("fwhm"), made.get("added_fwhm")
+        smoothing = f"FWHM {total:g} mm" if total else "unsmoothed" if total == 0 else added and f"{added:g} mm added"
+        features.append(f"{name} ({smoothing})" if smoothing else name)
+    lines = [
+        f"Loaded {len(cohort):,} {'simulated ' if cohort.simulated else ''}scans of {len(set(cohort.ids)):,} people "
+        f"from {_ROUTES[cohort.provenance['route']]}.",
+        f"Features: {', '.join(features)} on {cohort.surface}, {cohort.surface.n_vertices:,} vertices.",
+    ]
+    if len(cohort.regions.columns):
+        lines.append(f"Regional measures: {len(cohort.regions.columns):,}.")
+    if cohort.follow_up is not None:
+        lines.append(f"Follow-up: {len(cohort.follow_up):,} visits.")
+    for name in class_columns(cohort)[:_MAX_COLUMNS]:
+        counts = cohort.table[name].value_counts(dropna=False)
+        lines.append(
+            f"{name}: " + ", ".join(f"{'missing' if pd.isna(key) else key} {n:,}" for key, n in counts.items())
+        )
+    for key, title in (("skipped", "Not loaded"), ("outliers", "Outliers, loaded but worth a look")):
+        if items := cohort.notes.get(key):
+            lines += [f"{title}:", *(f"  - {item}" for item in items[:_MAX_LINES])]
+            if len(items) > _MAX_LINES:
+                lines.append(f"  … and {len(items) - _MAX_LINES:,} more, which cohort.json lists.")
+    return "\n".join(lines + cohort.notes.get("remarks", []))
+
+
+def class_columns(cohort: "Cohort") -> list[str]:
+    """The columns with a few distinct values, the diagnosis first."""
+    table, diagnosis = cohort.table, find_column(cohort.table, "diagnosis")
+    limit = min(_MAX_CLASSES, max(2, len(table) // 2))
+    names = [
+        name for name in table if name not in cohort.keys and (1 < table[name].nunique() <= limit or name == diagnosis)
+    ]
+    return sorted(names, key=lambda name: (name != diagnosis, pd.api.types.is_numeric_dtype(table[name])))

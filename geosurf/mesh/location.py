@@ -1,0 +1,134 @@
+"""Exact point location on a triangulated sphere: start near each point, then walk from triangle to triangle."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+
+_MAX_STEPS = 200
+_ON_EDGE = -1e-9
+_BLOCK = 8192  # points at a time, so that the arithmetic stays in the processor's cache
+
+
+def directions(sphere: Mesh) -> NDArray[np.float64]:
+    """[3, V] unit vectors from the centre of a sphere of any radius and position."""
+    sample = sphere.vertices[:: max(1, sphere.n_vertices // 500)]
+    # |x|² = 2 c·x + (r² − |c|²) is linear in the centre c.
+    fit = np.linalg.lstsq(np.c_[2 * sample, np.ones(len(sample))], (sample**2).sum(axis=1))[0]
+    radius = np.sqrt(max(fit[3] + fit[:3] @ fit[:3], 0))
+    points = np.array(sphere.vertices.T, order="C")
+    if np.linalg.norm(fit[:3]) > 0.002 * radius:  # less is the fit's noise on a sphere that lies at the origin
+        points -= fit[:3, None]
+    radii = np.sqrt(np.einsum("ij,ij->j", points, points))
+    if not radii.min() > 0.8 * radii.max():
+        raise InputError(
+            f"{sphere} is not a sphere: its vertices lie {radii.min():.3g} to {radii.max():.3g} from the centre. "
+            "Give the registration sphere, such as lh.sphere.reg, not a white, pial or inflated surface."
+        )
+    points /= radii
+    return points
+
+
+def locate(
+    vertices: NDArray[np.float64], faces: NDArray[np.int64], points: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The corners [N, 3] of the face that the ray through each point crosses, and their barycentric weights [N, 3].
+
+    ``vertices`` [3, V] and ``points`` [3, N] are unit vectors. Where the sphere is folded, any covering face is taken.
+    """
+    corners = np.array(faces.T, order="C")
+    found = _nearby_faces(vertices, corners, points)
+    weights = np.empty_like(points)
+    edge_faces = _edge_faces(corners, vertices.shape[1])
+    walking, random = np.arange(points.shape[1]), np.random.default_rng(0)
+    for step in range(_MAX_STEPS):
+        here = corners.take(found[walking], axis=1)
+        current = _weights(vertices, here, points.take(walking, axis=1))
+        weights[:, walking] = current
+        outside = np.flatnonzero(~(current.min(axis=0) >= _ON_EDGE))
+        if not len(walking := walking[outside]):
+            break
+        current = current.take(outside, axis=1)
+        if step > 5:  # always leaving by the worst edge can go round in circles
+            current = np.minimum(current, 0) * random.random(current.shape)
+        behind = current.argmin(axis=0)
+        start, end = here[(behind + 1) % 3, outside], here[(behind + 2) % 3, outside]
+        beyond = edge_faces[np.minimum(start, end), np.maximum(start, end)] - found[walking] - 2
+        found[walking] = np.where((beyond >= 0) & (beyond < len(faces)), beyond, found[walking])
+        if step > 10 and len(walking) < 8:
+            break
+    for point in walking:
+        found[point], weights[:, point] = _search(vertices, corners, points[:, point], found[point])
+    np.maximum(weights, 0, out=weights)
+    weights /= weights.sum(axis=0)
+    return faces.take(found, axis=0), weights.T
+
+
+def _weights(
+    vertices: NDArray[np.float64], corners: NDArray[np.int64], points: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """[3, N] the w for which each point is w₀a + w₁b + w₂c. None is negative just where the ray crosses the face."""
+    weights = np.empty_like(points)
+    for start in range(0, points.shape[1], _BLOCK):
+        block = slice(start, start + _BLOCK)
+        a, b, c = (vertices.take(corner[block], axis=1) for corner in corners)
+        normals = _cross(b, c), _cross(c, a), _cross(a, b)
+        volume = np.einsum("ij,ij->j", a, normals[0])
+        flat = np.abs(volume) < 1e-15
+        volume[flat] = 1
+        for row, normal in zip(weights[:, block], normals, strict=True):
+            row[:] = np.einsum("ij,ij->j", points[:, block], normal) / volume - flat
+    return weights
+
+
+def _cross(u: NDArray[np.float64], v: NDArray[np.float64]) -> NDArray[np.float64]:
+    product = np.empty_like(u)
+    for axis in range(3):
+        np.subtract(u[axis - 2] * v[axis - 1], u[axis - 1] * v[axis - 2], out=product[axis])
+    return product
+
+
+def _nearby_faces(
+    vertices: NDArray[np.float64], corners: NDArray[np.int64], points: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """A face near each point, from a grid on each half of an octahedron. An empty cell has its coarser cell's face."""
+    levels = round(np.log2(corners.shape[1] / 3) / 2)
+
+    def cells(rays: NDArray[np.floating]) -> tuple[NDArray[np.int32], ...]:
+        x, y, z = rays
+        scale = 0.9999 / (np.abs(x) + np.abs(y) + np.abs(z) + 1e-9)
+        square = (((x + y) * scale + 1) * 2 ** (levels - 1), ((x - y) * scale + 1) * 2 ** (levels - 1))
+        return tuple(index.astype(np.int32) for index in (z < 0, *square))
+
+    single = vertices.astype(np.float32)
+    half, row, column = cells(single.take(corners[0], 1) + single.take(corners[1], 1) + single.take(corners[2], 1))
+    grid, numbers = np.zeros((2, 1, 1), np.int64), np.arange(corners.shape[1])
+    for shift in reversed(range(levels)):
+        grid, some = grid.repeat(2, axis=1).repeat(2, axis=2), slice(None, None, 2**shift)
+        grid[half[some], row[some] >> shift, column[some] >> shift] = numbers[some]
+    return grid[cells(points)]
+
+
+def _edge_faces(corners: NDArray[np.int64], count: int) -> sparse.csr_array:
+    """[V, V] at (lower, higher) vertex, the sum of face + 1 over the edge's two faces: either gives the other."""
+    start = corners.astype(np.int32)
+    end = start[[1, 2, 0]]
+    numbers = np.tile(np.arange(1, corners.shape[1] + 1, dtype=np.int32), 3)
+    edges = np.minimum(start, end).ravel(), np.maximum(start, end).ravel()
+    return sparse.csr_array((numbers, edges), shape=(count, count))
+
+
+def _search(
+    vertices: NDArray[np.float64], corners: NDArray[np.int64], point: NDArray[np.float64], last: int
+) -> tuple[int, NDArray[np.float64]]:
+    """For a walk that a fold has trapped: try the faces around the point, and then every face."""
+    closeness = point @ vertices
+    around = np.flatnonzero((closeness > closeness[corners[:, last]].min() - 1e-3)[corners[0]])
+    for candidates in (around, np.arange(corners.shape[1])):
+        weights = _weights(vertices, corners[:, candidates], np.tile(point[:, None], len(candidates)))
+        best = weights.min(axis=0).argmax()
+        if weights[:, best].min() >= _ON_EDGE:
+            return candidates[best], weights[:, best]
+    raise InputError(f"The sphere has a hole in the direction {point.round(3).tolist()}. It must be a closed surface.")
