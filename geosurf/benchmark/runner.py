@@ -1,0 +1,202 @@
+"""Running a suite: every model on every fold of every task, each fit stored as it ends."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geosurf import __version__
+from geosurf.benchmark.config import Suite
+from geosurf.benchmark.entrants import BASELINES, Baseline, Entrant, Network, import_files
+from geosurf.benchmark.fitting import fit_and_test, try_out
+from geosurf.benchmark.protocols import Split
+from geosurf.benchmark.quality import explanation_quality
+from geosurf.benchmark.results import Results
+from geosurf.benchmark.store import Fit, entry_folder, fit_name, locked, record_plan
+from geosurf.benchmark.tasks import Problem, prepare
+from geosurf.errors import GeosurfError, InputError
+from geosurf.io import find_column
+from geosurf.models.hardware import choose_device
+from geosurf.storage import PathLike, new_folder
+from geosurf.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Fits that belong to one process: one seed on one fold, or all seeds where they wait for the same tuning."""
+
+    problem: Problem
+    entrant: Entrant
+    digest: str
+    split: Split
+    seeds: Sequence[int]
+
+
+def run_suite(
+    suite: PathLike | Mapping[str, Any] | Suite,
+    out: PathLike,
+    *,
+    models: Sequence[str] | None = None,
+    tasks: Sequence[str] | None = None,
+    seeds: int | Sequence[int] | None = None,
+    shard: tuple[int, int] | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    log: Callable[[str], object] | None = None,
+) -> Results | None:
+    """Run the fits of a suite (a TOML file or a dict) that ``out`` lacks, and write the tables of all that it holds.
+
+    ``models`` and ``tasks`` choose some of the suite's, and ``seeds`` replaces its own. ``shard=(k, n)`` runs the k-th
+    of n shares, for a cluster's array jobs. ``overwrite`` starts the chosen fits again. ``log`` gets a line per fit. A
+    fit that fails is listed in the result's ``failures``, and is tried again by the next run. Under torchrun all
+    processes train each network together, and all but the one that writes return None.
+    """
+    suite, out = Suite.read(suite, **({} if seeds is None else {"seeds": seeds})), Path(out)
+    index, count = shard or (0, 1)
+    if not 0 <= index <= count or count < 1:
+        raise InputError(f"A shard is K of N, with K from 1 to N or from 0 to N − 1; got {index} of {count}.")
+    if overwrite and count > 1:
+        raise InputError("With --overwrite each shard would remove the others' fits. Give the shards a new --out.")
+    choose_device(device)
+    import_files(suite.imports)
+    plan, jobs = _plan(suite, models, tasks)
+    runner = _Runner(suite, out, device, overwrite, Processes.launched(), log or (lambda line: None))
+    if runner.processes.writes:
+        record_plan(out, plan, overwrite=overwrite)
+    for number, job in enumerate(own := jobs[index % count :: count], start=1):
+        runner.run(job, f"[{number}/{len(own)}]")
+    if not runner.processes.writes:
+        return None
+    with locked(out):
+        results = Results.load(out)
+        results.write(out)
+    return results
+
+
+def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    if unknown := [name for name in wanted or () if name not in known]:
+        raise InputError(f"The suite has no {kind} {unknown[0]!r}. It has: {', '.join(known)}.")
+    return [name for name in known if wanted is None or name in wanted]
+
+
+def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | None) -> tuple[dict[str, Any], list[_Job]]:
+    """Check all that can be checked before the first fit; say what the folder is to hold, and list the work."""
+    names = [*(each.name for each in BASELINES), *suite.models]
+    networks = [Network.of(name, suite) for name in _chosen("model", models, names) if name in suite.models]
+    entrants: list[Entrant] = [*BASELINES, *networks]
+    digests = {each.name: each.digest for each in entrants}
+    plan: dict[str, Any] = {"models": {name: {"digest": digests[name]} for name in digests}, "tasks": {}}
+    for network in networks:
+        plan["models"][network.name] |= {"settings": network.settings, "search": network.search}
+    jobs: list[_Job] = []
+    for name in _chosen("task", tasks, list(suite.tasks)):
+        problem, entries = prepare(name, suite), dict[str, Any]()
+        entered = _chosen("model", problem.task.models, names)
+        for entrant in (each for each in entrants if isinstance(each, Baseline) or each.name in entered):
+            # A linear model draws no random numbers.
+            seeds = [0] if isinstance(entrant, Baseline) else suite.seeds
+            if reason := entrant.unfit(problem):
+                entries[entrant.name] = {"seeds": [], "left_out": reason}
+                continue
+            _check_adjustment(problem, entrant)
+            entries[entrant.name] = {"seeds": seeds}
+            groups = [seeds] if suite.budget > 1 else [[seed] for seed in seeds]
+            jobs += [
+                _Job(problem, entrant, digests[entrant.name], s, group) for group in groups for s in problem.splits
+            ]
+        plan["tasks"][name] = {**problem.description, "digest": problem.digest, "entries": entries}
+    return plan | {"note": suite.note}, jobs
+
+
+def _check_adjustment(problem: Problem, entrant: Entrant) -> None:
+    table = problem.cohort.table
+    for name in entrant.estimator(problem, {}).adjust or ():
+        if (column := find_column(table, name)) is None:
+            raise InputError(f"Task {problem.name}: the cohort has no column {name!r} to adjust for.")
+        if problem.description["protocol"] == "leave-site-out" and column == find_column(
+            table, problem.description["site"]
+        ):
+            raise InputError(
+                f"Task {problem.name}: {entrant.name} can't adjust for {name} under leave-site-out, where the tested "
+                "site has no training controls. Adjust for the other columns only, or use cross-validation."
+            )
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """Under torchrun every process walks the same fits. They agree on which are done by reading the same folder."""
+
+    suite: Suite
+    out: Path
+    device: str
+    overwrite: bool
+    processes: Processes
+    log: Callable[[str], object]
+
+    def run(self, job: _Job, count: str) -> None:
+        if isinstance(job.entrant, Baseline) and not self.processes.writes:
+            return
+        candidates = job.entrant.candidates(job.problem, self.suite.budget)
+        trials = [self._fit(job, 0, k, each, count) for k, each in enumerate(candidates) if len(candidates) > 1]
+        # Ties go to the earlier candidate, and the first is the model's own default.
+        best = int(np.argmax([round(facts.get("merit", -np.inf), 6) for facts in trials] or [0]))
+        for seed in job.seeds:
+            self._fit(job, seed, None, candidates[best], count)
+
+    def _fit(self, job: _Job, seed: int, trial: int | None, chosen: Mapping[str, Any], count: str) -> dict[str, Any]:
+        """The facts of a fit, which is done now unless it is stored."""
+        problem, split, writes = job.problem, job.split, self.processes.writes
+        entry = entry_folder(self.out, problem.name, problem.digest, job.entrant.name, job.digest)
+        folder = entry / fit_name(split.repeat, split.fold, seed, trial)
+        if folder.exists() and (writes or not self.overwrite):
+            facts = Fit.load(folder).facts
+            # A trial that failed before and works now can change the choice.
+            if "error" not in facts and facts["chosen"] == chosen:
+                return facts
+        about = {"seed": seed, "repeat": split.repeat, "fold": split.fold, "trial": trial, "chosen": chosen}
+        resume = repr((chosen, self.processes.count))
+        with new_folder(folder, overwrite=True, resume=resume) if writes else nullcontext() as staging:
+            checkpoint = staging and staging / "checkpoint.safetensors"
+            fit = self._attempt(job, seed, trial, chosen, checkpoint)
+            fit = replace(fit, facts={"geosurf": __version__, **about, **fit.facts})
+            if staging and checkpoint:
+                checkpoint.unlink(missing_ok=True)
+                fit.write_into(staging)
+        if writes:
+            self.log(f"{count} {problem.name}, {job.entrant.name}, {', '.join(_described(fit.facts, problem))}")
+        return fit.facts
+
+    def _attempt(self, job: _Job, seed: int, trial: int | None, chosen: Mapping[str, Any], checkpoint: Any) -> Fit:
+        estimator = job.entrant.estimator(job.problem, chosen)
+        if isinstance(job.entrant, Network):
+            estimator.set_params(random_state=seed, device=self.device)
+        try:
+            fit = (fit_and_test if trial is None else try_out)(estimator, job.problem, job.split, checkpoint)
+        except OSError:
+            raise
+        except Exception as error:
+            # An error that may be this process's alone would leave the others waiting for it.
+            if self.processes.count > 1 and isinstance(job.entrant, Network) and not isinstance(error, GeosurfError):
+                raise
+            return Fit({"error": _message(error), "traceback": traceback.format_exc()})
+        if trial is None and self.processes.writes:
+            try:
+                fit.facts.update(explanation_quality(estimator, job.problem, job.split, self.suite))
+            except Exception as error:
+                fit.facts["explanation_error"] = _message(error)
+        return fit
+
+
+def _message(error: Exception) -> str:
+    return str(error) if isinstance(error, GeosurfError) else f"{type(error).__name__}: {error}"
+
+
+def _described(facts: Mapping[str, Any], problem: Problem) -> Iterator[str]:
+    yield from (f"{name} {facts[name]}" for name in ("repeat", "fold") if problem.description[f"{name}s"] > 1)
+    which = f"seed {facts['seed']}" if facts["trial"] is None else f"trial {facts['trial']}"
+    yield f"{which}: FAILED. {facts['error']}" if "error" in facts else f"{which}: {facts['seconds']:.1f} s"

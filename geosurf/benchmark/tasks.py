@@ -1,0 +1,140 @@
+"""A suite's task made ready: its cohort, its targets and its splits."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import ValidationError, validate_call
+
+from geosurf.anatomy.cortex import HEMISPHERES, Cortex
+from geosurf.anatomy.orders import change_order
+from geosurf.benchmark.config import Suite, Task
+from geosurf.benchmark.protocols import Split, draw_splits
+from geosurf.data.cohort import Cohort
+from geosurf.data.fingerprint import fingerprint
+from geosurf.data.simulation import simulate
+from geosurf.data.splits import people_of
+from geosurf.data.targets import Targets, class_targets, looks_continuous, number_targets
+from geosurf.errors import GeosurfError, InputError
+from geosurf.io import find_column, read_map
+from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+from geosurf.mesh.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What every model of one task is given."""
+
+    name: str
+    task: Task
+    cohort: Cohort
+    targets: Targets
+    splits: list[Split]
+    pattern: NDArray[np.float64] | None
+    """[V] the true explanation, at most 1."""
+    digest: str
+    """Changes with anything that would make two results of this task incomparable."""
+    description: dict[str, Any]
+    """What the tables need to know of the task, as JSON holds it."""
+
+    def scans(self, split: Split, rows: NDArray[np.int64]) -> tuple[Cohort, pd.Series]:
+        """Some rows as a cohort, and their targets as an estimator takes them."""
+        values, classes = split.values[rows], self.targets.classes
+        labels = [classes[int(value)] for value in values] if classes else values
+        return self.cohort[rows], pd.Series(labels, name=self.targets.name)
+
+    def rows_table(self, split: Split, rows: NDArray[np.int64]) -> pd.DataFrame:
+        """For some rows, what scoring needs. People are numbered, so that results hold no id."""
+        site = find_column(self.cohort.table, self.description["site"])
+        sites = self.cohort.table[site].astype("string").to_numpy(object, na_value=None)[rows] if site else None
+        return pd.DataFrame(
+            {"row": rows, "person": people_of(self.cohort)[rows], "site": sites, "truth": split.values[rows]}
+        )
+
+
+def prepare(name: str, suite: Suite) -> Problem:
+    """Open or simulate a task's cohort, and split it."""
+    try:
+        return _prepare(name, suite.tasks[name], suite)
+    except GeosurfError as error:
+        raise InputError(f"Task {name}: {error}") from error
+
+
+def _prepare(name: str, task: Task, suite: Suite) -> Problem:
+    cohort, planted = _cohort(task)
+    cohort = cohort if task.order is None else cohort.at_order(task.order)
+    column = cohort.column(task.target)
+    chosen = task.control is not None or task.classes is not None
+    if task.task == "regression" and chosen:
+        raise InputError('control and classes are for classification, but task is "regression".')
+    if task.task == "regression" or (task.task == "auto" and not chosen and looks_continuous(column)):
+        targets = number_targets(column, column.name, cohort.ids)
+    else:
+        targets = class_targets(column, column.name, task.control, task.classes)
+    protocol = task.protocol or suite.protocol
+    splits = draw_splits(protocol, cohort, targets, task.shuffle)
+
+    pattern = task.pattern
+    if pattern is None and not task.shuffle and len(targets.classes) == 2 and targets.name == "diagnosis":
+        pattern = planted.get(targets.classes[1])
+    pattern = None if pattern is None else _pattern(pattern, cohort.surface)
+    arrays = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
+    contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
+    digest = fingerprint(cohort, targets.classes, task.adjust, suite.budget, suite.explain, suite.deletion, contents)
+    by_site = protocol.kind == "leave-site-out"
+    description = {
+        "target": targets.name,
+        "classes": targets.classes,
+        "control": targets.control,
+        "counts": np.bincount(targets.values[targets.known].astype(int)).tolist() if targets.classes else [],
+        "scans": len(targets.known),
+        "people": len(set(cohort.ids[targets.known])),
+        "persons_numbered": len(set(cohort.ids)),
+        "surface": repr(cohort.surface),
+        "features": cohort.features,
+        "simulated": cohort.simulated,
+        "shuffled": task.shuffle,
+        "adjust": task.adjust,
+        "protocol": protocol.kind,
+        "folds": len(splits) // protocol.repeats,
+        "repeats": protocol.repeats,
+        "budget": suite.budget,
+        "site": (protocol.column if by_site else None) or "site",
+        "chance_mass": None if pattern is None else float(pattern[cohort.surface.mask].mean()),
+    }
+    return Problem(name, task, cohort, targets, splits, pattern, digest, description)
+
+
+def _cohort(task: Task) -> tuple[Cohort, Any]:
+    """The cohort and, if it is simulated here, its true patterns."""
+    if task.simulate is None:
+        return task.cohort if isinstance(task.cohort, Cohort) else Cohort.open(str(task.cohort)), {}
+    try:
+        simulation = validate_call(simulate)(**task.simulate)
+    except ValidationError as error:
+        problems = [f"simulate.{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()]
+        raise InputError.listing(problems) from None
+    return simulation.cohort, simulation.patterns
+
+
+def _pattern(source: NDArray[Any] | Path, surface: Mesh) -> NDArray[np.float64]:
+    if isinstance(source, Path):
+        paths = dict.fromkeys(str(source).replace("{hemi}", side) for side in HEMISPHERES)
+        source = np.concatenate([read_map(path) for path in paths])
+    values = np.nan_to_num(np.asarray(source, dtype=float))
+    finer = isinstance(surface, Cortex) and [2 * vertex_count(each) for each in range(surface.order + 1, MAX_ORDER + 1)]
+    if isinstance(surface, Cortex) and finer and values.ndim == 1 and len(values) in finer:
+        halves = enumerate(values.reshape(2, -1))
+        values = np.concatenate([change_order(half, side, surface.order) for side, half in halves]).astype(float)
+    if values.shape != (surface.n_vertices,):
+        raise InputError(
+            f"The pattern has shape {list(values.shape)}, but {surface} has {surface.n_vertices:,} vertices. Give one "
+            "file for all of them, or a path with {hemi} in place of lh and rh."
+        )
+    if values.min() < 0 or values.min() == values.max():
+        raise InputError("The pattern must be 0 where the disease does nothing, and positive where it acts.")
+    return values / values.max()
