@@ -40,9 +40,8 @@ class CohortExplainer:
 
     def _named(self, found: Explanation, scans: Cohort) -> Explanation:
         trained = self.trained
-        found = replace(
-            found, features=trained.features, keys=scans.keys, simulated=trained.simulated or scans.simulated
-        )
+        simulated = trained.simulated or scans.simulated
+        found = replace(found, features=trained.features, keys=scans.keys, simulated=simulated, atlas=scans.atlas)
         if trained.classes:
             return replace(found, target=trained.classes[found.target])
         scale = trained.output_scale

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
+from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.attribution.base import scans_per_pass
 from geosurf.attribution.cohort import target_number
 from geosurf.attribution.methods import Explainer, list_methods
@@ -18,6 +19,9 @@ from geosurf.attribution.metrics import deletion, mass, match, rank_correlations
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
+from geosurf.io import read_map
+from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+from geosurf.mesh.mesh import Mesh
 from geosurf.models.network import SurfaceModel
 from geosurf.models.trained import TrainedModel
 from geosurf.progress import track
@@ -82,6 +86,20 @@ def faithfulness(
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
     long = pd.concat(curves, names=["method"]).reset_index("method").reset_index(drop=True)
     return Faithfulness(table, long, skipped, len(x))
+
+
+def read_pattern(template: str, surface: Mesh) -> NDArray[np.float32]:
+    """[V] the map in one file, or in one for each ``{hemi}``, which may lie on a finer fsaverage than ``surface``."""
+    paths = dict.fromkeys(template.replace("{hemi}", side) for side in HEMISPHERES)
+    values = np.concatenate([read_map(path) for path in paths])
+    if isinstance(surface, Cortex) and values.shape in [(2 * vertex_count(n),) for n in range(5, MAX_ORDER + 1)]:
+        values = values.reshape(2, -1)[:, : surface.part.n_vertices].ravel()
+    if values.shape != (surface.n_vertices,):
+        raise InputError(
+            f"{template} has {values.size:,} values, but the model's {surface} has {surface.n_vertices:,} vertices. "
+            "Name both hemispheres' files, as in '{hemi}.pattern.mgh'."
+        )
+    return np.where(surface.mask, values, 0)
 
 
 def _measure(

@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
+from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.regions import region_sums
 from geosurf.mesh.mesh import Mesh
+from geosurf.storage import PathLike, new_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,13 +36,14 @@ class Explanation:
     keys: pd.DataFrame | None = None
     """Each scan's person and, where there is one, visit."""
     simulated: bool = False
+    atlas: Atlas | None = None
+    """The cohort's own regions, which replace Desikan-Killiany's as the default."""
 
     def __len__(self) -> int:
         return len(self.maps)
 
     def __repr__(self) -> str:
-        note = ", simulated" if self.simulated else ""
-        return f"Explanation({self.method} for {self.target!r}, {len(self):,} scans on {self.surface}{note})"
+        return f"Explanation({self.title}, {len(self):,} scans on {self.surface})"
 
     def __getitem__(self, rows: Any) -> "Explanation":
         picked = np.atleast_1d(np.arange(len(self))[rows])
@@ -51,6 +54,10 @@ class Explanation:
             channels=None if self.channels is None else self.channels[picked],
             keys=None if self.keys is None else self.keys.iloc[picked].reset_index(drop=True),
         )
+
+    @property
+    def title(self) -> str:
+        return f"{self.method} for {self.target}{' (simulated)' if self.simulated else ''}"
 
     @property
     def remainder(self) -> NDArray[np.float64]:
@@ -67,12 +74,33 @@ class Explanation:
 
         ``parents`` adds the lobes, hemispheres and other concepts above the regions that the hierarchy knows.
         """
-        sums = region_sums(self.maps, self.surface, atlas)
+        sums = region_sums(self.maps, self.surface, atlas or self.atlas)
         return (sums.with_parents() if parents else sums).density("relevance")
 
     def relevance(self, atlas: Atlas | None = None) -> pd.DataFrame:
         """The table for ``geosurf.analysis``: density in the atlas's own regions, and negative is abnormal."""
         return self.orientation * self.regions(atlas, parents=False)
+
+    def to_nilearn(self) -> Any:
+        """A nilearn ``SurfaceImage`` with a sample for each scan, on the inflated template where this is a cortex."""
+        from nilearn.surface import InMemoryMesh, SurfaceImage
+
+        shape = self.surface.geometry() if isinstance(self.surface, Cortex) else self.surface
+        count, faces = self.surface.n_parts, self.surface.part.faces
+        sides = ("left", "right")[:count]
+        meshes = [InMemoryMesh(points, np.array(faces)) for points in np.split(np.array(shape.vertices), count)]
+        data = np.split(self.maps[0] if len(self) == 1 else self.maps.T, count)
+        return SurfaceImage(dict(zip(sides, meshes, strict=True)), dict(zip(sides, data, strict=True)))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, **options: Any) -> None:
+        """Write each scan's map and the mean map as GIFTI and MGH, and the tables by region, into a new folder.
+
+        ``options`` are those of :func:`~geosurf.explanation.files.write_explanation`, such as ``groups`` and ``atlas``.
+        """
+        from geosurf.explanation.files import write_explanation
+
+        with new_folder(folder, overwrite=overwrite) as staging:
+            write_explanation([self], staging, **options)
 
 
 def join(parts: Iterable[Explanation], count: int) -> Explanation:

@@ -1,0 +1,267 @@
+"""Relevance for a whole cohort, in which nobody is explained by a model that trained on them."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from geosurf.anatomy.atlas import Atlas
+from geosurf.anatomy.regions import atlas_for
+from geosurf.attribution.cohort import CohortExplainer
+from geosurf.data.cohort import Cohort
+from geosurf.data.splits import PersonSplit, per_scan
+from geosurf.data.targets import Targets
+from geosurf.errors import InputError
+from geosurf.estimators.harmonisation import harmonised
+from geosurf.explanation.explanation import Explanation, join
+from geosurf.models.run import Run
+from geosurf.models.trained import TrainedModel
+from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+
+if TYPE_CHECKING:
+    from geosurf.estimators.base import SurfaceEstimator
+
+FORMAT_VERSION = 1
+MAX_REFERENCE_SCANS = 200
+"""This many training controls fix a model's mean and spread of relevance well enough."""
+_SETTINGS = ("n_splits", "method", "target", "options", "random_state")
+_BLOCK = 64
+
+
+@dataclass(eq=False)
+class CrossFit:
+    """``estimator`` fitted anew without each of ``n_splits`` folds of people, to explain that fold.
+
+    The estimator may be fitted or loaded; only its settings are used. ``method``, ``target`` and ``options`` are those
+    of its ``explain``. People whose class it leaves out, such as MCI, are dealt into the folds too.
+
+    A new person is explained by one of the fold models, chosen by a hash of their id. The mean of all models would be
+    less noisy than the reference people's relevance, and so shrink the new person's w-scores.
+
+    Attributes
+    ----------
+    relevance_
+        Density in columns ``relevance:region``, negative where abnormal and on one scale across the folds.
+    probabilities_
+        Out-of-fold probabilities, a column per class; for regression, the predictions.
+    keys_, folds_, observed_
+        Each scan's id and visit, fold, and target as the models learned it (None where they left it out).
+    runs_
+        Each fold's model with the record of its training.
+
+    All but ``runs_`` follow the cohort row for row.
+    """
+
+    estimator: "SurfaceEstimator | None"
+    n_splits: int = 5
+    method: str | None = None
+    target: Any = None
+    _: KW_ONLY
+    options: Mapping[str, Any] | None = None
+    atlas: Atlas | None = None
+    random_state: int = 0
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, checkpoints: PathLike | None = None) -> Self:
+        """Train the folds on ``y``, by default a fitted estimator's own target column, and explain everyone.
+
+        Finished folds are kept in the folder ``checkpoints``, from which the same call goes on after an interruption.
+        """
+        template, cohort, labels = self._inputs(X, y, groups)
+        targets = template.targets(cohort, labels)
+        self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
+        self.keys_, self._digests = cohort.keys, _digests(cohort)
+        self.observed_ = _observed(targets)
+        self.folds_ = np.empty(len(cohort), dtype=np.int64)
+        self.runs_: list[Run] = []
+        self._explainers: dict[int, CohortExplainer] = {}
+        group = None if groups is None else per_scan(cohort, groups, "groups")
+        splits = list(PersonSplit(self.n_splits, self.random_state).split(cohort, labels, groups))
+        self._check(template, cohort, targets, splits)
+        references = []
+        for fold, (train, test) in enumerate(splits):
+            self.folds_[test] = fold
+            stored = None if checkpoints is None else Path(checkpoints) / f"fold-{fold}"
+            if stored is None or not stored.exists():
+                run = template.fit(cohort[train], labels.iloc[train], None if group is None else group.iloc[train]).run_
+                if stored:
+                    run.save(stored)
+            else:
+                run = Run.load(stored)
+            self.runs_.append(run)
+            parts = self._explainer(fold).batches(cohort[self._reference(targets, train, run)])
+            references.append(pd.concat([part.relevance(self.atlas_) for part in parts]))
+        self._means = np.array([table.mean() for table in references])
+        self._spreads = np.array([table.std() for table in references])
+        self.relevance_ = self._relevance(cohort, self.folds_)
+        self.probabilities_ = self._probabilities(cohort, self.folds_)
+        return self
+
+    def folds(self, data: Any) -> NDArray[np.int64]:
+        """[scans] each scan's model. A scan that is known, by its maps or its id, gets the one that never saw it."""
+        cohort = self._cohort(data)
+        by_maps = dict(zip(self._digests, self.folds_, strict=True))
+        by_id = self._fold_of_person()
+        scans = zip(_digests(cohort), cohort.ids, strict=True)
+        return np.array([by_maps.get(scan, by_id.get(id, self._drawn(id))) for scan, id in scans], dtype=np.int64)
+
+    def run_for(self, id: str) -> Run:
+        """The run of the model that explains this person."""
+        return self.runs_[self._fold_of_person().get(str(id), self._drawn(str(id)))]
+
+    def relevance(self, data: Any) -> pd.DataFrame:
+        """The table of :attr:`relevance_`, for any people."""
+        return self._relevance(self._cohort(data), self.folds(data))
+
+    def predict_proba(self, data: Any) -> pd.DataFrame:
+        """The table of :attr:`probabilities_`, for any people."""
+        return self._probabilities(self._cohort(data), self.folds(data))
+
+    def explain(self, data: Any) -> Explanation:
+        """Each scan's map from its one model, in that model's own units."""
+        return join(self.batches(data), len(data))
+
+    def batches(self, data: Any) -> Iterator[Explanation]:
+        """:meth:`explain` for consecutive blocks of scans, in constant memory."""
+        return self._batches(self._cohort(data), self.folds(data))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the fold models and the cohort's tables. The folder is private, like the cohort."""
+        self._require_fitted()
+        with new_folder(folder, overwrite=overwrite) as staging:
+            for fold, run in enumerate(self.runs_):
+                run.save(staging / f"fold-{fold}")
+            self.keys_.to_parquet(staging / "keys.parquet")
+            self.relevance_.to_parquet(staging / "relevance.parquet")
+            scans = {"fold": self.folds_, "observed": self.observed_, "digest": self._digests}
+            pd.DataFrame(scans).to_parquet(staging / "scans.parquet")
+            arrays = {"means": self._means, "spreads": self._spreads, "atlas": self.atlas_.labels}
+            for name, values in {**arrays, "probabilities": self.probabilities_.to_numpy()}.items():
+                np.save(staging / f"{name}.npy", values)
+            chosen = self._explainer(0)
+            classes = self.runs_[0].model.classes
+            # Names in place of defaults, so that new people are explained like these after a default has changed.
+            fixed = {"method": chosen.explainer.method, "target": classes[chosen.explainer.target] if classes else None}
+            settings = {name: getattr(self, name) for name in _SETTINGS} | fixed
+            write_manifest(staging, "crossfit", FORMAT_VERSION, {**settings, "regions": self.atlas_.names})
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "CrossFit":
+        """Open a saved cross-fit, or the one inside a folder of explanations or an analysis."""
+        folder = Path(folder) / "crossfit" if (Path(folder) / "crossfit").is_dir() else Path(folder)
+        with open_store(folder, "crossfit", FORMAT_VERSION) as stored:
+            fit = cls(None, **{name: stored[name] for name in _SETTINGS})
+            fit.runs_, fit._explainers = [Run.load(folder / f"fold-{fold}") for fold in range(fit.n_splits)], {}
+            fit.keys_, fit.relevance_, scans = (
+                pd.read_parquet(folder / f"{name}.parquet") for name in ("keys", "relevance", "scans")
+            )
+            fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
+            fit.observed_ = scans["observed"].astype(object).where(scans["observed"].notna(), None)
+            fit._means, fit._spreads, labels, probabilities = (
+                np.load(folder / f"{name}.npy") for name in ("means", "spreads", "atlas", "probabilities")
+            )
+            fit.atlas_, fit.probabilities_ = Atlas(labels, tuple(stored["regions"])), fit._by_class(probabilities)
+            return fit
+
+    def _inputs(self, X: Any, y: Any, groups: Any) -> tuple["SurfaceEstimator", Cohort, pd.Series]:
+        """An unfitted copy of the estimator, the cohort as it takes it, and the labels."""
+        from sklearn.base import clone
+
+        if self.estimator is None:
+            raise InputError("A loaded cross-fit can't be fitted again. Make a new one from an estimator.")
+        template = clone(self.estimator)
+        cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=template.surface)
+        if run := getattr(self.estimator, "run_", None):
+            cohort, y = run.model.cohort_of(cohort), run.model.target if y is None else y
+            if run.model.classes and template.classes is None:
+                # This cohort may hold classes that the estimator never learned.
+                template.set_params(classes=list(run.model.classes))
+        if y is None:
+            raise InputError("Name the column to learn, as in fit(cohort, 'diagnosis').")
+        labels = per_scan(cohort, y, "y")
+        return template, cohort, labels.rename(y) if isinstance(y, str) else labels
+
+    def _check(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, splits: list[Any]) -> None:
+        """Refuse now what would otherwise fail after the training."""
+        try:
+            json.dumps(dict(self.options or {}))
+        except TypeError as error:
+            raise InputError(f"A cross-fit stores its options, so they must be numbers or text: {error}.") from None
+        for train, _ in splits:
+            for number, label in enumerate(targets.classes):
+                if (count := len(set(cohort.ids[train[targets.values[train] == number]]))) < 2:
+                    raise InputError(
+                        f"One of {self.n_splits} folds leaves {count} people of the class {label!r} to train on, and "
+                        "2 are needed. Use more folds, or leave the class out."
+                    )
+        with torch.random.fork_rng(devices=[]):
+            net = template._create_network(cohort, targets)
+        untrained = TrainedModel(net, cohort.features, targets.name, targets.classes)
+        CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
+
+    def _reference(self, targets: Targets, train: NDArray[np.int64], run: Run) -> NDArray[np.int64]:
+        """The rows on which a model's relevance is put on the common scale: its controls, or else all that it saw."""
+        values = targets.values[train]
+        rows = train[~np.isnan(values) if run.model.control is None else values == 0]
+        return np.sort(np.random.default_rng(self.random_state).permutation(rows)[:MAX_REFERENCE_SCANS])
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "probabilities_"):
+            raise InputError("This cross-fit has no models yet. Call fit(cohort, column) first.")
+
+    def _cohort(self, data: Any) -> Cohort:
+        self._require_fitted()
+        cohort = self.runs_[0].model.cohort_of(data)
+        if not len(cohort):
+            raise InputError("The cohort has no scans to explain.")
+        return cohort
+
+    def _fold_of_person(self) -> dict[str, int]:
+        self._require_fitted()
+        return dict(zip(self.keys_.iloc[:, 0].astype(str), self.folds_.tolist(), strict=True))
+
+    def _drawn(self, id: str) -> int:
+        return int.from_bytes(hashlib.sha256(id.encode()).digest()) % self.n_splits
+
+    def _explainer(self, fold: int) -> CohortExplainer:
+        if fold not in self._explainers:
+            options = self.options or {}
+            self._explainers[fold] = CohortExplainer(self.runs_[fold].model, self.method, self.target, **options)
+        return self._explainers[fold]
+
+    def _batches(self, cohort: Cohort, folds: NDArray[np.int64]) -> Iterator[Explanation]:
+        for start in range(0, len(cohort), _BLOCK):
+            block = folds[start : start + _BLOCK]
+            members = {int(fold): start + np.flatnonzero(block == fold) for fold in np.unique(block)}
+            parts = (part for fold, rows in members.items() for part in self._explainer(fold).batches(cohort[rows]))
+            yield join(parts, len(block))[np.argsort(np.concatenate(list(members.values())))]
+
+    def _relevance(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
+        own = pd.concat([part.relevance(self.atlas_) for part in self._batches(cohort, folds)])
+        return pd.DataFrame(harmonised(own.to_numpy(), folds, self._means, self._spreads), columns=own.columns)
+
+    def _probabilities(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
+        predicted = np.empty((len(cohort), self.runs_[0].model.net.architecture.num_outputs))
+        for fold in np.unique(folds):
+            predicted[folds == fold] = self.runs_[fold].model.predict(cohort[folds == fold])
+        return self._by_class(predicted)
+
+    def _by_class(self, predicted: NDArray[np.float64]) -> pd.DataFrame:
+        model = self.runs_[0].model
+        return pd.DataFrame(predicted, columns=list(model.classes or [model.target]))
+
+
+def _observed(targets: Targets) -> pd.Series:
+    known = [None if np.isnan(v) else targets.classes[int(v)] if targets.classes else v for v in targets.values]
+    return pd.Series(known, dtype=object, name="observed")
+
+
+def _digests(cohort: Cohort) -> list[str]:
+    """What tells a scan under another id, or in an array that has none."""
+    return [hashlib.sha256(scan.tobytes()).hexdigest()[:32] for block in cohort.blocks() for scan in block]

@@ -1,0 +1,130 @@
+"""Explanations as the files that viewers and the analysis read."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.anatomy.atlas import Atlas
+from geosurf.anatomy.cortex import HEMISPHERES, Cortex
+from geosurf.errors import InputError
+from geosurf.explanation.explanation import Explanation
+from geosurf.io import write_map, write_table
+from geosurf.mesh.mesh import Mesh
+from geosurf.storage import write_manifest
+
+FORMAT_VERSION = 1
+# Connectome Workbench tells what a GIFTI file holds by the word before its ending.
+ENDINGS = {"gii": ".shape.gii", "mgh": ".mgh"}
+
+
+def write_explanation(
+    parts: Iterable[Explanation],
+    folder: Path,
+    *,
+    groups: Sequence[Any] | None = None,
+    held_out: Sequence[bool] | NDArray[np.bool_] | None = None,
+    atlas: Atlas | None = None,
+    formats: Sequence[str] = tuple(ENDINGS),
+    each_scan: bool = True,
+    relevance: pd.DataFrame | None = None,
+) -> tuple[Explanation, dict[str, NDArray[np.float64]]]:
+    """Write consecutive batches into ``folder``, holding one at a time. Returns the last, and each group's mean map.
+
+    ``groups`` and ``held_out`` have an entry for each scan. ``relevance`` is a cross-fit's table for the analysis,
+    which replaces the maps' own.
+    """
+    check_formats(formats)
+    groups = None if groups is None else list(groups)
+    scans, regions, own, names, means = [], [], [], _Names(), _Means()
+    for part in parts:
+        first = means.counts.get(None, 0)
+        keys = pd.DataFrame({"row": range(first, first + len(part))}) if part.keys is None else part.keys
+        scans.append(pd.concat([keys, pd.DataFrame({"output": part.output, "remainder": part.remainder})], axis=1))
+        if atlas or part.atlas or isinstance(part.surface, Cortex):
+            regions.append(part.regions(atlas))
+            own.append(part.relevance(atlas))
+        for row, values in enumerate(part.maps):
+            means.add(values, None if groups is None else groups[first + row])
+        if each_scan:
+            scans[-1]["file"] = stems = [names.new(*key) for key in keys.itertuples(index=False)]
+            for row, stem in enumerate(stems):
+                _write_maps(*_columns(part, row), part.surface, folder / "maps", stem, formats)
+
+    table = pd.concat(scans, ignore_index=True)
+    labels = table.iloc[:, : keys.shape[1]].assign(**({"simulated": True} if part.simulated else {}))
+    write_table(pd.concat([labels, table.iloc[:, keys.shape[1] :]], axis=1), folder / "scans.csv")
+    if regions:
+        write_table(pd.concat([labels, pd.concat(regions, ignore_index=True)], axis=1), folder / "regions.csv")
+        oriented = pd.concat(own, ignore_index=True) if relevance is None else relevance
+        unseen = labels.assign(held_out=False if held_out is None else held_out)
+        write_table(pd.concat([unseen, oriented], axis=1), folder / "relevance.csv")
+    names = _Names()
+    for label, values in means.maps.items():
+        _write_maps(values[:, None], [part.title], part.surface, folder / "group", names.new(label), formats)
+    about = {name: getattr(part, name) for name in ("method", "target", "orientation", "features", "simulated")}
+    write_manifest(folder, "explanation", FORMAT_VERSION, {**about, "cross_fitted": relevance is not None})
+    return part, means.maps
+
+
+def check_formats(formats: Sequence[str]) -> None:
+    if not formats or set(formats) - set(ENDINGS):
+        raise InputError(f"formats is a list of {' and '.join(ENDINGS)}, or of one of them; got {formats!r}.")
+
+
+class _Names:
+    """File names from users' text: they stay inside their folder, and differ on a file system that ignores case."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def new(self, *words: Any) -> str:
+        name = quote("_".join(map(str, words)), safe="")[:200]
+        name = f"%2E{name[1:]}" if name.startswith(".") else name
+        while name.lower() in self._taken:
+            name += f"~{len(self._taken)}"
+        self._taken.add(name.lower())
+        return name
+
+
+class _Means:
+    """The mean map of everyone, and of each group."""
+
+    def __init__(self) -> None:
+        self.counts: dict[str | None, int] = {}
+        self._sums: dict[str | None, NDArray[np.float64]] = {}
+
+    def add(self, values: NDArray[Any], group: Any) -> None:
+        for label in [None] if pd.isna(group) else [None, str(group)]:
+            self.counts[label] = self.counts.get(label, 0) + 1
+            self._sums[label] = self._sums.get(label, 0) + values.astype(np.float64)
+
+    @property
+    def maps(self) -> dict[str, NDArray[np.float64]]:
+        everyone = "all scans" if "all" in self._sums else "all"
+        labels = [None, *sorted(label for label in self._sums if label is not None)]
+        return {everyone if label is None else label: self._sums[label] / self.counts[label] for label in labels}
+
+
+def _columns(explanation: Explanation, row: int) -> tuple[NDArray[Any], list[str]]:
+    """[V, N] a scan's map and, where there are several, its channels, with their names."""
+    total, channels = explanation.maps[row, :, None], explanation.channels
+    if channels is None or channels.shape[2] == 1:
+        return total, [explanation.title]
+    features = explanation.features or [f"channel {number}" for number in range(channels.shape[2])]
+    return np.hstack([total, channels[row]]), [explanation.title, *features]
+
+
+def _write_maps(
+    values: NDArray[Any], names: list[str], surface: Mesh, folder: Path, stem: str, formats: Sequence[str]
+) -> None:
+    folder.mkdir(exist_ok=True)
+    sides = dict(zip(HEMISPHERES, np.split(values, 2), strict=True)) if isinstance(surface, Cortex) else {"": values}
+    for side, half in sides.items():
+        for kind in formats:
+            path = folder / f"{stem}{side and '_'}{side}{ENDINGS[kind]}"
+            write_map(half, path, hemisphere=side or None, names=names)
