@@ -49,9 +49,14 @@ class PygBackbone(ConvBackbone):
         """One stage's layer. If it gives another number of channels, as with several heads, a linear layer follows."""
         cls = _named(self.conv)
         arguments = inspect.signature(cls.__init__).parameters
-        offered = {"in_channels": in_channels, "out_channels": out_channels, "bias": self.has_bias}
+        offered = {
+            "in_channels": in_channels,
+            "channels": in_channels,
+            "out_channels": out_channels,
+            "bias": self.has_bias,
+        }
         options: dict[str, Any] = {name: value for name, value in offered.items() if name in arguments}
-        if "nn" in arguments:
+        if "nn" in arguments and arguments["nn"].default is inspect.Parameter.empty:
             first, second = (nn.LazyLinear(out_channels, bias=self.has_bias) for _ in range(2))
             options["nn"] = nn.Sequential(first, nn.ReLU(), second)
         return cls(**options | self.conv_options)

@@ -16,7 +16,8 @@ class PygConv(nn.Module):
     """``conv(x, edge_index)`` on the edges of ``mesh``, with the batch as one graph. [B, V, in] → [B, V, out].
 
     A convolution that needs ``pos`` gets the vertices [V, 3]. One that needs ``edge_attr``, or was built with a
-    ``dim`` or an ``edge_dim``, gets :func:`edge_coordinates` [2E, 3].
+    ``dim``, ``edge_dim`` or ``nn`` for it, gets :func:`edge_coordinates` [2E, 3]. Autocast is off inside, because some
+    of torch-geometric's layers fail under it.
     """
 
     edge_index: Tensor
@@ -30,7 +31,7 @@ class PygConv(nn.Module):
         self.register_buffer("edge_index", torch.tensor(np.stack([entries.col, entries.row])).long(), persistent=False)
         arguments = inspect.signature(conv.forward).parameters
         needs = {name for name, argument in arguments.items() if argument.default is argument.empty}
-        if "edge_attr" in arguments and (getattr(conv, "dim", None) or getattr(conv, "edge_dim", None)):
+        if "edge_attr" in arguments and any(getattr(conv, name, None) for name in ("dim", "edge_dim", "nn")):
             needs.add("edge_attr")
         geometry = {"pos": mesh.part.vertices, "edge_attr": edge_coordinates(mesh.part)}
         self.geometry = sorted(needs & set(geometry))
@@ -43,4 +44,7 @@ class PygConv(nn.Module):
         first = self.n_vertices * torch.arange(count, device=x.device)
         edge_index = (self.edge_index[:, None] + first[:, None]).flatten(1)
         geometry = {name: self.get_buffer(name).repeat(count, 1) for name in self.geometry}
-        return self.conv(x.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.promote_types(x.dtype, torch.float32))
+        with torch.autocast(x.device.type, enabled=False):
+            return self.conv(x.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])
