@@ -1,4 +1,4 @@
-"""Figures and HTML reports."""
+"""Figures, each a function that returns one, and the two HTML reports."""
 
 from geosurf.lazy import lazy_exports
 
@@ -6,5 +6,17 @@ __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
         "surface": ["plot_surface", "plot_surfaces"],
+        "viewer": ["plot_surface_3d"],
+        "prototypes": ["plot_activation", "plot_looks_like", "plot_prototypes"],
+        "tree": ["plot_tree_path"],
+        "groups": ["plot_cluster_map", "plot_spaces"],
+        "prognosis": ["plot_neighbours", "plot_survival", "plot_trajectories"],
+        "findings": ["plot_findings"],
+        "performance": ["plot_calibration", "plot_predictions", "plot_training"],
+        "cue": ["Cue"],
+        "page": ["Report"],
+        "person": ["person_report"],
+        "cohort": ["cohort_report"],
+        "folder": ["write_reports"],
     },
 )

@@ -15,10 +15,11 @@ Arguments = ParamSpec("Arguments")
 BLUE, ORANGE, VERMILION, GREEN = "#0072B2", "#E69F00", "#D55E00", "#009E73"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000", "#F0E442")
 INK, GREY, PALE = "#1f2933", "#6b7682", "#d9dde2"
-SIGNED, RISING, MEASURED = "RdBu_r", "OrRd", "viridis"
+SIGNED, LOW_IS_RED, RISING, MEASURED = "RdBu_r", "RdBu", "OrRd", "viridis"
 PAGE_WIDTH = 9.0
 
 _USUAL = {"cn": BLUE, "stable": BLUE, "mci": ORANGE, "ad": VERMILION, "converter": VERMILION, "ftd": GREEN}
+_ENCODERS = {"png": {"compress_level": 3}, "jpeg": {"quality": 92, "subsampling": 0}}
 _SETTINGS: Any = {
     "font.size": 9.5,
     "figure.dpi": 150,
@@ -38,10 +39,14 @@ _SETTINGS: Any = {
 class Picture(Figure):
     """A matplotlib figure that shows in a notebook without pyplot."""
 
-    def _repr_png_(self) -> bytes:
+    def encoded(self, kind: str) -> bytes:
+        """The bytes of a ``png`` or ``jpeg`` file."""
         buffer = BytesIO()
-        self.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+        self.savefig(buffer, format=kind, dpi=self.dpi, pil_kwargs=_ENCODERS[kind])
         return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
 
 
 def styled(draw: Callable[Arguments, Picture]) -> Callable[Arguments, Picture]:

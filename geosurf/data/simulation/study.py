@@ -107,6 +107,7 @@ def simulate(
         id="participant_id",
         visit="visit" if scans > 1 else None,
         regions=draw_regions(rows, thickness, shrinkage, of_regions),
+        follow_up=follow_up,
         simulated=True,
     )
     truth = rows[[*keys, "group", "disease", "severity"]].assign(disease=rows.disease.where(rows.severity > 0, "none"))

@@ -1,0 +1,64 @@
+"""``geosurf report``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from geosurf.cli.options import Overwrite, RunFolder, finish
+from geosurf.errors import InputError
+
+
+def command(
+    run: RunFolder,
+    source: Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`, or one person's FreeSurfer folder.")],
+    out: Annotated[Path, Option(help="The folder to write.")] = Path("reports"),
+    analysis: Annotated[
+        Path | None, Option(help="A folder from `geosurf analyze`: adds findings and prognosis.")
+    ] = None,
+    person: Annotated[list[str] | None, Option(help="Report on this id alone; repeatable.")] = None,
+    everyone: Annotated[bool, Option("--everyone", help="Report on each person, about 7 MB each.")] = False,
+    visit: Annotated[str | None, Option(help="The visit to report on, in place of the latest.")] = None,
+    method: Annotated[str | None, Option(help="The explanation method, such as lrp.")] = None,
+    age: Annotated[float | None, Option(help="For a FreeSurfer folder: years at the scan.")] = None,
+    sex: Annotated[str | None, Option(help="For a FreeSurfer folder: F or M.")] = None,
+    field_strength: Annotated[float | None, Option(help="For a FreeSurfer folder: tesla.")] = None,
+    value: Annotated[
+        list[str] | None, Option(help="For a FreeSurfer folder: COLUMN=VALUE, as mmse=24; repeatable.")
+    ] = None,
+    fwhm: Annotated[
+        float | None, Option(help="For a FreeSurfer folder: the training maps' smoothing, if unknown.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write HTML reports: on a cohort and one example person, on the people named, or on a new patient."""
+    from geosurf.data.cohort import Cohort
+    from geosurf.report.folder import write_reports
+    from geosurf.report.sources import as_run, cortex_of
+
+    if any(each and each.resolve().is_relative_to(out.resolve()) for each in (run, source, analysis)):
+        raise InputError(f"{out} holds an input of this command. Choose another --out.")
+    if wrong := [pair for pair in value or [] if "=" not in pair]:
+        raise typer.BadParameter(f"{wrong[0]!r} is not of the form COLUMN=VALUE.")
+    given = {"age": age, "sex": sex, "field_strength": field_strength}
+    values = {name: each for name, each in given.items() if each is not None}
+    values |= dict(pair.split("=", 1) for pair in value or [])
+    opened = as_run(run)
+    if (source / "surf").is_dir():
+        model = opened.model
+        order = cortex_of(model.net.surface).order
+        cohort = Cohort.from_subject(
+            source, model.provenance, features=model.features, order=order, fwhm=fwhm, values=values
+        )
+    elif values or fwhm is not None:
+        raise InputError(f"--age, --sex and the like describe a FreeSurfer folder, but {source} has no surf/ in it.")
+    else:
+        cohort = Cohort.open(source)
+    people = cohort.ids.tolist() if everyone else person
+    files = write_reports(
+        opened, cohort, out, people=people, visit=visit, analysis=analysis, method=method, overwrite=overwrite
+    )
+    finish(" and ".join(map(str, files)) if len(files) < 3 else f"{len(files):,} reports to {out}")
+    if not people and len(files) > 1:
+        print("Next: add --person ID, or --everyone, and another --out for other people's reports.")

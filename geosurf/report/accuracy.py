@@ -1,0 +1,138 @@
+"""The part of the cohort's report that sets held-out accuracy beside the linear baselines'."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.data.cohort import Cohort
+from geosurf.errors import InputError
+from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
+from geosurf.estimators.metrics import NAMES, scores
+from geosurf.models.run import Run
+from geosurf.report import held_out
+from geosurf.report.held_out import HeldOut, truth_numbers
+from geosurf.report.page import Block, Image, Table, Text, interval, omitted
+from geosurf.report.performance import plot_calibration, plot_predictions
+from geosurf.report.prediction import fit_cue
+from geosurf.report.sources import observed
+
+if TYPE_CHECKING:
+    from geosurf.estimators.crossfit import CrossFit
+
+RESAMPLES = 1000
+MODEL = "This model"
+BASELINES: dict[str, Inputs] = {"Linear, on every vertex": "vertices", "Linear, on age, sex and site": "covariates"}
+
+
+def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dict[str, list[Block]]:
+    model = run.model
+    own, crossed = held_out.from_training(run), held_out.from_folds(model, folds)
+    if own is None or own.rows_in(cohort) is None:
+        own = held_out.from_cohort(run, cohort) or own
+    trials = {name: trial for name, trial in (("The saved model", own), ("Cross-fitted models", crossed)) if trial}
+    if not trials:
+        return {
+            "Held-out performance": [
+                omitted(
+                    "Performance needs labelled people who are known not to have been in training: a whole run "
+                    "folder from `geosurf train`."
+                )
+            ]
+        }
+
+    blocks: list[Block] = []
+    for name, trial in trials.items():
+        outputs, lacking = _with_baselines(run, cohort, trial)
+        count = len(np.unique(trial.fold))
+        caption = (
+            f"{name}, on {len(trial):,} held-out scans of {trial.firsts.sum():,} "
+            f"people{f' in {count} folds' * (count > 1)}. "
+            "The baselines have the same split. 95% intervals resample people."
+        )
+        blocks += [Table(_scores(trial, outputs), caption), *lacking]
+    if not model.classes:
+        figure = plot_predictions({name: values[:, 0] for name, values in outputs.items()}, trial.truth, model.target)
+        return {"Held-out performance": [*blocks, Image(figure, "Held-out predictions; the dotted line is no error.")]}
+
+    names = np.array(model.classes, dtype=object)
+    cells = np.zeros((len(names), len(names)), dtype=int)
+    np.add.at(cells, (trial.truth.astype(int), trial.outputs.argmax(axis=1)), 1)
+    confusion = pd.DataFrame(cells, pd.Index(names, name="Observed"), [f"Predicted {label}" for label in names])
+    blocks.append(Table(confusion.reset_index(), f"{name}: held-out scans by observed and predicted class."))
+    if folds is not None:
+        verdict = fit_cue(model, folds).verdict()
+        blocks.append(
+            Text(
+                f"An explanation unlike the usual one of its class is a proposed cue for a wrong prediction. {verdict}"
+            )
+        )
+    once = trial[trial.firsts]
+    figure = plot_calibration(pd.DataFrame(once.outputs, columns=names), names[once.truth.astype(int)])
+    caption = (
+        f"{name}: probabilities against what was so in {len(once):,} held-out people, with 95% intervals. Training "
+        "weights the classes equally, so a rare class's probability tends to be too high."
+    )
+    return {"Held-out performance": blocks, "Calibration": [Image(figure, caption)]}
+
+
+def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str, NDArray[np.float64]], list[Block]]:
+    """The model's outputs, and those of each baseline that can be trained on the same people."""
+    outputs, rows = {MODEL: trial.outputs}, trial.rows_in(cohort)
+    truth = truth_numbers(run.model, observed(run.model, cohort))
+    available = ~np.isnan(truth) & (run.saw(cohort) | np.isin(cohort.ids, trial.ids))
+    if rows is None or not run.saw(cohort).any():
+        return outputs, [omitted("The linear baselines need the cohort that the model was trained on.")]
+    lacking: list[Block] = []
+    for name, inputs in BASELINES.items():
+        baseline = (LinearClassifier if run.model.classes else LinearRegressor)(
+            inputs, adjust=run.model.settings.get("adjust")
+        )
+        predicted = np.empty_like(trial.outputs)
+        try:
+            for test in (trial.fold == fold for fold in np.unique(trial.fold)):
+                train = available & ~np.isin(cohort.ids, trial.ids[test])
+                # Under the target's own name, so that a baseline of age is not given the age.
+                baseline.fit(cohort[train], pd.Series(truth[train], name=run.model.target))
+                if len(baseline.labels_) != len(run.model.classes):
+                    raise InputError("A class has nobody to train on.")
+                predicted[test] = baseline.outputs(cohort[rows[test]])
+            outputs[name] = predicted
+        except InputError as error:
+            lacking.append(omitted(f"{name}: {error}"))
+    return outputs, lacking
+
+
+def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataFrame:
+    person = pd.factorize(trial.ids)[0]
+    people = person.max() + 1
+    weights = np.random.default_rng(0).multinomial(people, np.full(people, 1 / people), RESAMPLES)[:, person]
+    resampled = {name: _main_score(weights, trial.truth, values) for name, values in outputs.items()}
+    measured = {name: scores(trial.truth, values) for name, values in outputs.items()}
+    main, *others = measured[MODEL]
+    rows = []
+    for name, score in measured.items():
+        gap = score[main] - measured[MODEL][main], *np.quantile(resampled[name] - resampled[MODEL], [0.025, 0.975])
+        rows.append(
+            {
+                "": name,
+                NAMES[main][0].upper() + NAMES[main][1:]: interval(
+                    score[main], *np.quantile(resampled[name], [0.025, 0.975])
+                ),
+                "Minus this model's": "" if name == MODEL else interval(*gap, form="+.2f"),
+                **{NAMES[other]: interval(score[other], np.nan, np.nan) for other in others},
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _main_score(
+    weights: NDArray[np.int64], truth: NDArray[np.float64], outputs: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """[resamples] MAE or balanced accuracy, where ``weights`` [resamples, scans] count each scan."""
+    if outputs.shape[1] == 1:
+        return weights @ np.abs(outputs[:, 0] - truth) / weights.sum(axis=1)
+    members = (truth[:, None] == np.unique(truth)).astype(float)
+    drawn, right = weights @ members, weights @ (members * (outputs.argmax(axis=1) == truth)[:, None])
+    return np.nanmean(right / np.where(drawn > 0, drawn, np.nan), axis=1)

@@ -1,0 +1,70 @@
+"""A folder of reports."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from geosurf.data.cohort import Cohort
+from geosurf.models.run import Run
+from geosurf.progress import track
+from geosurf.report.person import person_report
+from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, as_run, observed
+from geosurf.storage import PathLike, new_folder
+
+if TYPE_CHECKING:
+    from geosurf.estimators.crossfit import CrossFit
+
+EXAMPLE_CANDIDATES = 16
+
+
+def write_reports(
+    run: RunLike,
+    cohort: Cohort,
+    out: PathLike,
+    *,
+    people: Sequence[str] | None = None,
+    visit: str | None = None,
+    analysis: AnalysisLike = None,
+    crossfit: "CrossFit | None" = None,
+    method: str | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a report on each of ``people``, and return the files.
+
+    Without ``people``, these are the cohort's report and one example, on a clear case among the held-out patients.
+    """
+    with new_folder(out, overwrite=overwrite) as staging:
+        run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
+        names = []
+        if people is None and len(set(cohort.ids)) > 1:
+            # The baselines import scikit-learn, which a person's report does without.
+            from geosurf.report.cohort import cohort_report
+
+            names.append("cohort.html")
+            cohort_report(run, cohort, analysis=space, crossfit=crossfit, method=method).save(staging / names[-1])
+        for id in track(list(dict.fromkeys(people or [_example(run, cohort)])), "Writing reports"):
+            names.append(file_name(id, taken=names))
+            report = person_report(run, cohort, id, visit=visit, analysis=space, crossfit=crossfit, method=method)
+            report.save(staging / names[-1])
+    return [Path(out) / name for name in names]
+
+
+def file_name(id: str, taken: Sequence[str] = ()) -> str:
+    """A name that stays inside its folder, and that no other id has even where letter case does not count."""
+    plain = re.sub(r"[^\w-]", "_", str(id), flags=re.ASCII)[:80]
+    if plain != str(id) or f"person-{plain}.html".casefold() in map(str.casefold, taken):
+        plain += "." + hashlib.sha256(str(id).encode()).hexdigest()[:8]
+    return f"person-{plain}.html"
+
+
+def _example(run: Run, cohort: Cohort) -> str:
+    """Of the first held-out patients, the one to whom the model gives the highest probability of their own class."""
+    model, labels = run.model, observed(run.model, cohort)
+    merit = 2 * ~run.saw(cohort) + (labels.notna() & ~labels.isin([model.control])).to_numpy()
+    rows = np.flatnonzero(merit == merit.max())[:EXAMPLE_CANDIDATES]
+    own = labels.to_numpy()[rows, None] == np.array(model.classes, dtype=object)
+    return str(cohort.ids[rows[(model.predict(cohort[rows]) * own).sum(axis=1).argmax()]])

@@ -1,0 +1,122 @@
+"""A report as sections of blocks, and the one HTML file that it becomes."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from html import escape
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from geosurf import __version__
+from geosurf.report.style import Picture
+from geosurf.storage import PathLike, new_file
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    tone: str = "plain"
+    """plain, headline, note, caution, or omitted: the one line that stands for a part whose data is absent."""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lines: Sequence[str]
+    heading: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: pd.DataFrame
+    """Cells are shown as their text."""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Probabilities side by side."""
+
+    panels: Mapping[str, pd.Series]
+
+
+@dataclass(frozen=True)
+class Image:
+    figure: Picture
+    caption: str
+
+    @property
+    def address(self) -> str:
+        """A data URL. Shaded brains take a fifth of the bytes as JPEG."""
+        kind = "jpeg" if any(axes.images for axes in self.figure.axes) else "png"
+        return f"data:image/{kind};base64,{b64encode(self.figure.encoded(kind)).decode('ascii')}"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    figure: Any
+    """A plotly figure."""
+    caption: str
+
+    @property
+    def markup(self) -> str:
+        config = {"displayModeBar": False, "responsive": True, "scrollZoom": False}
+        return self.figure.to_html(
+            config=config, include_plotlyjs=True, full_html=False, div_id="cortex", default_height="420px"
+        )
+
+
+Block = Text | Bullets | Table | Bars | Image | Viewer
+
+
+def omitted(line: str) -> Text:
+    return Text(line, "omitted")
+
+
+def percent(share: float) -> str:
+    """A probability in words that never claim certainty."""
+    return "<1%" if share < 0.005 else ">99%" if share >= 0.995 else f"{share:.0%}"
+
+
+def interval(value: float, lower: float, upper: float, form: str = ".2f") -> str:
+    """A number with its interval, for a table or a sentence."""
+    if pd.isna(value):
+        return "–"
+    return f"{value:{form}}" if pd.isna(lower) else f"{value:{form}} ({lower:{form}} to {upper:{form}})"
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """One self-contained page. It shows in a notebook, and :meth:`save` writes it."""
+
+    title: str
+    subtitle: str
+    simulated: bool
+    sections: Mapping[str, Sequence[Block]] = field(repr=False)
+
+    @cached_property
+    def html(self) -> str:
+        return _template().render(report=self, version=__version__)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        with new_file(path, overwrite=overwrite) as staging:
+            staging.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:900px;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
+@cache
+def _template() -> Template:
+    pages = Environment(
+        loader=PackageLoader("geosurf.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"kind": lambda block: type(block).__name__, "percent": percent}
+    return pages.get_template("report.html")

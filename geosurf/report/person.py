@@ -1,0 +1,294 @@
+"""The report on one person."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.analysis.person import PersonResult
+from geosurf.analysis.records import Records
+from geosurf.analysis.space import ExplanationSpace
+from geosurf.anatomy.cortex import Cortex
+from geosurf.anatomy.hierarchy import readable
+from geosurf.anatomy.regions import region_sums
+from geosurf.attribution.cohort import explain_cohort
+from geosurf.data.cohort import Cohort
+from geosurf.errors import InputError
+from geosurf.explanation.explanation import Explanation
+from geosurf.io import find_column, months_since_baseline, sex_codes
+from geosurf.models.run import Run
+from geosurf.models.trained import TrainedModel
+from geosurf.report import held_out
+from geosurf.report.findings import plot_findings
+from geosurf.report.page import Bars, Block, Bullets, Image, Report, Table, Text, Viewer, omitted
+from geosurf.report.prediction import departure, headline, uncertainty
+from geosurf.report.prognosis import plot_neighbours
+from geosurf.report.prototypes import density, density_units, plot_activation, plot_looks_like, why_no_prototypes
+from geosurf.report.sources import (
+    NEEDS_ANALYSIS,
+    NEEDS_CORTEX,
+    AnalysisLike,
+    RunLike,
+    as_analysis,
+    as_run,
+    describe,
+    folds_of,
+    mean_person,
+    shown_feature,
+)
+from geosurf.report.style import LOW_IS_RED
+from geosurf.report.surface import plot_surface
+from geosurf.report.tree import plot_tree_path
+from geosurf.report.viewer import plot_surface_3d
+
+if TYPE_CHECKING:
+    from geosurf.estimators.crossfit import CrossFit
+
+MOST_SENTENCES, MOST_CHANGES = 12, 8
+
+
+def person_report(
+    run: RunLike,
+    cohort: Cohort,
+    id: str | None = None,
+    *,
+    visit: str | None = None,
+    analysis: AnalysisLike = None,
+    crossfit: "CrossFit | None" = None,
+    method: str | None = None,
+) -> Report:
+    """The report on the latest scan, or on the ``visit``, of the person ``id``. It holds nobody else's id.
+
+    ``run`` is a run's folder or a fitted estimator. ``analysis``, a folder from ``geosurf analyze`` or a fitted
+    ``ExplanationSpace`` with its ``crossfit``, adds findings in words, the group and similar cases. ``method`` is the
+    explanation's, by default the head's own evidence.
+    """
+    run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
+    scans, latest = _scans_of(cohort, id, visit)
+    scan, folds = run.model.cohort_of(scans[latest]), folds_of(run.model, crossfit)
+    who = str(scan.ids[0])
+    person = None if space is None else _explain(space, crossfit, scans, run.model)
+
+    others = held_out.from_folds(run.model, folds) or held_out.from_training(run)
+    origin, seen = [], bool(run.saw(scan)[0])
+    if folds is not None and (seen or run.split is None) and (folds.keys_.iloc[:, 0].astype(str) == who).any():
+        run, seen = folds.run_for(who), False
+        origin = [
+            Text(
+                "This person is in the training cohort, so the prediction is by the cross-fitted model that never "
+                "saw them.",
+                "note",
+            )
+        ]
+    model = run.model
+    output = model.predict(scan)[0]
+    explanation = explain_cohort(model, scan, method, _target(model, output))
+
+    first: list[Block] = [headline(model, output)]
+    if seen:
+        first.append(
+            Text(
+                "The model was trained on this person, so it is surer than it should be. A fair prediction needs "
+                f"{NEEDS_ANALYSIS}.",
+                "caution",
+            )
+        )
+    else:
+        first.append(uncertainty(model, output, others and others[others.firsts & (others.ids != who)]))
+    first += _probabilities(model, output, person)
+    facts = person.facts if person else _plain_facts(model, scan, explanation)
+    first += [Bullets(facts, "Key facts")] if facts else []
+    first += [Text(caution, "caution") for caution in (person.cautions if person else []) if caution not in facts]
+    first += [departure(model, output, scan, folds)] if model.classes else []
+    sections = {
+        "Prediction": [*first, *origin],
+        "Findings": _findings(person),
+        "What the model looked at": _maps(model, scan, explanation),
+        "Comparison with prototypes": _prototypes(run, scan),
+        "Group and similar cases": _similar(person, space),
+    }
+    simulated = model.simulated or cohort.simulated or bool(person and person.simulated)
+    return Report(f"Report on {who}", f"{_about(scan)}{describe(model)}", simulated, sections)
+
+
+def _scans_of(cohort: Cohort, id: str | None, visit: str | None) -> tuple[Cohort, int]:
+    """The person's scans, and which of them the report is on."""
+    if id is None and len(set(cohort.ids)) != 1:
+        raise InputError(f"The cohort has {len(set(cohort.ids)):,} people. Say whose report it is, with id=.")
+    scans = cohort if id is None else cohort[cohort.ids == str(id)]
+    if not len(scans):
+        raise InputError(f"The cohort has no person {id!r}. Its ids are written like {str(cohort.ids[0])!r}.")
+    visits = scans.table[scans.visit_column].astype(str).tolist() if scans.visit_column else []
+    if visit is not None:
+        if str(visit) not in visits:
+            raise InputError(
+                f"{scans.ids[0]} has no visit {visit!r}. Their visits are: {', '.join(visits) or 'not named'}."
+            )
+        return scans[visits.index(str(visit))], 0
+    if len(scans) == 1:
+        return scans, 0
+    try:
+        return scans, int(months_since_baseline(scans.table, scans.id_column).fillna(-np.inf).argmax())
+    except InputError as error:
+        raise InputError(f"{scans.ids[0]} has {len(scans)} scans: name one with --visit (visit=). {error}") from error
+
+
+def _explain(space: ExplanationSpace, crossfit: "CrossFit | None", scans: Cohort, model: TrainedModel) -> PersonResult:
+    if "relevance" in space.kinds and crossfit is None:
+        raise InputError(
+            "The analysis uses relevance, so it needs the fold models that gave it. Make it with `geosurf analyze "
+            "--run`, or pass crossfit=."
+        )
+    target = model.target if model.classes and model.target in scans.table else None
+    return space.explain(Records.from_cohort(scans, target, relevance=crossfit if "relevance" in space.kinds else None))
+
+
+def _target(model: TrainedModel, output: NDArray[np.float64]) -> Any:
+    """The likeliest class but the control, so that red speaks for disease in every report."""
+    return next(
+        (model.classes[k] for k in np.argsort(-output) if model.classes and model.classes[k] != model.control), None
+    )
+
+
+def _about(scan: Cohort) -> str:
+    table, words = scan.table, []
+    if (name := find_column(table, "sex")) and pd.notna(code := sex_codes(table[name])[0]):
+        words.append("female" if code == "F" else "male")
+    if (name := find_column(table, "age")) and pd.notna(age := table[name][0]):
+        words.append(f"age {age:.3g}" if isinstance(age, float) else f"age {age}")
+    if scan.visit_column:
+        words.append(f"visit {table[scan.visit_column][0]}")
+    text = ", ".join(words)
+    return f"{text[0].upper()}{text[1:]}. " if text else ""
+
+
+def _probabilities(model: TrainedModel, output: NDArray[np.float64], person: PersonResult | None) -> list[Block]:
+    panels = {"The model, from the surface maps": pd.Series(output, model.classes)} if model.classes else {}
+    if person and person.probabilities is not None:
+        panels["The regional pattern: a calibrated second opinion"] = person.probabilities
+    return [Bars(panels)] if panels else []
+
+
+def _deviation(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
+    channel = shown_feature(model)[0]
+    return (model.read(scan, [0])[0, :, channel] - model.net.normalisation.mean[:, channel].cpu()).numpy()
+
+
+def _plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[str]:
+    """What can be said without an analysis."""
+    surface = model.net.surface
+    if not isinstance(surface, Cortex):
+        return []
+    facts = []
+    sums = region_sums(np.stack([explanation.maps[0], _deviation(model, scan) * surface.vertex_areas]), surface)
+    evidence, deviation = (
+        pd.Series(row, list(map(readable, sums.names))) for row in (sums.sums[0], sums.sums[1] / sums.sizes)
+    )
+    if len(most := evidence[evidence > 0].nlargest(3)):
+        facts.append(f"The regions that add most to {explanation.target}: {', '.join(most.index)}.")
+    _, name, units = shown_feature(model)
+    furthest = ", ".join(f"{region} {deviation[region]:+.2f}" for region in deviation.abs().nlargest(3).index)
+    return [*facts, f"Where {name} differs most from {mean_person(model)}{units}: {furthest}."]
+
+
+def _findings(person: PersonResult | None) -> list[Block]:
+    if person is None:
+        return [omitted(f"Findings in words need {NEEDS_ANALYSIS}.")]
+    sentences, blocks = person.sentences, list[Block]()
+    if sentences:
+        more = len(sentences) - MOST_SENTENCES
+        blocks.append(Bullets(sentences[:MOST_SENTENCES] + [f"{more} milder findings are not listed."] * (more > 0)))
+        caption = (
+            "The abnormal regions in their hierarchy; those in bold are reported above. A w-score is the distance from "
+            "comparable controls in standard deviations. Relevance is the model's evidence, and low is abnormal."
+        )
+        blocks.append(Image(plot_findings(person.findings), caption))
+    else:
+        blocks.append(Text(f"No region is abnormal in all of its measures ({', '.join(person.w_scores.columns)})."))
+    if "volume" not in person.w_scores:
+        blocks.append(omitted("Subcortical findings need volumes, from FreeSurfer's aseg.stats."))
+    if "change" in person.omitted:
+        return [*blocks, omitted(person.omitted["change"])]
+    most = person.change.head(MOST_CHANGES)
+    table = {"Region": most["name"], "Measure": most.kind}
+    table |= {words: most[name].map("{:+.1f}".format) for words, name in (("First", "first"), ("Latest", "latest"))}
+    table["Beyond controls' change"] = np.where(most.z.isna(), "not known", np.where(most.notable, "yes", "no"))
+    return [*blocks, Table(pd.DataFrame(table), "The largest changes in w-score since this person's first scan.")]
+
+
+def _maps(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[Block]:
+    if not isinstance(model.net.surface, Cortex):
+        return [omitted(NEEDS_CORTEX)]
+    _, name, units = shown_feature(model)
+    deviation = plot_surface(
+        _deviation(model, scan), units=f"{name} minus {mean_person(model)}{units}", signed=True, cmap=LOW_IS_RED
+    )
+    meaning = "speaks for" if model.classes else "raises the predicted"
+    return [
+        Image(
+            plot_activation(explanation, title=""),
+            f"The model's evidence: red {meaning} {explanation.target}, blue the opposite. The scale is this person's "
+            "own, so faint evidence looks as strong as any.",
+        ),
+        _shares(model, explanation),
+        Viewer(plot_surface_3d(density(explanation)[0], units=density_units(explanation)), "The evidence again."),
+        Image(deviation, f"The measurement itself: red is lower {name} than in {mean_person(model)}."),
+    ]
+
+
+def _shares(model: TrainedModel, explanation: Explanation) -> Text:
+    """How much of the output the map shows, and how much belongs to no place."""
+    values, rest = explanation.maps[0], explanation.remainder[0]
+    kind = "value" if not model.classes else "score" if model.net.head.output == "logits" else "probability"
+    source = "the model's offset" + " and whole-brain measures" * bool(model.net.backbone.layout.covariates)
+    return Text(
+        f"The {kind} of {explanation.output[0]:.3g} for {explanation.target} is the sum of "
+        f"{values.clip(min=0).sum():+.2f} "
+        f"from the red cortex, {values.clip(max=0).sum():+.2f} from the blue, and {rest:+.2f} that no map can show, "
+        "such as "
+        f"{source}."
+    )
+
+
+def _prototypes(run: Run, scan: Cohort) -> list[Block]:
+    if not isinstance(run.model.net.surface, Cortex):
+        return [omitted(NEEDS_CORTEX)]
+    blocks: list[Block] = []
+    if hasattr(run.model.net.head, "decision_path"):
+        blocks.append(
+            Image(
+                plot_tree_path(run, scan), "This person's way through the model's tree, and the patch behind each turn."
+            )
+        )
+    if run.prototypes is None:
+        return [*blocks, omitted(why_no_prototypes(run))]
+    caption = (
+        "The patches that weigh most, beside the real training patches that the model compares them with. It compares "
+        "encodings of the patches, so their likeness can be one of overall level more than of fine detail."
+    )
+    return [*blocks, Image(plot_looks_like(run, scan), caption)]
+
+
+def _similar(person: PersonResult | None, space: ExplanationSpace | None) -> list[Block]:
+    if person is None or space is None:
+        return [omitted(f"The group and similar cases need {NEEDS_ANALYSIS}.")]
+    members = space.reference_.cluster_table.loc[person.cluster]
+    counts = person.neighbours.diagnosis.value_counts()
+    blocks: list[Block] = [
+        Text(
+            f"This person is in the {person.cluster} group, which in the reference cohort holds "
+            f"{', '.join(f'{count:,} {name}' for name, count in members.items())}. The {len(person.neighbours)} most "
+            f"similar people are {', '.join(f'{count} {name}' for name, count in counts.items())}."
+        )
+    ]
+    if "neighbour_visits" in person.omitted:
+        blocks.append(omitted(person.omitted["neighbour_visits"]))
+    else:
+        caption = "How the most similar people went on, and the projection from this person's group. It is no forecast."
+        blocks.append(Image(plot_neighbours(person), caption))
+    table = person.neighbours[["pseudonym", "diagnosis", "cluster"]].assign(
+        distance=person.neighbours.distance.map("{:.1f}".format)
+    )
+    table = table.set_axis(["Case", "Diagnosis", "Group", "Distance"], axis=1).fillna("unknown")
+    return [*blocks, Table(table, "The most similar people, nearest first, under pseudonyms.")]

@@ -1,0 +1,162 @@
+"""X-SiT's figures: where a model finds its evidence, and the training patches that it reasons from."""
+
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from geosurf.data.cohort import Cohort
+from geosurf.data.targets import distinct_labels, match_label
+from geosurf.errors import InputError
+from geosurf.explanation.explanation import Explanation
+from geosurf.models.run import Run
+from geosurf.models.trained import TrainedModel
+from geosurf.report.patches import draw_close_up, draw_place, patch_name
+from geosurf.report.sources import RunLike, as_run, cortex_of, mean_person, one_scan, shown_feature
+from geosurf.report.style import LOW_IS_RED, PAGE_WIDTH, Picture, styled
+from geosurf.report.surface import colour_scale, plot_surfaces
+
+MM2_A_CM2 = 100
+
+
+def density(explanation: Explanation) -> NDArray[np.float32]:
+    """[scans, V] the maps divided by the mean area of a vertex in cm², so that all orders have one scale."""
+    surface = cortex_of(explanation.surface)
+    return explanation.maps * np.float32(MM2_A_CM2 / surface.vertex_areas.mean())
+
+
+def density_units(explanation: Explanation, target: str | None = None) -> str:
+    return f"contribution to {target or explanation.target} per cm² ({explanation.method})"
+
+
+def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *, title: str | None = None) -> Picture:
+    """Where the evidence lies (X-SiT, figure 3): one person's, the mean of several, or the mean of each of ``groups``.
+
+    With the PSP head's own evidence, this is the weighted similarity to the prototypes.
+    """
+    maps = density(explanation)
+    if groups is None:
+        rows = {"" if len(maps) == 1 else f"Mean of {len(maps):,} scans": maps.mean(axis=0)}
+    else:
+        labels = np.asarray(groups, dtype=object)
+        if labels.shape != (len(maps),):
+            raise InputError(
+                f"groups needs a label for each of the {len(maps):,} scans; got shape {list(labels.shape)}."
+            )
+        members = {label: labels == label for label in distinct_labels(labels)}
+        rows = {f"{label}, mean of {own.sum():,} scans": maps[own].mean(axis=0) for label, own in members.items()}
+    if explanation.simulated and title != "":
+        title = f"{title} (simulated data)" if title else "Simulated data"
+    return plot_surfaces(rows, title=title, units=density_units(explanation))
+
+
+def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: bool = False) -> Picture:
+    """Each class's prototypes stitched together, beside the mean control; unused patches are grey (X-SiT, figure 4).
+
+    With ``difference``, the mean control is subtracted instead.
+    """
+    run = as_run(run)
+    table, sources = _prototypes(run)
+    net, (channel, name, units) = run.model.net, shown_feature(run.model, feature)
+    usual, patches = net.normalisation.mean[:, channel].cpu().numpy(), net.backbone.layout.vertices
+    rows = {}
+    for label, used in table[table.weight > 0].groupby("label", sort=False, dropna=False):
+        vertices, values = patches[used.patch], sources[used.index, :, channel]
+        total, count = (
+            np.bincount(vertices[vertices >= 0], each, len(usual)) for each in (values[vertices >= 0], None)
+        )
+        stitched = total / np.where(count > 0, count, np.nan)
+        rows[f"Prototypes of {label}" if pd.notna(label) else "Prototypes"] = stitched - usual * difference
+    if difference:
+        return plot_surfaces(rows, units=f"{name} minus {mean_person(run.model)}{units}", signed=True, cmap=LOW_IS_RED)
+    return plot_surfaces(rows | {mean_person(run.model).replace("the m", "M"): usual}, units=name + units)
+
+
+@styled
+def plot_looks_like(
+    run: RunLike, scan: Cohort, target: Any = None, *, most: int = 5, feature: str | None = None
+) -> Picture:
+    """This patch looks like that one (X-SiT, figure 1): the patches of one ``scan`` that add most to ``target``.
+
+    ``target`` is by default the likeliest class that has prototypes. Where the head has prototypes of several
+    classes at a place, the likeliest other one is shown too.
+    """
+    run = as_run(run)
+    table, sources = _prototypes(run)
+    model, (channel, name, units) = run.model, shown_feature(run.model, feature)
+    surface, patches, scan = cortex_of(model.net.surface), model.net.backbone.layout.vertices, one_scan(model, scan)
+    output = model.predict(scan)[0]
+    if model.classes:
+        likely = [model.classes[index] for index in np.argsort(-output)]
+    else:
+        likely = _ends(model)[:: 1 if output[0] < model.output_offset else -1]
+    labels = [label for label in likely if (table.label == label).any()] or likely
+    target = labels[0] if target is None else match_label(target, labels)
+
+    x = model.read(scan, [0])
+    with torch.no_grad():
+        tokens, head = model.net.encode(x.to(model.device)), model.net.head
+        evidence = head.evidence(tokens, model.classes.index(target) if model.classes else 0)
+        # A tree looks for a prototype anywhere; other heads compare it with the patch at its own place.
+        matched = head.decision_path(tokens).token[0].cpu().numpy() if hasattr(head, "decision_path") else table.patch
+    table = table.assign(matched=matched)
+    table["adds"] = table.weight if evidence is None else evidence.local[0].cpu().numpy()[table.matched]
+    if evidence is not None and not model.classes:
+        table["adds"] *= model.output_scale * (-1 if target == _ends(model)[0] else 1)
+    best = table[(table.weight > 0) & ((table.label == target) | table.label.isna())].nlargest(most, "adds")
+
+    usual = model.net.normalisation.mean[:, channel].cpu().numpy()
+    rows = {"This person": [(patches[at], (x[0, :, channel].numpy() - usual)[patches[at]]) for at in best.matched]}
+    pairs = {f"looks like this prototype of {target}": best}
+    for rival in [label for label in labels if label != target][:1]:
+        theirs = table[table.label == rival].drop_duplicates("patch").reset_index().set_index("patch", drop=False)
+        if best.patch.isin(theirs.index).all():
+            pairs[f"rather than this one of {rival}"] = theirs.loc[best.patch].set_index("index")
+    for words, chosen in pairs.items():
+        rows[words] = [(patches[at], sources[row, :, channel] - usual[patches[at]]) for row, at in chosen.patch.items()]
+    scale = colour_scale([values for row in rows.values() for _, values in row], signed=True, cmap=LOW_IS_RED)
+
+    height = 2.2 + 1.1 * len(rows)
+    figure = Picture(figsize=(PAGE_WIDTH, height))
+    grid = figure.add_gridspec(
+        1 + len(rows), most, left=0.15, right=0.99, top=1 - 0.55 / height, bottom=0.65 / height, hspace=0.06
+    )
+    for column, (at, adds) in enumerate(zip(best.matched, best.adds, strict=True)):
+        axes = figure.add_subplot(grid[0, column])
+        draw_place(axes, surface, patches[at])
+        share = f"weight {adds:.2g}" if evidence is None else f"{adds:+.2g} to {target}"
+        axes.set_title(f"{fill(patch_name(surface, patches[at]), 23)}\n{share}", loc="center", size=8, pad=3)
+        for row, (words, close_ups) in enumerate(rows.items(), 1):
+            axes = figure.add_subplot(grid[row, column])
+            draw_close_up(axes, surface, *close_ups[column], scale)
+            if not column:
+                figure.text(0.005, axes.get_position().intervaly.mean(), fill(words, 17), va="center")
+    bar = figure.add_axes((0.42, 0.45 / height, 0.3, 0.1 / height))
+    figure.colorbar(
+        scale, cax=bar, orientation="horizontal", extend="both", label=f"{name} minus {mean_person(run.model)}{units}"
+    )
+    return figure
+
+
+def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
+    if run.prototypes is None or run.prototype_maps is None:
+        raise InputError(why_no_prototypes(run))
+    cortex_of(run.model.net.surface)
+    table = run.prototypes[["patch", "label", "weight"]]
+    if not run.model.classes and (table.patch.value_counts() == 2).all():
+        table = table.assign(label=np.array(_ends(run.model))[table.groupby("patch").cumcount()])
+    return table, run.prototype_maps
+
+
+def _ends(model: TrainedModel) -> list[str]:
+    """What a regression's two prototypes at a place stand for."""
+    return [f"low {model.target}", f"high {model.target}"]
+
+
+def why_no_prototypes(run: Run) -> str:
+    if run.model.net.head.prototypes() is None:
+        return "Prototypes need a head that has them, such as that of the model xsit."
+    return "Prototypes are patches of training scans, so they need the whole run folder, not model/ alone."

@@ -1,0 +1,100 @@
+"""What figures and reports are made from: a run, an analysis and its fold models, given as objects or folders."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from geosurf.analysis.space import ExplanationSpace
+from geosurf.anatomy.cortex import Cortex
+from geosurf.data.cohort import Cohort
+from geosurf.data.targets import select_classes
+from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
+from geosurf.models.run import Run
+from geosurf.models.trained import TrainedModel
+from geosurf.storage import PathLike
+
+if TYPE_CHECKING:
+    from geosurf.estimators.crossfit import CrossFit
+
+RunLike = Any
+"""A run's folder, its ``model/`` part, a fitted estimator or a :class:`Run`."""
+AnalysisLike = ExplanationSpace | PathLike | None
+
+UNITS = {"thickness": " (mm)", "curv": " (1/mm)"}
+NEEDS_ANALYSIS = "an analysis, from `geosurf analyze COHORT --run RUN`"
+NEEDS_CORTEX = "Pictures of the brain need a model on the fsaverage cortex."
+
+
+def as_run(run: RunLike) -> Run:
+    if isinstance(run, str | os.PathLike):
+        return Run.load(run)
+    if not isinstance(found := getattr(run, "run_", run), Run):
+        raise InputError(f"A run is a folder from `geosurf train` or a fitted estimator; got {run!r}.")
+    return found
+
+
+def as_analysis(
+    analysis: AnalysisLike, crossfit: "CrossFit | None"
+) -> tuple[ExplanationSpace | None, "CrossFit | None"]:
+    """The space, and the fold models: those given, or else those in the analysis's folder."""
+    if not isinstance(analysis, str | os.PathLike):
+        return analysis, crossfit
+    space = ExplanationSpace.load(analysis)
+    if crossfit is None and (Path(analysis) / "crossfit").is_dir():
+        from geosurf.estimators.crossfit import CrossFit
+
+        crossfit = CrossFit.load(Path(analysis) / "crossfit")
+    return space, crossfit
+
+
+def folds_of(model: TrainedModel, crossfit: "CrossFit | None") -> "CrossFit | None":
+    """``crossfit``, if its fold models are of ``model``'s kind and task: only then do they speak for it."""
+    if crossfit is None:
+        return None
+    fold = crossfit.runs_[0].model
+    ours, theirs = ((each.target, each.classes, each.features, each.net.architecture) for each in (model, fold))
+    return crossfit if ours == theirs else None
+
+
+def cortex_of(surface: Mesh) -> Cortex:
+    if not isinstance(surface, Cortex):
+        raise InputError(NEEDS_CORTEX)
+    return surface
+
+
+def one_scan(model: TrainedModel, scan: Any) -> Cohort:
+    cohort = model.cohort_of(scan)
+    if len(cohort) != 1:
+        raise InputError(f"This figure is of one scan, such as cohort[0]; got {len(cohort):,}.")
+    return cohort
+
+
+def shown_feature(model: TrainedModel, feature: str | None = None) -> tuple[int, str, str]:
+    """The channel, name and units of ``feature``: by default thickness, or else the model's first."""
+    feature = feature or ("thickness" if "thickness" in model.features else model.features[0])
+    if feature not in model.features:
+        raise InputError(f"The model has no feature {feature!r}. It has: {', '.join(model.features)}.")
+    return model.features.index(feature), feature, UNITS.get(feature, "")
+
+
+def mean_person(model: TrainedModel) -> str:
+    """What the model's normalisation holds, in words."""
+    return "the mean person" if model.control is None else f"the mean {model.control}"
+
+
+def observed(model: TrainedModel, cohort: Cohort) -> pd.Series:
+    """Each scan's target as the model learned it: a merged class or a number. Missing where it has none."""
+    given = cohort.table.get(model.target, pd.Series(None, cohort.table.index, object))
+    if not model.classes:
+        return pd.to_numeric(given, errors="coerce")
+    labels = select_classes(given, model.settings.get("classes"), strict=False)
+    return labels.where(labels.isin(model.classes))
+
+
+def describe(model: TrainedModel) -> str:
+    """The model in a few words."""
+    parts, classes = model.net.architecture, f" ({', '.join(map(str, model.classes))})" if model.classes else ""
+    return f"Model of {model.target}{classes}: {parts.backbone} + {parts.head}, on {', '.join(model.features)}."
