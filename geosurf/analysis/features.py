@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import desikan_killiany
-from geosurf.anatomy.hierarchy import CHILDREN, PARENT, leaves, readable
+from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
 from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
+from geosurf.io.regional import regional_columns
 
 Array = NDArray[np.float64]
 
@@ -20,6 +20,8 @@ MORPHOLOGY = ("volume", "thickness", "area")
 """The kinds that are positive, so that FreeSurfer's 0 for an absent region means missing."""
 _SUMMED = ("volume", "area")
 _MIN_OBSERVED = 0.8
+# Labels of a few voxels, whose size says more about the segmentation than about the person.
+_UNRELIABLE = re.compile(r"volume:([lr]h_)?(vessel|optic_chiasm|5th_ventricle|non_wm_hypointensities)")
 
 
 def kind_of(feature: str) -> str:
@@ -41,21 +43,26 @@ def some(names: Iterable[object], most: int = 3) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
-@lru_cache(maxsize=8192)
-def feature_name(header: str) -> str | None:
-    """The ``kind:region`` that a column holds, from our header or from FreeSurfer's tables'; None for other columns."""
-    if named := re.fullmatch(r"\s*(\w[\w-]*):(\S.*)", header):
-        return f"{named[1].lower()}:{region_name(named[2])}"
-    name = region_name(header)
-    if name == "nwbv":  # OASIS's normalised whole-brain volume
-        return "volume:brain"
-    region, _, kind = name.rpartition("_")
-    if kind in MORPHOLOGY and region in PARENT:
-        return f"{kind}:{region}"
-    # asegstats2table names no kind. A bare cortical name could be of any kind, so it is not guessed at.
-    if name in PARENT and name not in CHILDREN and name not in desikan_killiany(5).names:
-        return f"volume:{name}"
-    return None
+def feature_columns(table: pd.DataFrame) -> dict[str, str]:
+    """The ``kind:region`` of each column that holds a feature, by our headers or by those of FreeSurfer's tables."""
+    return _feature_columns(tuple(name for name in table.columns if isinstance(name, str)))
+
+
+@lru_cache(maxsize=32)
+def _feature_columns(headers: tuple[str, ...]) -> dict[str, str]:
+    freesurfer, found = regional_columns(headers), {}
+    for header in headers:
+        # nWBV is OASIS's normalised whole-brain volume.
+        name = "volume:brain" if header.lower() == "nwbv" else feature_name(header) or freesurfer.get(header)
+        if name:
+            found[header] = name
+    return found
+
+
+def feature_name(text: str) -> str | None:
+    """``PET:Left-Putamen`` → ``pet:lh_putamen``; None for text that is not of that form."""
+    named = re.fullmatch(r"\s*(\w[\w-]*):(\S.*)", text)
+    return f"{named[1].lower()}:{region_name(named[2])}" if named else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +108,7 @@ class Features:
                     size_input[leaf], usual_size[leaf] = inputs.index(f"{size}:{region}"), means[f"{size}:{region}"]
                 elif regions <= _template_areas().keys():
                     usual_size[leaf] = _template_areas()[region]
-        given = np.flatnonzero([kind_of(name) in kinds for name in inputs])
+        given = np.flatnonzero([kind_of(name) in kinds and not _UNRELIABLE.fullmatch(name) for name in inputs])
         inside = np.array([np.isin(inputs, names) for names in members.values()], dtype=bool).reshape(-1, len(inputs))
         return cls(inputs, [*(inputs[index] for index in given), *members], given, inside.T, size_input, usual_size)
 
@@ -136,7 +143,7 @@ def _size_kind(kind: str, regions: set[str], observed: pd.Series) -> str | None:
 @lru_cache(maxsize=1)
 def _template_areas() -> dict[str, float]:
     from geosurf.anatomy.cortex import cortex
+    from geosurf.anatomy.regions import region_members
 
-    surface = cortex(5)
-    areas = np.bincount(surface.atlas.labels[surface.mask], surface.vertex_areas[surface.mask])
-    return dict(zip(surface.atlas.names, areas.tolist(), strict=True))
+    names, members = region_members(cortex(5))
+    return dict(zip(names, members @ cortex(5).vertex_areas, strict=True))

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import MORPHOLOGY, feature_name, kind_of, some
+from geosurf.analysis.features import MORPHOLOGY, feature_columns, feature_name, kind_of, some
 from geosurf.analysis.norms import label
 from geosurf.analysis.trajectories import SCORES
 from geosurf.errors import InputError
 from geosurf.io.columns import ROLES, find_column, require_column, simplified
-from geosurf.io.conventions import head_size, months_since_baseline, sex_codes
+from geosurf.io.conventions import head_size, months_since_baseline, numeric, sex_codes
 
 HEADER_HINT = (
     "Name such columns kind:region (volume:lh_hippocampus) or as FreeSurfer's tables do, or say which they are: "
@@ -21,11 +21,11 @@ _CDR_STAGES = {0.0: "CDR 0", 0.5: "CDR 0.5", 1.0: "CDR 1+", 2.0: "CDR 1+", 3.0: 
 
 def roles(frame: pd.DataFrame, columns: Mapping[str, str], where: str) -> dict[str, str]:
     """The column that plays each role: the one that ``columns`` names, or else the one with a usual name."""
-    if unknown := [key for key in columns if key not in ROLES and ":" not in key]:
+    if unknown := [key for key in columns if key not in ROLES and not feature_name(key)]:
         raise InputError(f"{unknown[0]!r} is neither a feature (kind:region) nor a role: {', '.join(ROLES)}.")
     if frame.columns.has_duplicates:
         raise InputError(f"{where} has the column {frame.columns[frame.columns.duplicated()][0]!r} twice.")
-    plain = [name for name in frame if not feature_name(str(name))]
+    plain = plain_columns(frame)
     found = {
         role: require_column(plain, columns[role], where) if role in columns else find_column(plain, role)
         for role in ROLES
@@ -36,27 +36,36 @@ def roles(frame: pd.DataFrame, columns: Mapping[str, str], where: str) -> dict[s
     return {role: name for role, name in found.items() if name}
 
 
+def plain_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns that hold no feature."""
+    regional = feature_columns(frame)
+    return [name for name in frame.columns if name not in regional]
+
+
 def features(parts: Sequence[pd.DataFrame], columns: Mapping[str, str], where: str) -> pd.DataFrame:
     """The features of tables that have the same rows, under their ``kind:region`` names."""
     named = {key: name for key, name in columns.items() if key not in ROLES}
     renamed = {require_column(parts[0], name, where): feature_name(key) for key, name in named.items()}
-    names, headers, blocks = [], [], []
+    names, blocks = [], []
     for part in parts:
-        own = {header: name for header in part if (name := renamed.get(header) or feature_name(str(header)))}
+        own = feature_columns(part) | {header: name for header, name in renamed.items() if header in part and name}
         block = part[list(own)]
         for header in block.select_dtypes(exclude=["number", "bool"]):
-            block = block.assign(**{header: numbers(block[header])})
+            block = block.assign(**{header: numeric(block[header])})
         names += own.values()
-        headers += own
         blocks.append(block.to_numpy(dtype=float, na_value=np.nan))
     if not names:
         raise InputError(f"{where} has no regional features. {HEADER_HINT}")
-    if (repeated := pd.Index(names)).has_duplicates:
-        name = repeated[repeated.duplicated()][0]
-        raise InputError(f"{name} is given twice, as {some(np.array(headers)[repeated == name])}. Remove one.")
     values = np.hstack(blocks)
     values[~np.isfinite(values) | (np.array([kind_of(name) in MORPHOLOGY for name in names]) & (values <= 0))] = np.nan
-    return pd.DataFrame(values, columns=names)
+    table = pd.DataFrame(values, columns=names)
+    # Tables that pool FreeSurfer versions have both Thalamus-Proper and Thalamus, each for some of the people.
+    for name in table.columns[table.columns.duplicated()].unique():
+        lowest, highest = table[name].min(axis=1), table[name].max(axis=1)
+        if (lowest < highest).any():
+            raise InputError(f"{name} is given twice, with different values. Remove one of its columns.")
+        values[:, names.index(name)] = lowest
+    return pd.DataFrame(values, columns=names).loc[:, ~table.columns.duplicated()]
 
 
 def scans_and_visits(
@@ -73,13 +82,13 @@ def scans_and_visits(
         later_roles.setdefault("id", found["id"] or require_column(later, "id", "The follow-up table"))
     months, later_months = _months(frame, roles, later, later_roles)
     known = {"id": text(frame[roles["id"]]), "months": months}
-    readers = {"age": numbers, "sex": sex_codes, "etiv": head_size, "field_strength": _tesla, "site": text}
+    readers = {"age": numeric, "sex": sex_codes, "etiv": head_size, "field_strength": _tesla, "site": text}
     known |= {role: read(frame[roles[role]]) for role, read in readers.items() if role in roles}
     known |= _diagnoses(frame, roles, chosen, notes)
     if "age" in known and _is_baseline_age(known["id"], known["age"], months):
         known["age"] = known["age"] + months / 12
         notes.append("Age is the same at all of a person's visits, so it is read as the age at baseline.")
-    others = {name: frame[name] for name in frame if name not in known and not feature_name(str(name))}
+    others = {name: frame[name] for name in plain_columns(frame) if name not in known}
 
     visits = _visits(frame, roles, known["id"], months)
     if later is not None:
@@ -97,13 +106,6 @@ def text(column: pd.Series) -> pd.Series:
     return column.astype(object).map(label, na_action="ignore")
 
 
-def numbers(column: pd.Series) -> pd.Series:
-    values = pd.to_numeric(column, errors="coerce").astype(float)
-    if (stray := column[values.isna() & column.notna()]).size:
-        raise InputError(f"The column {column.name!r} has {stray.iloc[0]!r}, which is not a number.")
-    return values
-
-
 def is_true(column: pd.Series) -> pd.Series:
     return text(column).map(lambda value: str(value).lower() in ("true", "1", "yes"))
 
@@ -112,7 +114,7 @@ def _tesla(column: pd.Series) -> pd.Series:
     """ADNI writes 1.5 Tesla MRI."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    return numbers(
+    return numeric(
         column.astype("string").str.replace(r"(?i)\s*T(esla)?( MRI)?$", "", regex=True).str.replace(",", ".")
     )
 
@@ -186,7 +188,7 @@ def _visits(frame: pd.DataFrame, roles: Mapping[str, str], ids: pd.Series, month
 
 
 def _score(column: pd.Series, score: str) -> pd.Series:
-    values = numbers(column)
+    values = numeric(column)
     values = values.where(values >= 0)  # negative numbers are codes for 'missing'
     valid = values.isin(_CDR_STAGES) if score == "cdr" else values <= SCORES[score][1]
     if (wrong := values[~valid & values.notna()]).size:

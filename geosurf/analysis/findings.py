@@ -59,8 +59,8 @@ def _direction(region: str, kinds: dict[str, float]) -> tuple[str, str]:
     if kinds.get("volume", 0) > 0:
         return "enlarged", "enlargement"
     if "volume" in kinds:
-        is_fluid = "csf_spaces" in (region, *ancestors(region))
-        return ("small", "narrowing") if is_fluid else ("atrophied", "atrophy")
+        is_tissue = "csf_spaces" not in (region, *ancestors(region)) and not region.endswith("hypointensities")
+        return ("atrophied", "atrophy") if is_tissue else ("small", "reduction")
     if "thickness" in kinds:
         return "thinned", "thinning"
     if measured := [w for kind, w in kinds.items() if kind != "relevance"]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis import fields
-from geosurf.analysis.features import feature_name, kind_of, some
+from geosurf.analysis.features import feature_columns, kind_of, some
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, require_column
 from geosurf.io.tables import read_table
@@ -158,7 +158,7 @@ def _read(table: Table, id: str | None) -> tuple[pd.DataFrame, str]:
 def _joined(frame: pd.DataFrame, roles: Mapping[str, str], table: Table) -> pd.DataFrame:
     """``table`` with a row for each row of ``frame``: by id and visit, or row for row if it is a frame without ids."""
     other, where = _read(table, None)
-    plain = [name for name in other if not feature_name(str(name))]
+    plain = fields.plain_columns(other)
     if len(plain) == other.shape[1]:
         raise InputError(f"{where} has no regional features. {fields.HEADER_HINT}")
     found = {
@@ -183,7 +183,7 @@ def _joined(frame: pd.DataFrame, roles: Mapping[str, str], table: Table) -> pd.D
 
 def _held_out(parts: Sequence[pd.DataFrame]) -> bool | None:
     """What the tables that hold relevance say in their ``held_out`` column."""
-    sources = [part for part in parts if any(kind_of(feature_name(str(name)) or "") == "relevance" for name in part)]
+    sources = [part for part in parts if "relevance" in map(kind_of, feature_columns(part).values())]
     if not all("held_out" in part for part in sources):
         return None
     return all(fields.is_true(part.held_out.dropna()).all() for part in sources)

@@ -101,6 +101,11 @@ class ExplanationSpace:
 
         ``crossfit`` is the ``CrossFit`` that gave the relevance. It is kept in ``crossfit/``, for new patients.
         """
+        with new_folder(folder, overwrite=overwrite) as staging:
+            self.write_into(staging, crossfit)
+
+    def write_into(self, folder: Path, crossfit: Any = None) -> None:
+        """The files of :meth:`save`, in a folder that exists."""
         parts = {
             "settings": asdict(self.settings),
             "scorer": self._fitted(),
@@ -108,13 +113,12 @@ class ExplanationSpace:
             "ids": self.ids_.to_frame(index=False),
             "left_out": self.left_out_,
         }
-        with new_folder(folder, overwrite=overwrite) as staging:
-            (staging / "parts").mkdir()
-            content = {name: pack(part, staging / "parts", name) for name, part in parts.items()}
-            write_manifest(staging, "analysis", FORMAT_VERSION, content)
-            write_reference(staging / "tables", self.reference_, self.ids_, self.left_out_)
-            if crossfit is not None:
-                crossfit.save(staging / "crossfit")
+        (folder / "parts").mkdir(exist_ok=True)
+        content = {name: pack(part, folder / "parts", name) for name, part in parts.items()}
+        write_manifest(folder, "analysis", FORMAT_VERSION, content)
+        write_reference(folder / "tables", self.reference_, self.ids_, self.left_out_)
+        if crossfit is not None:
+            crossfit.save(folder / "crossfit", overwrite=True)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:

@@ -76,6 +76,7 @@ _WORDS = {
     "inf_lat_vent": "inferior lateral ventricle",
     "3rd_ventricle": "third ventricle",
     "4th_ventricle": "fourth ventricle",
+    "wm_hypointensities": "white matter hypointensities",
     "cerebellum_cortex": "cerebellar cortex",
     "cerebellum_white_matter": "cerebellar white matter",
 }

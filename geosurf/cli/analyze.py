@@ -1,14 +1,15 @@
 """``geosurf analyze``."""
 
+import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from geosurf.cli.options import Overwrite, Seed, finish
+from geosurf.cli.options import Device, Overwrite, Seed, finish
 from geosurf.errors import InputError
-from geosurf.storage import check_free
+from geosurf.storage import check_free, new_folder
 
 
 def command(
@@ -43,6 +44,7 @@ def command(
     trust_relevance: Annotated[
         bool, Option("--trust-relevance", help="Accept relevance that is not marked as held out.")
     ] = False,
+    device: Device = "auto",
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -98,13 +100,19 @@ def command(
         trust_relevance=trust_relevance,
         random_state=seed,
     )
-    crossfit = _crossfit(relevance) if relevance else None
-    if estimator is not None:
+    if estimator is None:
+        space.fit(records(table)).save(out, overwrite=overwrite, crossfit=relevance and _crossfit(relevance))
+    else:
+        from geosurf.data.fingerprint import fingerprint
         from geosurf.estimators.crossfit import CrossFit
 
         space.check(records(None))
-        crossfit = CrossFit(estimator, n_splits=folds, method=method).fit(cohort, estimator.trained_.target)
-    space.fit(records(table or crossfit)).save(out, overwrite=overwrite, crossfit=crossfit)
+        job = fingerprint(cohort, estimator.trained_.settings, estimator.trained_.target, folds, seed)
+        with new_folder(out, overwrite=overwrite, resume=job) as staging:
+            crossfit = CrossFit(estimator.set_params(device=device), folds, method, random_state=seed)
+            crossfit.fit(cohort, checkpoints=staging / "checkpoints")
+            space.fit(records(crossfit.relevance_.assign(held_out=True))).write_into(staging, crossfit)
+            shutil.rmtree(staging / "checkpoints")
     print(space.reference_.summary())
     wrote = f"{out}, with its results in {out / 'tables'}. It names participants, so keep it as private as the data."
     if run:
