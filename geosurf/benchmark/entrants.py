@@ -23,10 +23,8 @@ from geosurf.estimators.baselines import DEFAULT_C, LinearBaseline, LinearClassi
 from geosurf.estimators.classifier import SurfaceClassifier
 from geosurf.estimators.regressor import SurfaceRegressor
 from geosurf.heads.base import HEADS
-from geosurf.models.presets import DEFAULT_CLASSIFIER, DEFAULT_REGRESSOR, preset, recipe_for
+from geosurf.models.presets import DEFAULT_MODEL, preset, recipe_for
 from geosurf.models.recipe import Recipe
-
-DEFAULT = "default"
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Network:
         """A suite's model, checked as far as is possible without training it."""
         own = suite.models[name]
         settings = {**suite.defaults, **own}
-        if name != DEFAULT and not own.keys() & {"model", "backbone", "head"}:
+        if not own.keys() & {"model", "backbone", "head"}:
             settings["model"] = name
         search = settings.pop("search", {})
         network = cls(name, settings, search)
@@ -84,8 +82,8 @@ class Network:
     def _check(self, budget: int) -> None:
         if self.name in [each.name for each in BASELINES]:
             raise InputError("this baseline is always included. Remove it from the models.")
-        parts = [self._parts(classify) for classify in (True, False)]
-        offered = {name: None for b, h in parts for name in (*BACKBONES.options(b), *HEADS.options(h))}
+        backbone, head = self._parts()
+        offered = BACKBONES.options(backbone) | HEADS.options(head)
         sizes = [name for name in ("width", "depth") if name in self.settings]
         wanted = [*sizes, *(self.settings.get("options") or ()), *(n for n in self.search if n not in SETTINGS)]
         if unknown := [name for name in wanted if name not in offered]:
@@ -97,32 +95,29 @@ class Network:
         if self.search and count < budget:
             raise InputError(f"its search has {count} combinations, but every model gets {budget} trials. Add values.")
 
-    def _parts(self, classify: bool) -> tuple[str, str]:
+    def _parts(self) -> tuple[str, str]:
         """The names of the backbone and the head."""
         model, backbone, head = map(self.settings.get, ("model", "backbone", "head"))
         if backbone and not model:
             return backbone, head or "linear"
-        chosen = preset(model or (DEFAULT_CLASSIFIER if classify else DEFAULT_REGRESSOR))
+        chosen = preset(model or DEFAULT_MODEL)
         return backbone or chosen.backbone, head or chosen.head
 
     @property
     def digest(self) -> str:
         """Changes with the settings, with the defaults that they leave open, and with the parts' source code."""
-        known: list[Any] = [self.settings, self.search]
-        for classify, default in ((True, DEFAULT_CLASSIFIER), (False, DEFAULT_REGRESSOR)):
-            backbone, head = self._parts(classify)
-            model = self.settings.get("model") or (None if self.settings.get("backbone") else default)
-            known += [model and preset(model), recipe_for(backbone, head)]
-            for part in (BACKBONES.get(backbone), HEADS.get(head)):
-                # A class that was typed into an interpreter has no source.
-                with suppress(OSError, TypeError):
-                    known.append(inspect.getsource(part))
+        (backbone, head), model = self._parts(), self.settings.get("model") or DEFAULT_MODEL
+        known: list[Any] = [self.settings, self.search, preset(model), recipe_for(backbone, head)]
+        for part in (BACKBONES.get(backbone), HEADS.get(head)):
+            # A class that was typed into an interpreter has no source.
+            with suppress(OSError, TypeError):
+                known.append(inspect.getsource(part))
         return hashlib.sha256(json.dumps(known, default=repr, sort_keys=True).encode()).hexdigest()
 
     def unfit(self, problem: Problem) -> str | None:
         """Why this model can't enter the task, if it can't."""
         count = len(problem.targets.classes)
-        head, kind = self._parts(count > 0)[1], {0: "regression", 2: "binary"}.get(count, "multiclass")
+        head, kind = self._parts()[1], {0: "regression", 2: "binary"}.get(count, "multiclass")
         return None if kind in HEADS.get(head).tasks else f"the head {head} does no {kind} tasks"
 
     def candidates(self, problem: Problem, budget: int) -> list[dict[str, Any]]:
@@ -131,8 +126,7 @@ class Network:
             return list(ParameterSampler(self.search, budget, random_state=0))
         if budget == 1:
             return [{}]
-        recipe = recipe_for(*self._parts(bool(problem.targets.classes)))
-        rate = self.settings.get("learning_rate") or recipe.learning_rate
+        rate = self.settings.get("learning_rate") or recipe_for(*self._parts()).learning_rate
         return [{"learning_rate": value} for value in _around(rate, 3, budget)]
 
     def estimator(self, problem: Problem, chosen: Mapping[str, Any]) -> SurfaceEstimator:

@@ -19,8 +19,6 @@ from geosurf.mesh.mesh import Mesh
 # With fewer, a level's effect would be close to one person's own maps, in a model that can be shared.
 MIN_PER_LEVEL = 3
 _DEGREES = 10
-# An effect's power at one scale must exceed this multiple of its sampling error, which is itself only an estimate.
-_MARGIN = 2
 _BATCH_VALUES = 4_000_000
 _STORED = "adjustment.effects"
 
@@ -35,44 +33,41 @@ class Adjustment:
 
     @classmethod
     def fit(
-        cls, cohort: Cohort, names: str | Sequence[str], targets: Targets, rows: Any, *, shrink: bool = True
+        cls, cohort: Cohort, names: str | Sequence[str], targets: Targets, rows: Any, *, denoise: bool = True
     ) -> "Adjustment":
         """Regress the maps of the controls among the training ``rows`` (of all, without a control class) on ``names``.
 
-        Each person counts once, however many scans they have. Least squares alone would add its own sampling error to
-        every scan of a site that has few controls, and so give that site a new signature. With ``shrink``, each
-        spatial scale of an effect is therefore kept only as far as it exceeds that error (James and Stein's rule).
+        Each person counts once, however many scans they have. The controls' effects are free of disease, but their
+        sampling error is subtracted from every scan of a site, and a model reads that as easily as the site itself.
+        ``denoise`` therefore compares them with the effects among all the training people, whose error no model can
+        use, and keeps the difference, which is the disease, only at the spatial scales where it exceeds the error.
         """
         training = cohort[rows]
-        controls = training if targets.control is None else training[targets.values[rows] == 0]
+        is_control = np.ones(len(training), bool) if targets.control is None else targets.values[rows] == 0
+        controls = training[is_control]
         who = "training people" if targets.control is None else "training controls"
         wanted = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
         covariates = tuple(dict.fromkeys(Covariate.learn(controls, name) for name in wanted))
         _check(covariates, training, controls, targets.name, who)
-        _, person, scans = np.unique(controls.ids, return_inverse=True, return_counts=True)
-        weights = 1 / scans[person] / len(scans)
-        terms = _terms(covariates, controls)
-        centre = weights @ terms
-        operator, rank = _least_squares(covariates, terms - centre, weights, len(scans), who)
-
-        shape = controls.shape[1:]
-        fitted, rows_of = np.zeros((1 + len(operator), np.prod(shape))), np.vstack([weights, operator])
-        for batch in _batches(controls):
-            fitted += rows_of[:, batch] @ controls.read(batch).reshape(-1, fitted.shape[1])
-        mean, slopes = fitted[0].reshape(shape), fitted[1:].reshape(-1, *shape)
-        # A number's term is centred here rather than when applied; a level's effect is its contrast with the average.
-        contrasts = linalg.block_diag(*_contrasts(covariates, centre))
-        effects = np.tensordot(contrasts, slopes, 1) * cohort.surface.mask[:, None]
-        if shrink:
-            bands = _Bands.of(cohort.surface, mean)
-            noise = np.zeros_like(bands.power(effects[:1])[0])
-            for batch in _batches(controls):
-                residuals = controls.read(batch) - mean - np.tensordot(terms[batch] - centre, slopes, 1)
-                noise += np.tensordot(weights[batch], bands.power(residuals), 1)
+        terms = _terms(covariates, training)
+        own = _Regression.of(terms, training.ids, is_control)
+        freedom = _degrees_of_freedom(covariates, terms[is_control] - own.centre, len(set(controls.ids)), who)
+        mean, slopes = own.fit(training)
+        # A level's effect is its contrast with the average control. A number is centred on that control instead.
+        contrasts = linalg.block_diag(*_contrasts(covariates, own.centre))
+        effects = np.tensordot(contrasts, slopes, 1)
+        if denoise and not is_control.all():
+            pooled = _Regression.of(terms, training.ids, np.ones_like(is_control))
+            anchor = np.tensordot(contrasts, pooled.fit(training)[1], 1)
+            bands, noise = _Bands.of(cohort.surface, mean), np.zeros(1)
+            for batch in _batches(training, np.flatnonzero(is_control)):
+                residuals = training.read(batch) - mean - np.tensordot(terms[batch] - own.centre, slopes, 1)
+                noise = noise + np.tensordot(own.weights[batch], bands.power(residuals), 1)
             # A person's scans are taken to share their error.
-            leverage = pd.DataFrame((contrasts @ operator).T).groupby(person).sum().pow(2).sum().to_numpy()
-            effects = bands.shrink(effects, leverage[:, None, None] * noise * len(scans) / (len(scans) - rank))
-        return cls(_recentred(covariates, centre), effects.astype(np.float32))
+            shares = pd.DataFrame((contrasts @ (own.operator - pooled.operator)).T).groupby(training.ids).sum()
+            variance = np.square(shares.to_numpy()).sum(axis=0) / freedom
+            effects = anchor + bands.shrink(effects - anchor, variance[:, None, None] * noise)
+        return cls(_recentred(covariates, own.centre), (effects * cohort.surface.mask[:, None]).astype(np.float32))
 
     def terms(self, cohort: Cohort) -> NDArray[np.float64]:
         """[scans, terms]. Raises if a scan lacks a covariate, or comes from a site that is not known here."""
@@ -93,9 +88,37 @@ class Adjustment:
         return cls(covariates, np.asarray(arrays.pop(_STORED)))
 
 
-def _batches(cohort: Cohort) -> Iterator[slice]:
+@dataclass(frozen=True)
+class _Regression:
+    """Least squares on some of a cohort's scans, as weights on their maps, so that these can pass a batch at a time."""
+
+    weights: NDArray[np.float64]
+    """[scans] give the mean over people."""
+    centre: NDArray[np.float64]
+    """[terms] that mean of the terms."""
+    operator: NDArray[np.float64]
+    """[terms, scans] gives the slopes."""
+
+    @classmethod
+    def of(cls, terms: NDArray[np.float64], ids: NDArray[np.str_], used: NDArray[np.bool_]) -> "_Regression":
+        _, person, scans = np.unique(ids[used], return_inverse=True, return_counts=True)
+        weights = np.zeros(len(ids))
+        weights[used] = 1 / scans[person] / len(scans)
+        centre, roots = weights @ terms, np.sqrt(weights)
+        return cls(weights, centre, linalg.pinv((terms - centre) * roots[:, None], atol=1e-7) * roots)
+
+    def fit(self, cohort: Cohort) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The mean [V, C] and the slopes [terms, V, C]."""
+        both = np.vstack([self.weights, self.operator])
+        sums = np.zeros((len(both), *cohort.shape[1:]))
+        for batch in _batches(cohort, np.flatnonzero(self.weights)):
+            sums += np.tensordot(both[:, batch], cohort.read(batch), 1)
+        return sums[0], sums[1:]
+
+
+def _batches(cohort: Cohort, rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
     size = max(1, _BATCH_VALUES // (cohort.shape[1] * cohort.shape[2]))
-    return (slice(start, start + size) for start in range(0, len(cohort), size))
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 def _terms(covariates: Sequence[Covariate], cohort: Cohort) -> NDArray[np.float64]:
@@ -146,27 +169,23 @@ def _check(covariates: Sequence[Covariate], training: Cohort, controls: Cohort, 
             problems.append(f"{name} is {values.max():g} for all {who}, so its effect is unknown. Don't adjust for it.")
     if problems:
         raise InputError.listing(problems)
-    _terms(covariates, training)
 
 
-def _least_squares(
-    covariates: Sequence[Covariate], centred: NDArray[np.float64], weights: NDArray[np.float64], people: int, who: str
-) -> tuple[NDArray[np.float64], int]:
-    """[terms, scans] what turns the scans' values into coefficients; and the model's degrees of freedom."""
-    design = centred * np.sqrt(weights)[:, None]
+def _degrees_of_freedom(covariates: Sequence[Covariate], centred: NDArray[np.float64], people: int, who: str) -> float:
+    """The share of them that the regression leaves to its residuals. Raises if the effects can't be told apart."""
     free = np.cumsum([len(each.terms) - bool(each.levels) for each in covariates])
     if people < 2 * (free[-1] + 1):
         raise InputError(
             f"There are {people} {who}, and this adjustment needs at least {2 * (free[-1] + 1)}. Adjust for less."
         )
     for number, end in enumerate(np.cumsum([len(each.terms) for each in covariates])):
-        if np.linalg.matrix_rank(design[:, :end], tol=1e-6) < free[number]:
+        if np.linalg.matrix_rank(centred[:, :end], tol=1e-6 * np.sqrt(len(centred))) < free[number]:
             raise InputError(
                 f"Among the {who}, {covariates[number].name} follows, in whole or in part, from "
                 f"{', '.join(each.name for each in covariates[:number])}, so their effects can't be told apart. "
                 "Adjust for one of them only."
             )
-    return linalg.pinv(design, atol=1e-6) * np.sqrt(weights), int(free[-1]) + 1
+    return float(1 - (free[-1] + 1) / people)
 
 
 def _own_parts(covariates: Sequence[Covariate], centre: NDArray[np.float64]) -> Iterator[tuple[Covariate, Any]]:
@@ -189,8 +208,8 @@ def _recentred(covariates: Sequence[Covariate], centre: NDArray[np.float64]) -> 
 class _Bands:
     """Orthogonal parts of a map, from its overall level down to fine detail.
 
-    The first band holds offsets and multiples of the mean map. Each further one adds a degree of polynomials in the
-    vertices' coordinates, which on a sphere are the spherical harmonics. The last is whatever remains.
+    The first band holds each hemisphere's offset. The next ones each add a degree of polynomials in the vertices'
+    coordinates, which on a sphere are the spherical harmonics. Then come multiples of the mean map, and all the rest.
     """
 
     mask: NDArray[np.bool_]
@@ -226,9 +245,13 @@ class _Bands:
         return np.concatenate([smooth, rest.clip(0)], axis=2)
 
     def shrink(self, maps: NDArray[np.float64], noise: NDArray[np.float64]) -> NDArray[np.float64]:
-        """``maps`` with each band scaled by the share of its power that exceeds ``noise`` [n, C, bands]."""
-        keep = (1 - _MARGIN * noise / self.power(maps).clip(1e-30)).clip(0)
-        keep[..., 0] = 1
+        """``maps`` with each band scaled by the share of its power that exceeds ``noise`` [n, C, bands].
+
+        That is James and Stein's rule, but a band needs twice the noise to be kept at all: on real brains a band has
+        few independent values, and often exceeds its expected noise by chance.
+        """
+        share = 1 - noise / self.power(maps).clip(1e-30)
+        keep = np.where(share > 0.5, share, 0)
         values, coordinates = self._split(maps)
         of_column = np.repeat(keep[..., :-1], np.diff([*self.starts, self.basis.shape[1]]), axis=2)
         kept = keep[..., -1:] * values + np.tensordot((of_column - keep[..., -1:]) * coordinates, self.basis.T, 1)

@@ -39,24 +39,25 @@ def adjusted(model, cohort):
     return model.apply(cohort.read(), model.terms(cohort))
 
 
-def test_without_shrinking_it_is_least_squares_on_the_controls():
+def test_without_denoising_it_is_least_squares_on_the_controls():
     cohort = study()
     vertex = np.flatnonzero(cohort.surface.mask)[5]
     table = cohort.table.assign(value=cohort.read()[:, vertex, 1])
     controls = table[table["dx"] == "CN"]
     oracle = smf.ols("value ~ AGE + Gender + C(site)", controls).fit()
     expected = table["value"] - oracle.predict(table) + controls["value"].mean()
-    np.testing.assert_allclose(adjusted(fit(cohort, shrink=False), cohort)[:, vertex, 1], expected, atol=1e-5)
+    np.testing.assert_allclose(adjusted(fit(cohort, denoise=False), cohort)[:, vertex, 1], expected, atol=1e-5)
 
 
-def test_shrinking_keeps_the_effects_and_the_disease_and_drops_the_sampling_error():
-    cohort = study()
-    mask, errors = cohort.surface.mask, []
-    for shrink in (False, True):
-        model = fit(cohort, "age,site", shrink=shrink)
-        errors.append(np.sqrt(np.mean(((model.effects[3] - model.effects[1])[mask] - 0.3) ** 2)))
-    assert errors[1] < errors[0] / 4
-    maps = adjusted(model, cohort)
+def test_the_site_goes_and_the_disease_stays_where_the_two_are_confounded():
+    cohort = study(site=np.repeat([11, 13, 11, 13], [50, 10, 5, 25]))
+    shifts = 0.3 * (cohort.table["site"] == 13) - 0.3 * (np.arange(90) % 3 == 2)
+    maps = cohort.read() + (shifts.to_numpy()[:, None] * cohort.surface.mask)[..., None].astype(np.float32)
+    cohort, mask = gs.Cohort(cohort.table, maps, cohort.features, cohort.surface, id="id"), cohort.surface.mask
+    plain, denoised = (fit(cohort, "age,site", denoise=denoise) for denoise in (False, True))
+    errors = [np.sqrt(np.mean(((each.effects[2] - each.effects[1])[mask] - 0.3) ** 2)) for each in (plain, denoised)]
+    assert errors[1] < 0.8 * errors[0]
+    maps = adjusted(denoised, cohort)
     assert maps[60:, mask].mean() - maps[:60, mask].mean() == pytest.approx(-0.5, abs=0.01)
     assert not maps[:, ~mask].any()
 
@@ -69,15 +70,15 @@ def test_a_strong_effect_of_any_shape_is_removed():
     assert np.abs(model.effects[1] - model.effects[2] - rough).mean() < 0.04
 
 
-def test_only_training_controls_are_read(monkeypatch):
-    cohort = study()
+@pytest.mark.parametrize(("denoise", "unread"), [(True, np.r_[50:60]), (False, np.r_[50:90])])
+def test_only_training_rows_are_read_and_without_denoising_only_controls(monkeypatch, denoise, unread):
+    cohort, rows = study(), np.r_[:50, 60:90]
     maps = cohort.read()
-    maps[50:] = np.nan
+    maps[unread] = np.nan
     spoiled = gs.Cohort(cohort.table, maps, cohort.features, cohort.surface, id="id")
-    rows = np.r_[:50, 60:90]
-    expected = fit(cohort, rows=rows).effects
+    expected = fit(cohort, rows=rows, denoise=denoise).effects
     monkeypatch.setattr(adjustment, "_BATCH_VALUES", 5000)
-    np.testing.assert_allclose(fit(spoiled, rows=rows).effects, expected, atol=1e-5)
+    np.testing.assert_allclose(fit(spoiled, rows=rows, denoise=denoise).effects, expected, atol=1e-5)
 
 
 def test_a_person_counts_once_however_many_scans():
