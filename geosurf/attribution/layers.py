@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from geosurf.attribution.operations import identity_rule, per_unit
+from geosurf.backbones.contrast import Peak
 from geosurf.errors import InputError
 from geosurf.heads.base import Head
 from geosurf.heads.neural_tree import NeuralTreeHead
+from geosurf.heads.psp_ridge import Stretch
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.patches import PatchEmbedding
@@ -27,6 +29,9 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     **dict.fromkeys((MeshConv, PygConv, *_IMAGE_CONVOLUTIONS), "convolution"),
     **dict.fromkeys((nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d), "convolution"),
     PatchEmbedding: "dense",
+    # It scales with its input, so input × gradient sums to its output.
+    Peak: "gradient",
+    Stretch: "constant",
     # With its path held constant, the tree's constant leaves would leave nothing to pass back.
     NeuralTreeHead: "evidence",
 }

@@ -1,5 +1,7 @@
 """The contract of a backbone, and the registry of them."""
 
+from collections.abc import Iterable
+
 from torch import Tensor, nn
 
 from geosurf.nn.registry import Registry
@@ -27,6 +29,9 @@ class Backbone(nn.Module):
     def forward(self, x: Tensor) -> Tokens:
         """Normalised maps [B, V, C], zero on the medial wall, to tokens."""
         raise NotImplementedError
+
+    def before_training(self, batches: Iterable[Tensor]) -> None:
+        """Hook: called once, without gradients, with the normalised training maps, to learn fixed statistics."""
 
 
 BACKBONES = Registry(Backbone, "geosurf.backbones")

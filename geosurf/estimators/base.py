@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,13 +21,15 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.hardware import Precision, choose_device, uses_bf16
 from geosurf.models.network import SurfaceModel, create_model
-from geosurf.models.presets import recipe_for
+from geosurf.models.presets import DEFAULT_MODEL, recipe_for
 from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run, prototype_sources
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
+from geosurf.training.norms import learn_normalisation
 from geosurf.training.processes import Processes
 from geosurf.training.scans import Scans
+from geosurf.training.solve import solve
 
 if TYPE_CHECKING:
     from geosurf.explanation.explanation import Explanation
@@ -53,8 +55,6 @@ class SurfaceEstimator(BaseEstimator):
         ``auto`` trains on a GPU if there is one, and in bf16 where the hardware is fast at it. Prediction is in fp32
         unless the precision is ``bf16``.
     """
-
-    _default_model: ClassVar[str]
 
     model: str | None = None
     _: KW_ONLY
@@ -96,8 +96,6 @@ class SurfaceEstimator(BaseEstimator):
         the rows that choose the epoch, in place of a stratified share. A fit that was killed goes on from its
         ``checkpoint`` file, which must come from the same data and parameters.
         """
-        from geosurf.training.fit import fit_network
-
         cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=self.surface)
         targets = self.targets(
             cohort, per_scan(X, y, "y").rename(y if isinstance(y, str) else getattr(y, "name", None))
@@ -105,6 +103,7 @@ class SurfaceEstimator(BaseEstimator):
         processes, device = Processes.launched(), choose_device(self.device)
         if self.random_state is None and processes.count > 1:
             raise InputError("Several processes need one random_state, or each would split the people differently.")
+        people, bf16 = people_of(cohort, groups), uses_bf16(self.precision, device)
         seed = int(check_random_state(self.random_state).randint(2**31))
         with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if device.type == "cuda" else []):
             torch.manual_seed(seed)
@@ -114,18 +113,25 @@ class SurfaceEstimator(BaseEstimator):
                 recipe_for(net.architecture.backbone, net.architecture.head),
                 **{name: value for name, value in given.items() if value is not None},
             )
-            train_rows, validation_rows = _parts(cohort, targets, groups, validation, recipe.validation_fraction, seed)
+            train_rows, validation_rows = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
             trained, numbers = self._untrained(net, cohort, targets, train_rows)
-            scans = Scans(trained, cohort, train_rows, numbers, processes, uses_bf16(self.precision, device))
-            history = fit_network(
-                scans,
-                replace(scans, rows=validation_rows),
-                recipe,
-                seed=seed,
-                device=device,
-                progress=self.progress,
-                checkpoint=None if checkpoint is None else Path(checkpoint),
-            )
+            scans = Scans(trained, cohort, train_rows, numbers, torch.tensor(people), processes)
+            learn_normalisation(scans)
+            if any(parameter.requires_grad for parameter in net.parameters()):
+                from geosurf.training.fit import fit_network
+
+                scans = replace(scans, bf16=bf16)
+                history = fit_network(
+                    scans,
+                    replace(scans, rows=validation_rows),
+                    recipe,
+                    seed=seed,
+                    device=device,
+                    progress=self.progress,
+                    checkpoint=None if checkpoint is None else Path(checkpoint),
+                )
+            else:
+                history = solve(scans, replace(scans, rows=validation_rows), device)
         part = np.full(len(cohort), "unused", dtype=object)
         part[train_rows], part[validation_rows] = "train", "validation"
         self.run_ = Run(trained, history, cohort.keys.assign(part=part), *prototype_sources(trained, cohort))
@@ -188,7 +194,7 @@ class SurfaceEstimator(BaseEstimator):
     def _create_network(self, cohort: Cohort, targets: Targets) -> SurfaceModel:
         size = {name: value for name, value in (("width", self.width), ("depth", self.depth)) if value is not None}
         net = create_model(
-            self.model or (None if self.backbone else self._default_model),
+            self.model or (None if self.backbone else DEFAULT_MODEL),
             backbone=self.backbone,
             head=self.head,
             surface=cohort.surface,
@@ -228,10 +234,10 @@ class SurfaceEstimator(BaseEstimator):
 
 
 def _parts(
-    cohort: Cohort, targets: Targets, groups: Any, validation: Any, fraction: float, seed: int
+    cohort: Cohort, targets: Targets, people: NDArray[np.int64], validation: Any, fraction: float, seed: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The training rows and the validation rows."""
-    known, people = targets.known, people_of(cohort, groups)
+    known = targets.known
     if validation is None:
         train, held = (
             known[rows] for rows in holdout(cohort[known], targets.values[known], [fraction], seed, people[known])

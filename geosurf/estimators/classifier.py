@@ -11,7 +11,6 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.splits import per_scan
 from geosurf.data.targets import Label, Selection, Targets, class_targets, distinct_labels, select_classes
 from geosurf.estimators.base import SurfaceEstimator
-from geosurf.models.presets import DEFAULT_CLASSIFIER
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,8 +24,6 @@ class SurfaceClassifier(ClassifierMixin, SurfaceEstimator):
     classes
         The classes to keep, as ``["CN", "AD"]``, or to merge, as ``{"CN": "CN", "AD": ["AD", "MCI"]}``.
     """
-
-    _default_model = DEFAULT_CLASSIFIER
 
     control: Label | None = None
     classes: Selection | None = None

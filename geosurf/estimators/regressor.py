@@ -12,13 +12,10 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.splits import per_scan
 from geosurf.data.targets import Targets, number_targets
 from geosurf.estimators.base import SurfaceEstimator
-from geosurf.models.presets import DEFAULT_REGRESSOR
 
 
 class SurfaceRegressor(RegressorMixin, SurfaceEstimator):
     """A surface network for a number, such as age. :class:`SurfaceEstimator` describes the parameters."""
-
-    _default_model = DEFAULT_REGRESSOR
 
     def targets(self, cohort: Cohort, y: Any) -> Targets:
         values = per_scan(cohort, y, "y")

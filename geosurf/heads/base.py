@@ -51,8 +51,20 @@ class Examples(Protocol):
     def __iter__(self) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
         """Batches of tokens, targets [B] and row numbers [B]."""
 
+    @property
+    def labels(self) -> Tensor:
+        """[scans] the targets, on the CPU and in the order of the batches."""
+
+    @property
+    def people(self) -> Tensor:
+        """[scans] a number that is the same for scans that must stay together in any split."""
+
+    def take(self, positions: Tensor) -> "Examples":
+        """Some of the scans, by position or by a mask."""
+
     def of_class(self, label: int) -> "Examples":
         """The scans of one class alone."""
+        return self.take(self.labels == label)
 
 
 class Head(nn.Module):

@@ -14,7 +14,7 @@ class LinearHead(Head):
     """A linear layer on pooled tokens, for classes or regression.
 
     ``pool`` is ``whole`` (the class token), ``mean`` (the average local token) or ``flatten`` (a weight for each
-    place); ``auto`` takes ``whole`` where the backbone has such tokens, and otherwise ``flatten``.
+    place); ``auto`` takes ``whole`` where the backbone has a class token, and otherwise ``flatten``.
     """
 
     tasks = ("binary", "multiclass", "regression")
@@ -27,7 +27,7 @@ class LinearHead(Head):
         bias: bool = True,
     ) -> None:
         super().__init__(layout, num_outputs)
-        self.pool = ("whole" if layout.n_whole else "flatten") if pool == "auto" else pool
+        self.pool = ("whole" if layout.n_whole and not layout.covariates else "flatten") if pool == "auto" else pool
         counts = {"whole": layout.n_whole, "mean": 1, "flatten": layout.n_local}
         if not counts.get(self.pool):
             usable = ", ".join(name for name, count in counts.items() if count)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from geosurf.anatomy.cortex import cortex
 from geosurf.backbones.base import BACKBONES, Backbone
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, Head, Task
+from geosurf.heads.base import HEADS, Examples, Head, Task
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.tokens import TokenLayout, Tokens
 
@@ -98,7 +98,7 @@ def check_backbone(backbone: str | type[Backbone], surface: Mesh | None = None, 
 
 
 @dataclass(frozen=True)
-class _Examples:
+class _Examples(Examples):
     """Made-up training scans, in two batches."""
 
     tokens: Tokens
@@ -110,8 +110,16 @@ class _Examples:
         for rows in self.rows.chunk(2):
             yield Tokens(local[rows], None if whole is None else whole[rows]), self.targets[rows], rows
 
-    def of_class(self, label: int) -> "_Examples":
-        return _Examples(self.tokens, self.targets, self.rows[self.targets[self.rows] == label])
+    @property
+    def labels(self) -> Tensor:
+        return self.targets[self.rows]
+
+    @property
+    def people(self) -> Tensor:
+        return self.rows
+
+    def take(self, positions: Tensor) -> "_Examples":
+        return _Examples(self.tokens, self.targets, self.rows[positions])
 
 
 def _check_built_head(head: Head, fresh: Head) -> None:

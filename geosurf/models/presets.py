@@ -18,11 +18,16 @@ class Preset:
     recipe: Recipe = field(default_factory=Recipe)
 
 
-DEFAULT_CLASSIFIER = "xsit"
-DEFAULT_REGRESSOR = "sit"
+DEFAULT_MODEL = "xsit-local"
 
 
 PRESETS = {
+    "xsit-local": Preset(
+        "Our default: local contrasts, real prototypes and exact evidence, solved in seconds",
+        "contrast",
+        "psp-ridge",
+        recipe=Recipe(validation_fraction=0),
+    ),
     "xsit": Preset(
         "X-SiT as published: a surface transformer with prototypical patches",
         "sit",

@@ -32,6 +32,12 @@ class TokenLayout:
     """G, the number of whole-surface tokens, such as a class token."""
     field: NDArray[np.int64] | None = None
     """[N, K] padded with −1: all the vertices that each local token depends on, or None if that may be any."""
+    groups: NDArray[np.int64] | None = None
+    """[D] numbers from 0 that tell which entries of a token are of one kind, such as one scale of one channel."""
+    levels: tuple[int, ...] = ()
+    """The groups, if any, that hold a channel's plain values."""
+    covariates: tuple[str, ...] = ()
+    """The names of the first entries of the first whole-surface token, if these are stated measures."""
 
     @property
     def n_local(self) -> int:

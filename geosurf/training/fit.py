@@ -15,7 +15,6 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from geosurf.models.recipe import Recipe
 from geosurf.progress import track
 from geosurf.training.module import SurfaceTraining
-from geosurf.training.norms import learn_normalisation
 from geosurf.training.scans import Scans
 
 
@@ -33,7 +32,6 @@ def fit_network(
 
     A fit that finds its ``checkpoint`` goes on from there.
     """
-    learn_normalisation(training)
     processes = training.processes
     module = SurfaceTraining(training, validation, recipe, seed, checkpoint if processes.writes else None)
     placement: dict[str, Any]

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torch.nn import functional
 
 from geosurf.data.augmentation import Augmentation
 from geosurf.errors import GeosurfError
 from geosurf.models.recipe import Recipe
 from geosurf.training.checkpoint import Checkpoint
 from geosurf.training.scans import Scans
+from geosurf.training.scoring import as_rows, class_weights, finish, merit, validation_scores
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
@@ -38,7 +37,7 @@ class SurfaceTraining(LightningModule):
             checkpoint,
         )
         self.augment = Augmentation(**recipe.augmentation).on(self.net.surface)
-        self.register_buffer("class_weights", _class_weights(training))
+        self.register_buffer("class_weights", class_weights(training))
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Tensor] = {}
         self.steps_per_epoch = training.count_batches(recipe.batch_size)
@@ -79,7 +78,7 @@ class SurfaceTraining(LightningModule):
             group["lr"] = self.recipe.learning_rate * min(10 * done, 1) * (1 + math.cos(math.pi * done)) / 2
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
-        maps, targets = self.augment(self.net.normalisation(batch[0]), self._as_rows(batch[1]))
+        maps, targets = self.augment(self.net.normalisation(batch[0]), as_rows(batch[1], self.net.head.num_outputs))
         size = (self.device.type == "cpu" and self.net.backbone.scans_per_pass) or len(maps)
         for piece, wanted in zip(maps.split(size), targets.split(size), strict=True):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.scans.bf16):
@@ -118,41 +117,24 @@ class SurfaceTraining(LightningModule):
     def on_train_end(self) -> None:
         if self.best:
             self.net.load_state_dict(self.best)
-        # In full precision, as in prediction, so that a prototype is exactly its patch's encoding.
-        with _inference(self.net):
-            self.net.head.before_scoring(replace(self.scans, bf16=False))
-            if len(self.validation):
-                self.net.head.calibrate(replace(self.validation, bf16=False))
+        finish(self.scans, self.validation)
 
     @property
     def best_epoch(self) -> int:
         """The epoch whose weights are kept."""
         scored = [row for row in self.history if "validation_loss" in row]
-        return max(scored, key=_merit)["epoch"] if scored else len(self.history)
+        return max(scored, key=merit)["epoch"] if scored else len(self.history)
 
     def _validate(self) -> dict[str, float]:
         """Score the form of the model that would be saved, keep it if it is the best so far, and go on as before."""
         head = self.net.head
         unchanged = _copy_state(head)
         head.before_scoring(self.scans)
-        outputs = torch.cat([head(tokens) for tokens, _, _ in self.validation])
-        targets = self.validation.targets[self.validation.rows].to(self.device)
-        scores = {"validation_loss": float(head.loss(outputs, self._as_rows(targets), self.class_weights))}
-        if head.num_outputs == 1:
-            scores["validation_mae"] = float((outputs[:, 0] - targets).abs().mean()) * self.scans.model.output_scale
-        else:
-            right = (outputs.argmax(dim=1) == targets).double()
-            recalls = torch.stack([right[targets == label].mean() for label in targets.unique()])
-            scores["validation_balanced_accuracy"] = float(recalls.mean())
-        if not self.best or _merit(scores) > _merit(self.history[self.best_epoch - 1]):
+        scores = validation_scores(self.validation, self.class_weights)
+        if not self.best or merit(scores) > merit(self.history[self.best_epoch - 1]):
             self.best = _copy_state(self.net)
         head.load_state_dict(unchanged)
         return scores
-
-    def _as_rows(self, targets: Tensor) -> Tensor:
-        """[B, outputs] one-hot classes, or values."""
-        count = self.net.head.num_outputs
-        return targets[:, None] if count == 1 else functional.one_hot(targets, count).float()
 
     def _save(self, path: Path) -> None:
         started = time.monotonic()
@@ -183,20 +165,6 @@ class _Epochs:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         yield from self.module.scans.shuffled(self.module.recipe.batch_size, self.module.random(0))
-
-
-def _class_weights(scans: Scans) -> Tensor:
-    """Inverse class frequencies, 1 on average over the scans."""
-    if not scans.model.classes:
-        return torch.ones(1)
-    counts = torch.bincount(scans.targets[scans.rows])
-    return len(scans) / (len(counts) * counts)
-
-
-def _merit(scores: dict[str, float]) -> tuple[float, float]:
-    """Higher is better. A small validation set often ties on accuracy; the loss then decides."""
-    score = -scores["validation_mae"] if "validation_mae" in scores else scores["validation_balanced_accuracy"]
-    return round(score, 9), -scores["validation_loss"]
 
 
 def _copy_state(module: nn.Module) -> dict[str, Tensor]:

@@ -9,25 +9,27 @@ from geosurf.training.scans import Scans
 _MAX_GAIN = 4
 
 
+@torch.no_grad()
 def learn_normalisation(training: Scans) -> None:
     """Centre on the mean control (or on everyone, if there is no control class); scale by everyone's SD."""
     model = training.model
     layer = model.net.normalisation
     centre = model.read(training.cohort, training.rows[:1])[0]
-    groups = [training.of_class(label) for label in range(len(model.classes))] or [training]
+    groups = [training.take(training.labels == label) for label in range(len(model.classes))] or [training]
     sums = [_sums(group, centre) for group in groups]
     first, second = torch.stack(sums).sum(dim=0) / len(training)
     spread = (second - first**2).clamp_min(0).sqrt()
     typical = spread[layer.mask[:, 0]].mean(dim=0)
     layer.mean.copy_(centre + (first if model.control is None else sums[0][0] / len(groups[0])))
     layer.scale.copy_(torch.where(typical > 0, spread.clamp_min(typical / _MAX_GAIN), 1))
+    model.net.backbone.before_training(map(layer, training.maps()))
 
 
 def _sums(scans: Scans, centre: Tensor) -> Tensor:
     """[2, V, C] the sums of differences from ``centre`` and of their squares, a batch in memory at a time."""
     sums = torch.zeros(2, *centre.shape, dtype=torch.float64)
-    for start in range(0, len(scans), scans.model.batch_size):
-        difference = scans.model.read(scans.cohort, scans.rows[start : start + scans.model.batch_size]) - centre
+    for batch in scans.maps():
+        difference = batch - centre
         sums[0] += difference.sum(dim=0)
         sums[1] += difference.square_().sum(dim=0)
     return sums

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from geosurf.data.cohort import Cohort
+from geosurf.heads.base import Examples
 from geosurf.models.trained import TrainedModel
 from geosurf.nn.tokens import Tokens
 from geosurf.training.processes import Processes
 
 
 @dataclass(frozen=True)
-class Scans:
+class Scans(Examples):
     """Some rows of a cohort with their targets. Iterating encodes them, which makes this a head's ``Examples``."""
 
     model: TrainedModel
@@ -23,14 +24,29 @@ class Scans:
     rows: NDArray[np.int64]
     targets: Tensor
     """[scans of the whole cohort] class numbers, or standardised values."""
+    groups: Tensor
+    """[scans of the whole cohort] each one's person."""
     processes: Processes
     bf16: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def of_class(self, label: int) -> "Scans":
-        return replace(self, rows=self.rows[self.targets.numpy()[self.rows] == label])
+    @property
+    def labels(self) -> Tensor:
+        return self.targets[self.rows]
+
+    @property
+    def people(self) -> Tensor:
+        return self.groups[self.rows]
+
+    def take(self, positions: Tensor) -> "Scans":
+        return replace(self, rows=self.rows[positions.numpy()])
+
+    def maps(self) -> Iterator[Tensor]:
+        """Batches of the network's inputs, on the CPU."""
+        for start in range(0, len(self), self.model.batch_size):
+            yield self.model.read(self.cohort, self.rows[start : start + self.model.batch_size])
 
     def __iter__(self) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
         """Each process encodes its share of a batch and receives the others', so a head sees every scan once."""

@@ -1,0 +1,133 @@
+"""The encoder of xsit-local: how each patch departs from the norm, and from its surroundings at three scales."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from geosurf.backbones.base import Backbone, register_backbone
+from geosurf.errors import InputError
+from geosurf.mesh.icosphere import icosphere, vertex_count
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.neighbourhoods import averaging, membership, padded
+from geosurf.nn.patches import patch_grid, patch_table
+from geosurf.nn.pooling import MeshAverage
+from geosurf.nn.tokens import TokenLayout, Tokens
+
+# Finer maps are averaged down to this order, so that a band has the same size in millimetres on every template.
+_FINEST_ORDER = 5
+# How often a patch is quartered into cells for the level, and for each of the three contrasts.
+_CELL_DEPTHS = (1, 1, 2, 2)
+# Values are squashed towards this many SD, so that one reconstruction error can't outvote the rest of the cortex.
+_LIMIT = 2
+
+
+@register_backbone("contrast")
+class ContrastEncoder(Backbone):
+    """Each patch's level and local contrasts, in SD of the training scans. It has no weights to train.
+
+    With L x = x − (the mean of x over a vertex and its neighbours), a token holds x, L x, L² x and L³ x, averaged over
+    the cells of its patch: 40 numbers per channel, which depend on the patch and on three vertices around it. People
+    differ from each other mostly at coarse scales, so the contrasts show a regional change that the level alone hides.
+
+    With ``covariates``, one more token holds two numbers per channel: the whole cortex's mean level, and how far the
+    finest contrast of the most unusual patch, wherever it lies, exceeds that of the average patch.
+    """
+
+    attribution = "lrp"
+
+    scale: Tensor
+    coverage: Tensor
+
+    def __init__(self, surface: Mesh, in_channels: int, grid: int | None = None, covariates: bool = True) -> None:
+        super().__init__()
+        finest = patch_grid(surface, levels=0)
+        order = min(finest, _FINEST_ORDER)
+        grid = min(2, order - 2) if grid is None else grid
+        if grid not in range(order - 1):
+            raise InputError(f"The contrast encoder needs order 2 or more and a grid up to {order - 2}; got {grid}.")
+        steps = [_around(surface, level)[_kept(surface, level, level - 1)] for level in range(finest, order, -1)]
+        around = _around(surface, order)
+        cells = [_means(surface, order, _patches(surface, order, grid + depth)) for depth in _CELL_DEPTHS]
+        self.coarsen = nn.Sequential(*map(MeshAverage, steps))
+        self.around, self.cells = MeshAverage(around), nn.ModuleList(map(MeshAverage, cells))
+        self.peak = Peak() if covariates else None
+
+        patches = patch_table(surface, grid)
+        field = _patches(surface, order, grid)
+        for step in [around] * (len(_CELL_DEPTHS) - 1) + steps[::-1]:
+            field = field @ step
+        bands = np.repeat(range(len(_CELL_DEPTHS)), [4**depth for depth in _CELL_DEPTHS])
+        names = [f"{kind} of channel {channel}" for kind in ("mean", "peak contrast") for channel in range(in_channels)]
+        self.layout = TokenLayout(
+            surface,
+            patches,
+            width=len(bands) * in_channels,
+            n_whole=int(covariates),
+            field=padded(field + membership(patches, surface.n_vertices)),
+            groups=(bands[:, None] * in_channels + np.arange(in_channels)).ravel(),
+            levels=tuple(range(in_channels)),
+            covariates=tuple(names) if covariates else (),
+        )
+        self.register_buffer("scale", torch.ones(len(patches), len(bands), in_channels))
+        self.register_buffer("coverage", torch.tensor(self.layout.on_surface / self.layout.on_surface.sum()).float())
+
+    def bands(self, x: Tensor) -> Tensor:
+        """[B, V, C] → [B, N, cells of all four bands, C]."""
+        # With the batch as channels, the sparse products read long rows.
+        band, parts = self.coarsen(x.transpose(0, 1).reshape(1, x.shape[1], -1)), []
+        for cells in self.cells:
+            band = band - self.around(band) if parts else band
+            parts.append(cells(band).view(self.layout.n_local, -1, len(x), x.shape[2]))
+        return torch.cat(parts, dim=1).permute(2, 0, 1, 3)
+
+    def forward(self, x: Tensor) -> Tokens:
+        bands = self.bands(x)
+        scaled = bands / self.scale
+        local = _LIMIT * torch.tanh(scaled.flatten(2) / _LIMIT)
+        if self.peak is None:
+            return Tokens(local)
+        level = (bands[:, :, : 4 ** _CELL_DEPTHS[0]].mean(dim=2) * self.coverage[:, None]).sum(dim=1)
+        whole = torch.cat([level, self.peak(scaled[:, :, -(4 ** _CELL_DEPTHS[-1]) :], self.coverage)], dim=1)
+        return Tokens(local, functional.pad(whole, (0, self.layout.width - whole.shape[1]))[:, None])
+
+    def before_training(self, batches: Iterable[Tensor]) -> None:
+        squares, count = torch.zeros_like(self.scale), 0
+        for batch in batches:
+            squares, count = squares + self.bands(batch).square().sum(dim=0), count + len(batch)
+        # Cells on the wall, and constant channels, hold nothing but rounding.
+        self.scale.copy_((squares / count).sqrt().clamp_min(1e-5))
+
+
+class Peak(nn.Module):
+    """The largest root mean square of any patch, less the mean of that over patches. [B, N, cells, C] → [B, C]."""
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        size = (x.square().mean(dim=2) + 1e-12).sqrt()
+        return size.amax(dim=1) - (size * weights[:, None]).sum(dim=1)
+
+
+def _kept(surface: Mesh, order: int, coarser: int) -> NDArray[np.int64]:
+    """The vertices of all hemispheres at ``order`` that remain at the ``coarser`` one."""
+    return (vertex_count(order) * np.arange(surface.n_parts)[:, None] + np.arange(vertex_count(coarser))).ravel()
+
+
+def _patches(surface: Mesh, order: int, grid: int) -> sparse.csr_array:
+    """[patches, vertices at ``order``] of all hemispheres."""
+    return sparse.block_diag([membership(icosphere(order).patches(grid), vertex_count(order))] * surface.n_parts, "csr")
+
+
+def _around(surface: Mesh, order: int) -> sparse.csr_array:
+    """The mean over each vertex and its neighbours, at ``order``."""
+    ring = icosphere(order).adjacency + sparse.eye_array(vertex_count(order))
+    return _means(surface, order, sparse.block_diag([ring] * surface.n_parts, "csr"))
+
+
+def _means(surface: Mesh, order: int, sets: sparse.csr_array) -> sparse.csr_array:
+    """The mean over each of ``sets`` of vertices at ``order``, without the medial wall."""
+    mask = surface.mask.reshape(surface.n_parts, -1)[:, : vertex_count(order)].ravel()
+    return averaging(sets @ sparse.diags_array(mask.astype(np.float32)))

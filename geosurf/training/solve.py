@@ -1,0 +1,24 @@
+"""Fitting a network that has no weights for gradient descent: its head learns all in its hooks."""
+
+import time
+from dataclasses import replace
+
+import pandas as pd
+import torch
+
+from geosurf.training.processes import Processes
+from geosurf.training.scans import Scans
+from geosurf.training.scoring import class_weights, finish, validation_scores
+
+
+@torch.no_grad()
+def solve(training: Scans, validation: Scans, device: torch.device) -> pd.DataFrame:
+    """Fit ``training.model.net`` in place, and return a history of one row. Every process solves it by itself."""
+    started = time.monotonic()
+    training, validation = (replace(scans, processes=Processes()) for scans in (training, validation))
+    training.model.net.to(device).eval().head.before_training(training)
+    finish(training, validation)
+    scores = validation_scores(validation, class_weights(training)) if len(validation) else {}
+    return pd.DataFrame(
+        [{"epoch": 0, "loss": float("nan"), **scores, "seconds": time.monotonic() - started, "kept": True}]
+    )
