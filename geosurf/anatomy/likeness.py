@@ -15,7 +15,7 @@ from geosurf.mesh.icosphere import icosphere, vertex_count
 KINDS = ("thickness", "curv", "sulc")
 _ALIKE = 0.15
 """Real maps correlate with their own side's template at 0.3 to 0.9, and maps in another order at 0 ± 0.04."""
-_SMOOTH = 0.5
+_SMOOTH = 0.2
 _OFF = "If the file is right, switch this check off with --no-template-check (template_check=False)."
 
 

@@ -44,7 +44,7 @@ def regional_measures(table: pd.DataFrame) -> pd.DataFrame:
 
 def regional_columns(names: Iterable[str]) -> dict[str, str]:
     """``kind:region`` for each column name that is a regional measure."""
-    regions = {name: white_matter(name) or region_name(name) for name in names}
+    regions = {name: white_matter(name) or region_name(name) for name in names if not find_column([name], "id")}
     are_volumes = not any(
         re.fullmatch("measure_(mean|std|nvoxels|nvertices|snr|max)", name) for name in regions.values()
     )

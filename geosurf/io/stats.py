@@ -15,6 +15,7 @@ from geosurf.storage import PathLike
 
 _KINDS = {"Volume_mm3": "volume", "GrayVol": "volume", "ThickAvg": "thickness", "SurfArea": "area"}
 _MEASURE = re.compile(r"^# Measure [^,]*, *([^,\s]+).*, *(-?\d[\d.e+-]*) *,[^,\n]*$", re.MULTILINE)
+_STANDARD_ATLAS = re.compile(r"^# AnnotationFile .*aparc(\.DKT[\w.]*)?\.annot", re.MULTILINE)
 _HEAD_SIZES = ("eTIV", "ICV")
 _MAX_BYTES = 2**24
 _region_name = lru_cache(maxsize=4096)(region_name)
@@ -54,6 +55,9 @@ def parse_stats(path: Path, *, every_column: bool = False) -> Stats:
         cells = dict(zip(names, zip(*rows, strict=True), strict=True))
         side = _hemisphere(path, notes) if "ThickAvg" in names else None
         regions = [_region_name(name, side) for name in cells.pop("StructName")]
+        # A parcellation states no number of rows, but the standard ones end with the insula.
+        if side and _STANDARD_ATLAS.search(notes) and f"{side}_insula" not in regions:
+            raise InputError(f"{path} is truncated: it ends at {regions[-1]}, before the insula.")
         columns = {_KINDS[name]: [float(cell) or np.nan for cell in cells[name]] for name in _KINDS if name in cells}
         if every_column:
             columns |= {name: list(map(float, column)) for name, column in cells.items() if name not in _KINDS}

@@ -21,7 +21,7 @@ def directions(sphere: Mesh) -> NDArray[np.float64]:
     points = np.array(sphere.vertices.T, order="C")
     if np.linalg.norm(fit[:3]) > 0.002 * radius:  # less is the fit's noise on a sphere that lies at the origin
         points -= fit[:3, None]
-    radii = np.sqrt(np.einsum("ij,ij->j", points, points))
+    radii = np.sqrt(_dot(points, points))
     if not radii.min() > 0.8 * radii.max():
         raise InputError(
             f"{sphere} is not a sphere: its vertices lie {radii.min():.3g} to {radii.max():.3g} from the centre. "
@@ -34,19 +34,18 @@ def directions(sphere: Mesh) -> NDArray[np.float64]:
 def locate(
     vertices: NDArray[np.float64], faces: NDArray[np.int64], points: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The corners [N, 3] of the face that the ray through each point crosses, and their barycentric weights [N, 3].
+    """The corners [N, 3] of the face that the ray through each point crosses, and barycentric weights [N, 3].
 
     ``vertices`` [3, V] and ``points`` [3, N] are unit vectors. Where the sphere is folded, any covering face is taken.
+    The weights are those of the face's nearest point, as in Connectome Workbench.
     """
     corners = np.array(faces.T, order="C")
     found = _nearby_faces(vertices, corners, points)
-    weights = np.empty_like(points)
     edge_faces = _edge_faces(corners, vertices.shape[1])
     walking, random = np.arange(points.shape[1]), np.random.default_rng(0)
     for step in range(_MAX_STEPS):
         here = corners.take(found[walking], axis=1)
-        current = _weights(vertices, here, points.take(walking, axis=1))
-        weights[:, walking] = current
+        current = _ray_weights(vertices, here, points.take(walking, axis=1))
         outside = np.flatnonzero(~(current.min(axis=0) >= _ON_EDGE))
         if not len(walking := walking[outside]):
             break
@@ -60,13 +59,36 @@ def locate(
         if step > 10 and len(walking) < 8:
             break
     for point in walking:
-        found[point], weights[:, point] = _search(vertices, corners, points[:, point], found[point])
-    np.maximum(weights, 0, out=weights)
-    weights /= weights.sum(axis=0)
-    return faces.take(found, axis=0), weights.T
+        found[point] = _search(vertices, corners, points[:, point], found[point])
+    crossed, weights = faces.take(found, axis=0), np.empty((len(found), 3))
+    for start in range(0, len(found), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        weights[block] = _nearest([vertices.take(corner, axis=1) for corner in crossed[block].T], points[:, block]).T
+    return crossed, weights
 
 
-def _weights(
+def _nearest(corners: list[NDArray[np.float64]], points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[3, N] the barycentric weights of each triangle's nearest point: the foot of the perpendicular, or on an edge."""
+    a, b, c = corners
+    u, v, offset = b - a, c - a, points - a
+    uu, uv, vv, along_u, along_v = _dot(u, u), _dot(u, v), _dot(v, v), _dot(u, offset), _dot(v, offset)
+    second, third = np.array([vv * along_u - uv * along_v, uu * along_v - uv * along_u]) / (uu * vv - uv**2).clip(
+        1e-300
+    )
+    weights = np.array([1 - second - third, second, third])
+    outside = np.flatnonzero(weights.min(axis=0) < 0)
+    shortest = np.full(len(outside), np.inf)
+    for start, end in ((0, 1), (1, 2), (2, 0)):
+        edge, offset = (tip[:, outside] - corners[start][:, outside] for tip in (corners[end], points))
+        share = (_dot(edge, offset) / _dot(edge, edge)).clip(0, 1)
+        distance = np.linalg.norm(offset - share * edge, axis=0)
+        nearer, shortest = distance < shortest, np.minimum(distance, shortest)
+        weights[:, outside[nearer]] = 0
+        weights[start, outside[nearer]], weights[end, outside[nearer]] = 1 - share[nearer], share[nearer]
+    return weights
+
+
+def _ray_weights(
     vertices: NDArray[np.float64], corners: NDArray[np.int64], points: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """[3, N] the w for which each point is w₀a + w₁b + w₂c. None is negative just where the ray crosses the face."""
@@ -75,12 +97,16 @@ def _weights(
         block = slice(start, start + _BLOCK)
         a, b, c = (vertices.take(corner[block], axis=1) for corner in corners)
         normals = _cross(b, c), _cross(c, a), _cross(a, b)
-        volume = np.einsum("ij,ij->j", a, normals[0])
+        volume = _dot(a, normals[0])
         flat = np.abs(volume) < 1e-15
         volume[flat] = 1
         for row, normal in zip(weights[:, block], normals, strict=True):
-            row[:] = np.einsum("ij,ij->j", points[:, block], normal) / volume - flat
+            row[:] = _dot(points[:, block], normal) / volume - flat
     return weights
+
+
+def _dot(u: NDArray[np.float64], v: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.einsum("ij,ij->j", u, v)
 
 
 def _cross(u: NDArray[np.float64], v: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -120,15 +146,13 @@ def _edge_faces(corners: NDArray[np.int64], count: int) -> sparse.csr_array:
     return sparse.csr_array((numbers, edges), shape=(count, count))
 
 
-def _search(
-    vertices: NDArray[np.float64], corners: NDArray[np.int64], point: NDArray[np.float64], last: int
-) -> tuple[int, NDArray[np.float64]]:
+def _search(vertices: NDArray[np.float64], corners: NDArray[np.int64], point: NDArray[np.float64], last: int) -> int:
     """For a walk that a fold has trapped: try the faces around the point, and then every face."""
     closeness = point @ vertices
     around = np.flatnonzero((closeness > closeness[corners[:, last]].min() - 1e-3)[corners[0]])
     for candidates in (around, np.arange(corners.shape[1])):
-        weights = _weights(vertices, corners[:, candidates], np.tile(point[:, None], len(candidates)))
+        weights = _ray_weights(vertices, corners[:, candidates], np.tile(point[:, None], len(candidates)))
         best = weights.min(axis=0).argmax()
         if weights[:, best].min() >= _ON_EDGE:
-            return candidates[best], weights[:, best]
+            return int(candidates[best])
     raise InputError(f"The sphere has a hole in the direction {point.round(3).tolist()}. It must be a closed surface.")

@@ -55,7 +55,8 @@ def merged(
             columns[name] = values
             continue
         if len(rows := np.flatnonzero(~_agree(ours[shared], values, is_sex=name == sexes[1]))):
-            people = [f"{labels[row]} ({ours[shared].iloc[row]} and {values.iloc[row]})" for row in rows]
+            pairs = zip(rows, as_text(ours[shared].iloc[rows]), as_text(values.iloc[rows]), strict=True)
+            people = [f"{labels[row]} ({first} and {second})" for row, first, second in pairs]
             problems.append(f"{sources} disagree about {shared} for {_some(people)}. Correct it, or rename one column.")
         if ours[shared].isna().any():
             columns[shared] = ours[shared].where(ours[shared].notna(), _spelled_like(values, ours[shared]))

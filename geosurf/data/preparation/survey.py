@@ -13,7 +13,7 @@ from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.people import People, check_count, home_of, listed_twice, read_scans
 from geosurf.data.preparation.plan import Plan, ScanFiles
-from geosurf.data.preparation.tables import join_tables, join_visits, read_beside, with_months
+from geosurf.data.preparation.tables import join_tables, join_visits, read_beside, under_own_ids, with_months
 from geosurf.errors import InputError
 
 
@@ -39,11 +39,11 @@ def survey(table: Table, options: Options) -> Survey:
         visits = read_beside(listed, options.visits, "the visits table")
     else:
         visits = None if options.maps else session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
+    visits = visits and under_own_ids(listed, visits, problems)
     people = listed if listed.visit else _one_row_per_scan(listed, visits, options, home)
     check_count(people)
-    follow_up = None
     if visits:
-        people, follow_up = join_visits(people, visits, problems, expanded=people is not listed)
+        people = join_visits(people, visits, problems, expanded=people is not listed)
     people, regions = join_tables(people, options, problems, notes)
     if people.visit and not people.table[people.id].is_unique:
         people = replace(people, table=with_months(people.table, people.id, notes))
@@ -60,7 +60,7 @@ def survey(table: Table, options: Options) -> Survey:
             problems.append(f"--stats must give each scan's own folder of .stats files; {plan.stats[0]} does not.")
     failed = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, str)}
     failed |= _sharing_files(plan, people) | listed_twice(people)
-    return Survey(people, regions, follow_up, plan, problems, failed, notes + plan.notes)
+    return Survey(people, regions, visits.table if visits else None, plan, problems, failed, notes + plan.notes)
 
 
 def _one_row_per_scan(people: People, visits: People | None, options: Options, home: Path) -> People:

@@ -9,7 +9,7 @@ from geosurf.data.preparation.joins import matching_rows, merged, taken
 from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.people import People, read_people
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, is_identifier, simplified
+from geosurf.io.columns import find_column, simplified
 from geosurf.io.conventions import head_size, months_since_baseline
 from geosurf.io.regional import regional_columns, regional_measures
 
@@ -49,46 +49,36 @@ def join_tables(scans: People, options: Options, problems: list[str], notes: lis
     return replace(scans, table=table), regions
 
 
-def join_visits(scans: People, visits: People, problems: list[str], *, expanded: bool) -> tuple[People, pd.DataFrame]:
-    """The scans with their own visit's columns, and all visits of the same people under the scans' ids.
-
-    Scans that were ``expanded`` from a table of people take the visit's age or score in place of the person's.
-    """
-    persons = replace(scans, table=scans.table.drop_duplicates(scans.id).reset_index(drop=True), visit=None)
+def under_own_ids(people: People, visits: People, problems: list[str]) -> People:
+    """The visits of these ``people``, keyed by the column and the spelling of the id that they have."""
+    persons = replace(people, table=people.table.drop_duplicates(people.id).reset_index(drop=True), visit=None)
     keys = list(dict.fromkeys(visits.person_keys))
     found = matching_rows(persons, People(pd.DataFrame({visits.id: keys}), visits.name, visits.id))
     owner = {keys[row]: index for index, row in enumerate(found) if row >= 0}
     owners = taken(persons.table, [owner.get(key, -1) for key in visits.person_keys])
-    both = f"{scans.name} and {visits.name}"
     if (sex := find_column(owners, "sex")) and (their_sex := find_column(visits.table, "sex")):
-        merged(owners[[sex]], visits.table[[their_sex]], visits.labels, both, problems)
-    follow_up = visits.table.drop(columns=visits.id)
-    follow_up.insert(0, scans.id, owners[scans.id])
-    follow_up = follow_up[follow_up[scans.id].notna()].drop_duplicates().reset_index(drop=True)
-    if not (scans.visit and visits.visit):
-        return scans, follow_up
+        merged(owners[[sex]], visits.table[[their_sex]], visits.labels, f"{people.name} and {visits.name}", problems)
+    table = pd.concat([owners[people.id], visits.table.drop(columns=[visits.id, people.id], errors="ignore")], axis=1)
+    return replace(visits, table=table.dropna(subset=people.id).drop_duplicates(ignore_index=True), id=people.id)
 
-    own = People(
-        follow_up if "months" in scans.table else with_months(follow_up, scans.id, []),
-        visits.name,
-        scans.id,
-        visits.visit,
-    )
-    if not set(own.keys) & set(scans.keys):
-        return scans, follow_up
-    theirs = taken(own.table.drop(columns=[scans.id, visits.visit]), matching_rows(scans, own))
-    if expanded:
-        table = merged(theirs, scans.table, scans.labels, both, [])
-        table = table[sorted(table, key=lambda name: not (is_identifier(name) or name == scans.visit))]
-    else:
-        table = merged(
-            scans.table,
-            theirs.drop(columns=[find_column(theirs, "sex")] if sex else [], errors="ignore"),
-            scans.labels,
-            both,
-            problems,
-        )
-    return replace(scans, table=table), follow_up
+
+def join_visits(scans: People, visits: People, problems: list[str], *, expanded: bool) -> People:
+    """The scans with their own visit's columns.
+
+    Scans that were ``expanded`` from a table of people take the visit's age or score in place of the person's.
+    """
+    if not (scans.visit and visits.visit) or set(visits.keys).isdisjoint(scans.keys):
+        return scans
+    # Dates count from the first visit, which may have had no scan.
+    timed = visits.table if find_column(scans.table, "months") else with_months(visits.table, visits.id, [])
+    theirs = taken(timed.drop(columns=[visits.id, visits.visit]), matching_rows(scans, visits))
+    if find_column(scans.table, "sex") and (sex := find_column(theirs, "sex")):
+        theirs = theirs.drop(columns=sex)  # compared already, for every visit
+    both = f"{scans.name} and {visits.name}"
+    if not expanded:
+        return replace(scans, table=merged(scans.table, theirs, scans.labels, both, problems))
+    table = merged(theirs, scans.table, scans.labels, both, [])
+    return replace(scans, table=table[sorted(table, key=lambda name: name not in (scans.id, scans.visit))])
 
 
 def with_months(table: pd.DataFrame, id: str, notes: list[str]) -> pd.DataFrame:
