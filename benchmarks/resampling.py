@@ -39,11 +39,16 @@ def main(folder: Path) -> None:
         spheres = gs.io.read_surface(source_file), gs.io.read_surface(target_file)
         gs.io.write_map(gs.resample(gs.io.read_map(maps), *spheres), ours)
 
+    def from_freesurfer() -> None:
+        both = np.c_[gs.io.read_map(surf / "lh.sulc"), gs.io.read_map(surf / "lh.curv")]
+        gs.io.write_map(gs.resample(both, gs.io.read_surface(surf / "lh.sphere.SD.reg"), target), ours)
+
     command = ["wb_command", "-metric-resample", maps, source_file, target_file, "BARYCENTRIC", theirs]
     operator = gs.Resampler(sphere, target)
     times = {
         "wb_command -metric-resample": best(lambda: subprocess.run(command, check=True)),
         "geosurf, from and to the same files": best(from_files),
+        "geosurf, from FreeSurfer's files": best(from_freesurfer),
         "geosurf, in memory": best(lambda: gs.resample(values, sphere, target)),
         "geosurf, a kept Resampler": best(lambda: operator(values)),
     }

@@ -50,7 +50,7 @@ def command(
     skip_failed: Annotated[
         bool, _option("Leave out the scans that have problems, and list them.", "--skip-failed")
     ] = False,
-    jobs: Annotated[int | None, _option("Threads. Default: the cores, up to 8.")] = None,
+    jobs: Annotated[int | None, _option("Processes. Default: for long work, the cores, up to 8.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Read a table and everyone's maps into a cohort. After an interruption, the same command goes on from there."""

@@ -82,7 +82,7 @@ class Cohort:
             order: of the icosphere; by default the files' own, up to 6. fwhm: the smoothing to reach, in mm.
             out, overwrite: a folder to keep it in, which also lets an interrupted run resume.
             template_check: False accepts maps that look reordered or swapped.
-            skip_failed: True leaves out the scans with problems. jobs: threads. progress: show a bar.
+            skip_failed: True leaves out the scans with problems. jobs: processes. progress: show a bar.
         """
         from geosurf.data.preparation.options import Options
         from geosurf.data.preparation.pipeline import prepare

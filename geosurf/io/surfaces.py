@@ -79,6 +79,18 @@ def read_atlas(
     return Atlas(np.concatenate(sides), tuple(names)).at_order(own if order is None else order)
 
 
+def read_label(path: Path, n_vertices: int) -> NDArray[np.bool_]:
+    """[V] True at the vertices that a FreeSurfer .label file lists."""
+    with reading(path, "FreeSurfer label", MAX_UNPACKED_BYTES), path.open(errors="replace") as file:
+        file.readline()
+        promised, vertices = int(file.readline()), np.loadtxt(file, np.int64, usecols=0, ndmin=1)
+        if len(vertices) != promised:
+            raise InputError(f"{path} is truncated: it lists {len(vertices):,} of its {promised:,} vertices.")
+        if vertices.max() >= n_vertices:
+            raise InputError(f"{path} lists vertex {vertices.max():,}, but its surface has {n_vertices:,} vertices.")
+        return np.bincount(vertices, minlength=n_vertices) > 0
+
+
 def _freesurfer_geometry(path: Path) -> list[NDArray[np.generic]]:
     with path.open("rb") as file:
         if file.read(3) != GEOMETRY_MAGIC[0]:

@@ -56,7 +56,7 @@ def locate(
         start, end = here[(behind + 1) % 3, outside], here[(behind + 2) % 3, outside]
         beyond = edge_faces[np.minimum(start, end), np.maximum(start, end)] - found[walking] - 2
         found[walking] = np.where((beyond >= 0) & (beyond < len(faces)), beyond, found[walking])
-        if step > 10 and len(walking) < 8:
+        if step > 25 and len(walking) < 8:
             break
     for point in walking:
         found[point] = _search(vertices, corners, points[:, point], found[point])
@@ -128,9 +128,10 @@ def _nearby_faces(
         square = (((x + y) * scale + 1) * 2 ** (levels - 1), ((x - y) * scale + 1) * 2 ** (levels - 1))
         return tuple(index.astype(np.int32) for index in (z < 0, *square))
 
-    single = vertices.astype(np.float32)
-    half, row, column = cells(single.take(corners[0], 1) + single.take(corners[1], 1) + single.take(corners[2], 1))
-    grid, numbers = np.zeros((2, 1, 1), np.int64), np.arange(corners.shape[1])
+    # Every other face is enough to fill the grid, and a face's first edge says well enough where it is.
+    single, numbers = vertices.astype(np.float32), np.arange(0, corners.shape[1], 2)
+    half, row, column = cells(single.take(corners[0, ::2], axis=1) + single.take(corners[1, ::2], axis=1))
+    grid = np.zeros((2, 1, 1), np.int64)
     for shift in reversed(range(levels)):
         grid, some = grid.repeat(2, axis=1).repeat(2, axis=2), slice(None, None, 2**shift)
         grid[half[some], row[some] >> shift, column[some] >> shift] = numbers[some]

@@ -75,7 +75,7 @@ def _stacked(pattern: Pattern, people: People, order: PathLike | Sequence[str] |
     def find(row: int) -> tuple[Source, Source]:
         if any(places[row] is None for places in frames):
             raise InputError(f"is not among the people in the stack {paths[0]}.")
-        left, right = (Source(paths[side], frames[side][row], not pattern.has_sides) for side in (0, 1))
+        left, right = (Source(paths[side], frames[side][row], not pattern.has_sides, True) for side in (0, 1))
         return left, right
 
     return find

@@ -44,7 +44,9 @@ def plan_freesurfer(people: People, options: Options) -> Plan:
         endings = [name[2:] for name in (native if is_native else cached)]
         sources = [(Source(Path(f"{left}{ending}")), Source(Path(f"{right}{ending}"))) for ending in endings]
         spheres = (Path(f"{left}.sphere.reg"), Path(f"{right}.sphere.reg")) if is_native else None
-        scans.append(ScanFiles(sources, spheres) if folder.is_dir() else f"there is no folder {folder}.")
+        labels = folder / "label" / "lh.cortex.label", folder / "label" / "rh.cortex.label"
+        cortex = labels if is_native and all(map(Path.is_file, labels)) else None
+        scans.append(ScanFiles(sources, spheres, cortex) if folder.is_dir() else f"there is no folder {folder}.")
     notes = []
     if is_native and 0 < served[0] < served[1]:
         notes.append(f"Only {served[0]:,} scans have -qcache maps, so native maps were resampled for all.")

@@ -78,7 +78,7 @@ class Options:
         if self.parcellation not in (None, "dk", "dkt"):
             raise InputError(f"The parcellation is dk or dkt; got {self.parcellation!r}. For another, use --atlas.")
         if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"jobs is the number of threads, 1 or more; got {self.jobs}.")
+            raise InputError(f"jobs is the number of processes, 1 or more; got {self.jobs}.")
 
     def fwhm_of(self, feature: str) -> float | None:
         return self.fwhm.get(feature) if isinstance(self.fwhm, Mapping) else self.fwhm

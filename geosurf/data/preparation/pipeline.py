@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import tempfile
 import weakref
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +22,13 @@ from geosurf.data.preparation.loading import Loader
 from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.people import home_of, is_simulated, persons_behind
+from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
+from geosurf.data.preparation.recipe import recipe_for
 from geosurf.data.preparation.stats import gather_stats
 from geosurf.data.preparation.survey import Survey, survey
 from geosurf.data.preparation.tables import with_head_size
-from geosurf.data.preparation.writing import MapWriter, Written
+from geosurf.data.preparation.writing import MapWriter
 from geosurf.errors import InputError
 from geosurf.io.surfaces import read_atlas
 from geosurf.storage import PathLike, check_free, new_folder
@@ -55,71 +56,59 @@ def prepare(table: Table, options: Options) -> Cohort:
 
 def _prepare_into(out: PathLike, table: Table, options: Options) -> Cohort:
     check_free(out, overwrite=options.overwrite)
-    found = survey(table, options)
-    plan, labels, notes = found.plan, found.people.labels, found.notes
-    loader = Loader(plan, options)
-    atlas = _atlas(options, found, home_of(table), loader.order)
-    failed: dict[int, list[str]] = defaultdict(list, {row: [problem] for row, problem in found.failed.items()})
-    settings = __version__, plan.features, loader.source_orders, loader.added_fwhm, loader.order, options.template_check
-
-    with new_folder(
-        out, overwrite=options.overwrite, resume=hashlib.sha256(repr(settings).encode()).hexdigest()
-    ) as staging:
-        writer = MapWriter(staging, loader, len(labels))
-        stats = gather_stats(plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
-        both = "The .stats files and the tables"
-        regions = merged(stats.regions, found.regions, labels, both, found.problems)
-        scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
-        results = writer.write(scans, options.jobs, progress=options.progress)
-        written = {}
-        for row, result in results.items():
-            if isinstance(result, Written):
-                written[row] = result
-            else:
-                failed[row] += result
-        for row, problem in (*stats.problems.items(), *review.mixed_conventions(written, plan.features).items()):
-            failed[row].append(problem)
-        written = {row: entry for row, entry in written.items() if row not in failed}
-        skipped = list(dict.fromkeys(f"{labels[row]}: {problem}" for row in sorted(failed) for problem in failed[row]))
-        if found.problems or not written or (skipped and not options.skip_failed):
-            raise _refusal(found.problems, skipped, can_skip=bool(written) and not found.problems)
-
-        rows = list(written)
-        writer.keep(rows)
-        if writer.resumed:
-            notes.append(f"{writer.resumed:,} scans were kept from an interrupted run.")
-        if lacking := [row for row in stats.incomplete if row in written]:
-            notes.append(f"{len(lacking):,} scans lack .stats files that others have, such as {labels[lacking[0]]}.")
-        if copies := review.copies(written):
-            row, original = next(iter(copies.items()))
-            notes.append(
-                f"{len(copies):,} scans have the very same maps as another, as {labels[row]} and {labels[original]} do."
-            )
-        outliers = [f"{labels[row]}: {reason}" for row, reason in review.outliers(written, plan.features).items()]
-        cohort = Cohort(
-            with_head_size(found.people.table, stats.etiv).iloc[rows],
-            store.StoredMaps(staging / store.MAPS),
-            plan.features,
-            cortex(loader.order),
-            id=found.people.id,
-            visit=found.people.visit,
-            regions=regions.iloc[rows],
-            simulated=is_simulated(found.people.table),
-            follow_up=found.follow_up,
-            atlas=atlas,
-            provenance={**review.provenance_of(written, plan, loader), "parcellation": stats.parcellation},
-            notes={"skipped": skipped, "outliers": outliers, "remarks": notes},
-        )
-        _group_scans_by_person(cohort)
-        _add_atlas_thickness(cohort)
-        store.write_description(staging, cohort)
-        del cohort  # Windows can't rename a folder with a mapped file in it
+    found, reader = survey(table, options), MapReader()
+    loader = Loader(recipe_for(found.plan, options, reader), reader)
+    fingerprint = hashlib.sha256(repr((__version__, loader.recipe)).encode()).hexdigest()
+    with new_folder(out, overwrite=options.overwrite, resume=fingerprint) as staging:
+        _write(staging, found, loader, _atlas(options, found, home_of(table), loader.recipe.order), options)
     return Cohort.open(out)
 
 
-def _refusal(problems: list[str], skipped: list[str], *, can_skip: bool) -> InputError:
-    advice = "\nNothing was written. To go on without these scans, use --skip-failed (skip_failed=True)."
-    return InputError(f"{InputError.listing(problems + skipped)}{advice if can_skip else ''}")
+def _write(folder: Path, found: Survey, loader: Loader, atlas: Atlas | None, options: Options) -> None:
+    plan, people, labels = found.plan, found.people, found.people.labels
+    writer = MapWriter(folder, loader, len(labels))
+    stats = gather_stats(plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
+    regions = merged(stats.regions, found.regions, labels, "The .stats files and the tables", found.problems)
+    table = with_head_size(people.table, stats.etiv)
+    scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
+    written, failed = writer.write(scans, options.jobs, progress=options.progress)
+    for problems in (found.failed, stats.problems, review.mixed_conventions(written, plan.features)):
+        for row, problem in problems.items():
+            failed.setdefault(row, []).append(problem)
+    written = {row: entry for row, entry in written.items() if row not in failed}
+    skipped = list(dict.fromkeys(f"{labels[row]}: {problem}" for row in sorted(failed) for problem in failed[row]))
+    if found.problems or not written:
+        raise InputError.listing(found.problems + skipped)
+    if skipped and not options.skip_failed:
+        advice = "Nothing was written. To go on without these scans, use --skip-failed (skip_failed=True)."
+        raise InputError(f"{InputError.listing(skipped)}\n{advice}")
+
+    rows, remarks = list(written), found.notes
+    writer.keep(rows)
+    if writer.resumed:
+        remarks.append(f"{writer.resumed:,} scans were kept from an interrupted run.")
+    if lacking := [labels[row] for row in stats.incomplete if row in written]:
+        remarks.append(f"{len(lacking):,} scans lack .stats files that others have, such as {lacking[0]}.")
+    if copies := [f"{labels[row]} and {labels[original]}" for row, original in review.copies(written).items()]:
+        remarks.append(f"{len(copies):,} scans have the very same maps as another, as {copies[0]} do.")
+    outliers = [f"{labels[row]}: {reason}" for row, reason in review.outliers(written, plan.features).items()]
+    cohort = Cohort(
+        table.iloc[rows],
+        store.StoredMaps(folder / store.MAPS),
+        plan.features,
+        cortex(loader.recipe.order),
+        id=people.id,
+        visit=people.visit,
+        regions=regions.iloc[rows],
+        simulated=is_simulated(table),
+        follow_up=found.follow_up,
+        atlas=atlas,
+        provenance={**review.provenance_of(written, plan, loader.recipe), "parcellation": stats.parcellation},
+        notes={"skipped": skipped, "outliers": outliers, "remarks": remarks},
+    )
+    _group_scans_by_person(cohort)
+    _add_atlas_thickness(cohort)
+    store.write_description(folder, cohort)
 
 
 def _atlas(options: Options, found: Survey, home: Path, order: int) -> Atlas | None:

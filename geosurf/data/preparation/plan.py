@@ -10,18 +10,20 @@ STANDARD_FEATURES = ("thickness", "curv", "sulc")
 
 
 class Source(NamedTuple):
-    """A file; the map to ``pick`` where it has several, by place or name; and whether it holds ``both`` hemispheres."""
+    """A file; the map to ``pick`` of several, by place or name; if it holds ``both`` sides; if it is everyone's."""
 
     path: Path
     pick: int | str | None = None
     both: bool = False
+    stacked: bool = False
 
 
 class ScanFiles(NamedTuple):
-    """Each feature's left and right source, and the registered ``spheres`` that they lie on, if not on fsaverage."""
+    """Each feature's left and right source; off fsaverage, their registered ``spheres`` and ``cortex`` labels."""
 
     sources: Sequence[tuple[Source, Source]]
     spheres: tuple[Path, Path] | None = None
+    cortex: tuple[Path, Path] | None = None
 
 
 @dataclass(frozen=True)

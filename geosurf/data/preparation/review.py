@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.features import feature_kind
-from geosurf.data.preparation.loading import MEASURES, Loader
+from geosurf.data.preparation.loading import MEASURES, Recipe
 from geosurf.data.preparation.plan import Plan
-from geosurf.data.preparation.writing import Written
+from geosurf.data.preparation.rows import Written
 from geosurf.data.provenance import SCALE_RATIO
 
 OUTLIER_Z = 5
@@ -38,12 +38,12 @@ def mixed_conventions(written: Mapping[int, Written], features: Sequence[str]) -
     return problems
 
 
-def provenance_of(written: Mapping[int, Written], plan: Plan, loader: Loader) -> dict[str, Any]:
+def provenance_of(written: Mapping[int, Written], plan: Plan, recipe: Recipe) -> dict[str, Any]:
     """See :mod:`geosurf.data.provenance`."""
     features = {}
     for channel, name in enumerate(plan.features):
-        measures, added, smoothed = _measures(written, channel), loader.added_fwhm[channel], plan.smoothed[name]
-        kind, order = feature_kind(name), loader.source_orders[channel]
+        measures, added, smoothed = _measures(written, channel), recipe.added_fwhm[channel], plan.smoothed[name]
+        kind, order = feature_kind(name), recipe.source_orders[channel]
         features[name] = {
             "source_order": order,
             "fwhm": None if smoothed is None else round(float(np.hypot(smoothed, added)), 2),

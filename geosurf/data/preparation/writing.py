@@ -2,122 +2,87 @@
 
 import json
 import os
-import threading
-import zlib
+import time
+import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
 
 from geosurf.data.preparation.loading import Loader
 from geosurf.data.preparation.plan import ScanFiles
+from geosurf.data.preparation.rows import RowFile, Written, end_with, write_row, write_row_in_worker
 from geosurf.data.store import MAPS, check_space, write_header
 from geosurf.mesh.icosphere import vertex_count
 from geosurf.progress import track
 
 _JOURNAL = "journal.jsonl"
 _MAX_DEFAULT_JOBS = 8
-
-
-@dataclass(frozen=True)
-class Written:
-    """A row that is in the file: a ``stamp`` of the files it came from, its values' ``checksum``, and its measures."""
-
-    row: int
-    stamp: int
-    checksum: int
-    measures: list[Any]
+_WORTH_WORKERS = 3.0
+"""Seconds of work left. Workers take about one to start."""
 
 
 class MapWriter:
     """Rows of ``maps.npy`` in a staging ``folder``, with a journal of those that are done."""
 
     def __init__(self, folder: Path, loader: Loader, n_scans: int) -> None:
-        self._path, self._journal, self._loader = folder / MAPS, folder / _JOURNAL, loader
-        self._shape = 2 * vertex_count(loader.order), len(loader.features)
-        self._row_bytes, self._lock = 4 * self._shape[0] * self._shape[1], threading.Lock()
-        self._path.touch()
+        path, self._journal, self._loader = folder / MAPS, folder / _JOURNAL, loader
+        self._shape = 2 * vertex_count(loader.recipe.order), len(loader.recipe.features)
+        size = 4 * self._shape[0] * self._shape[1]
+        path.touch()
         self._journal.touch()
-        check_space(folder, n_scans * self._row_bytes - self._path.stat().st_size)
-        with self._path.open("r+b") as file:
-            self._start = write_header(file, (n_scans, *self._shape))
+        check_space(folder, n_scans * size - path.stat().st_size)
+        with path.open("r+b") as file:
+            self._file = RowFile(path.resolve(), write_header(file, (n_scans, *self._shape)), size)
+        lines = self._journal.read_text(errors="replace").splitlines()
+        entries = (Written(**json.loads(line)) for line in lines if line.startswith("{") and line.endswith("}"))
+        self._earlier = {entry.row: entry for entry in entries}
         self.resumed = 0
 
     def write(
         self, scans: Mapping[int, ScanFiles], jobs: int | None, *, progress: bool
-    ) -> dict[int, Written | list[str]]:
-        """By row, what was written, or the problems that prevented it."""
-        earlier = self._earlier()
-        with self._path.open("r+b") as file, self._journal.open("a", buffering=1) as journal:
+    ) -> tuple[dict[int, Written], dict[int, list[str]]]:
+        """By row, what was written, and the problems of the rest."""
+        written, failed = {}, {}
+        outcomes = track(self._outcomes(scans, jobs), "Reading maps", total=len(scans), show=progress)
+        with self._journal.open("a", buffering=1) as journal:
             journal.write("\n")  # ends a line that a kill cut short
-
-            def work(row: int) -> Written | list[str]:
-                stamp, done = _stamp(scans[row]), earlier.get(row)
-                # The checksum finds rows that reached the journal but, after a power cut, not the disk.
-                if done and done.stamp == stamp and done.checksum == zlib.crc32(self._read(file, row)):
-                    return done
-                loaded = self._loader(scans[row])
-                if loaded.problems:
-                    return loaded.problems
-                values = loaded.values.astype("<f4", copy=False).data
-                written = Written(row, stamp, zlib.crc32(values), loaded.measures.tolist())
-                with self._lock:
-                    file.seek(self._start + row * self._row_bytes)
-                    file.write(values)
-                    journal.write(json.dumps(vars(written)) + "\n")
-                return written
-
-            with ThreadPoolExecutor(threads := jobs or _default_jobs()) as pool:
-                outcomes = track(_in_order(pool, work, scans, threads), "Reading maps", total=len(scans), show=progress)
-                results = dict(zip(scans, outcomes, strict=True))
-        self.resumed = sum(result is earlier.get(row) for row, result in results.items())
-        return results
+            for row, outcome in zip(scans, outcomes, strict=True):
+                if not isinstance(outcome, Written):
+                    failed[row] = outcome
+                    continue
+                written[row], earlier = outcome, self._earlier.get(row)
+                if earlier and (earlier.stamp, earlier.checksum) == (outcome.stamp, outcome.checksum):
+                    self.resumed += 1
+                else:
+                    journal.write(json.dumps(vars(outcome)) + "\n")
+        return written, failed
 
     def keep(self, rows: Sequence[int]) -> None:
         """Close the gaps between ``rows``, and finish the file."""
-        with self._path.open("r+b") as file:
-            for place, row in enumerate(rows):
-                if place != row:
-                    values = self._read(file, row)
-                    file.seek(self._start + place * self._row_bytes)
-                    file.write(values)
-            file.truncate(self._start + len(rows) * self._row_bytes)
+        for place, row in enumerate(rows):
+            if place != row:
+                self._file.write(place, self._file.read(row))
+        with self._file.path.open("r+b") as file:
+            file.truncate(self._file.start + len(rows) * self._file.size)
             write_header(file, (len(rows), *self._shape))
         self._journal.unlink()
 
-    def _read(self, file: BinaryIO, row: int) -> bytes:
-        with self._lock:
-            file.seek(self._start + row * self._row_bytes)
-            return file.read(self._row_bytes)
+    def _outcomes(self, scans: Mapping[int, ScanFiles], jobs: int | None) -> Iterator[Written | list[str]]:
+        """Unless ``jobs`` says otherwise, work alone until the pace shows that workers would pay."""
+        tasks = deque((self._file, row, scan, self._earlier.get(row)) for row, scan in scans.items())
+        recent = deque([0.0], maxlen=2)  # the quicker of two, since the first scan also builds the operators
+        while tasks:
+            # Each worker would unpack a compressed stack for itself.
+            is_slow = min(recent) * len(tasks) > _WORTH_WORKERS and not self._loader.reader.stacks
+            if (jobs or 1) > 1 or (jobs is None and is_slow):
+                break
+            started = time.perf_counter()
+            outcome = write_row(self._loader, *tasks.popleft())
+            recent.append(time.perf_counter() - started)
+            yield outcome
+        if tasks:
+            from joblib import Parallel, cpu_count, delayed
 
-    def _earlier(self) -> dict[int, Written]:
-        lines = self._journal.read_text(errors="replace").splitlines()
-        entries = (Written(**json.loads(line)) for line in lines if line.startswith("{") and line.endswith("}"))
-        return {entry.row: entry for entry in entries}
-
-
-def _stamp(scan: ScanFiles) -> int:
-    """Changes when any of the scan's files does."""
-    paths = [*(source.path for pair in scan.sources for source in pair), *(scan.spheres or ())]
-    try:
-        states = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
-    except (OSError, ValueError):
-        return -1
-    return zlib.crc32(repr((states, [source.pick for pair in scan.sources for source in pair])).encode())
-
-
-def _default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_DEFAULT_JOBS)
-
-
-def _in_order(pool: ThreadPoolExecutor, work: Callable[[int], Any], rows: Iterable[int], threads: int) -> Iterator[Any]:
-    """Like ``pool.map``, but only a few rows ahead, so that an interrupt ends the work at once."""
-    pending: deque[Future[Any]] = deque()
-    for row in rows:
-        pending.append(pool.submit(work, row))
-        if len(pending) > 2 * threads:
-            yield pending.popleft().result()
-    yield from (future.result() for future in pending)
+            workers, run = min(jobs or min(cpu_count(), _MAX_DEFAULT_JOBS), len(tasks)), uuid.uuid4().hex
+            pool = Parallel(workers, "loky", return_as="generator", initializer=end_with, initargs=(os.getpid(),))
+            yield from pool(delayed(write_row_in_worker)(self._loader.recipe, run, *task) for task in tasks)

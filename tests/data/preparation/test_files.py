@@ -69,7 +69,7 @@ def test_all_problems_are_listed_at_once_and_nothing_is_written(faulty):
 
 
 def test_skipping_keeps_the_others_with_their_own_maps(faulty, brain):
-    cohort = from_files(**faulty, skip_failed=True, out="cohort")
+    cohort = from_files(**faulty, skip_failed=True, out="cohort", jobs=2)
     assert cohort.ids.tolist() == ["a", "b", "c"]
     assert_holds(cohort, [brain(person) for person in "abc"])
     assert "absent: maps/absent_lh.mgh does not exist" in cohort.summary()

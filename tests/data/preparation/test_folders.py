@@ -80,6 +80,17 @@ def test_a_whole_real_subject_comes_back_from_a_real_native_sphere(real_data, wr
     assert np.quantile(errors[:, 0], 0.999) < 0.2
 
 
+def test_what_lies_outside_a_persons_cortex_label_stays_out(write, native, recon_all, brain):
+    recon_all("sub-a", with_native=True)
+    maps = native[1](brain("sub-a"))
+    expected = from_files(TWO[:1], subjects_dir="subjects")
+    write("subjects/sub-a/surf/{hemi}.thickness", [np.where(side == 0, 0.01, side) for side in maps])
+    for hemi, side in zip(("lh", "rh"), maps, strict=True):
+        lines = [f"{vertex} 0 0 0 0" for vertex in np.flatnonzero(side)]
+        write(f"subjects/sub-a/label/{hemi}.cortex.label", "\n".join(["#!ascii label", str(len(lines)), *lines]))
+    np.testing.assert_array_equal(from_files(TWO[:1], subjects_dir="subjects"), expected)
+
+
 def test_vertex_areas_keep_their_sum(write, native, recon_all):
     recon_all("sub-a", with_native=True)
     write("subjects/sub-a/surf/{hemi}.area", [native[0].vertex_areas] * 2)
