@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish
-from geosurf.cli.train import _pairs as pairs
+from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish, pairs, protect
 
 MAX_GROUPS_DRAWN = 12
 
@@ -40,6 +39,7 @@ def command(
     from geosurf.data.cohort import Cohort
     from geosurf.estimators.explaining import explain_run
 
+    protect(out, run, cohort)
     people = Cohort.open(cohort)
     with explain_run(
         run,

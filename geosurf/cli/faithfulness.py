@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish
+from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish, protect
 
 LEGEND = """\
 unexplained: the share of the output's departure from the mean control that the map misses; 0 is best.
@@ -36,6 +36,7 @@ def command(
     from geosurf.models.run import Run
     from geosurf.storage import new_folder
 
+    protect(out, run, cohort)
     with new_folder(out, overwrite=overwrite) as staging:
         people, opened = Cohort.open(cohort), Run.load(run)
         known = read_pattern(pattern, opened.model.net.surface) if pattern else None

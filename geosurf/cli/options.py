@@ -1,16 +1,40 @@
 """Arguments that several commands share, and the words with which each command ends."""
 
+import json
 import shlex
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from geosurf.errors import InputError
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result at --out.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf train`, or its model/ part.")]
 CohortFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`.")]
+
+
+def pairs(texts: list[str] | None) -> dict[str, Any] | None:
+    """Repeated NAME=VALUE options as a dict, with numbers, lists and booleans read as JSON."""
+    found: dict[str, Any] = {}
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"{text!r} is not of the form NAME=VALUE.")
+        found[name] = value
+        with suppress(ValueError):
+            found[name] = json.loads(value.lower())
+    return found or None
+
+
+def protect(out: Path, *inputs: Path | None) -> None:
+    """Refuse an --out that is an input or holds one, which --overwrite would remove."""
+    for each in inputs:
+        if each and each.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"--out {out} would replace the input {each}. Choose another name.")
 
 
 def finish(wrote: str, *next_command: str | Path) -> None:

@@ -1,14 +1,11 @@
 """``geosurf train``."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish
+from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, pairs
 from geosurf.errors import InputError
 
 
@@ -58,9 +55,9 @@ def command(
     estimator = (
         SurfaceRegressor() if task == "regression" else SurfaceClassifier(control=control, classes=_classes(classes))
     )
-    estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=_pairs(option))
+    estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=pairs(option))
     estimator.set_params(max_epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
-    estimator.set_params(augmentation=_pairs(augment), device=device, precision=precision, random_state=seed)
+    estimator.set_params(augmentation=pairs(augment), device=device, precision=precision, random_state=seed)
     estimator.set_params(adjust=[name.strip() for name in adjust.split(",")] if adjust else None)
     result = train_run(estimator, people, target, out, test_fraction=test_fraction, folds=folds, overwrite=overwrite)
     if Processes.launched().writes:
@@ -81,17 +78,5 @@ def _classes(text: str | None) -> Any:
     parts = [part.strip() for part in text.split(",")]
     if "=" not in text:
         return parts
-    pairs = [part.split("=", 1) if "=" in part else (part, None) for part in parts]
-    return {name.strip(): [name] if members is None else members.split("+") for name, members in pairs}
-
-
-def _pairs(texts: list[str] | None) -> dict[str, Any] | None:
-    pairs: dict[str, Any] = {}
-    for text in texts or []:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"{text!r} is not of the form NAME=VALUE.")
-        pairs[name] = value
-        with suppress(ValueError):
-            pairs[name] = json.loads(value.lower())
-    return pairs or None
+    merged = [part.split("=", 1) if "=" in part else (part, None) for part in parts]
+    return {name.strip(): [name] if members is None else members.split("+") for name, members in merged}
