@@ -12,7 +12,7 @@ from geosurf.errors import GeosurfError, StoreError
 
 PathLike = str | os.PathLike[str]
 
-# Marks a folder as ours, so that overwrite can never remove a folder of the user's own files.
+# Lists what geosurf wrote into a folder, so that overwrite can never remove the user's own files.
 MARKER = ".geosurf"
 
 
@@ -27,6 +27,8 @@ def check_free(path: PathLike, *, overwrite: bool = False) -> None:
         raise StoreError(
             f"{path} already exists. Choose another name, or replace it with --overwrite (overwrite=True)."
         )
+    if path.is_dir() and (added := sorted(_entries(path) - set((path / MARKER).read_text("utf-8").splitlines()))):
+        raise StoreError(f"Replacing {path} would remove {', '.join(added[:5])}, added since. Move that out first.")
 
 
 @contextmanager
@@ -40,13 +42,13 @@ def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = 
         raise StoreError(f"{path} is a file, but this result is a folder. Choose another name.")
     with _claimed(path, overwrite) as (target, staging):
         marker = staging / MARKER
-        if not (resume and marker.exists() and marker.read_text() == resume):
+        if not (resume and marker.exists() and marker.read_text("utf-8") == resume):
             shutil.rmtree(staging, ignore_errors=True)
         try:
             staging.mkdir(exist_ok=True)
             marker.write_text(resume or "")
             yield staging
-            marker.write_text("")
+            marker.write_text("\n".join(sorted(_entries(staging))), "utf-8")
         except BaseException as error:
             if resume is None or isinstance(error, GeosurfError):
                 shutil.rmtree(staging, ignore_errors=True)
@@ -99,6 +101,11 @@ def open_store(folder: PathLike, kind: str, version: int) -> Iterator[dict[str, 
         raise StoreError(f"The {kind} in {folder} is damaged ({error!r}). Restore it or make it again.") from error
 
 
+def _entries(folder: Path) -> set[str]:
+    """Hidden files are left out, since file browsers add their own."""
+    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(".")}
+
+
 def _beside(target: Path, role: str) -> Path:
     return target.with_name(f".{role}.{target.name}")
 
@@ -114,6 +121,9 @@ def _claimed(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(lock := _beside(target, "lock"), timeout=0):
             try:
+                # A run that was killed while it replaced a folder left the earlier result under this name.
+                if not target.exists() and _beside(target, "replaced").exists():
+                    _beside(target, "replaced").rename(target)
                 check_free(path, overwrite=overwrite)
                 yield target, _beside(target, "partial")
             finally:

@@ -1,6 +1,7 @@
 """The ``geosurf`` command. Each command is the function ``command`` of the module with its name."""
 
 import sys
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -37,6 +38,7 @@ for name in COMMANDS:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(arguments, prog_name="geosurf")
     except GeosurfError as error:

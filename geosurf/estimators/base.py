@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: parameters, fitting, explaining and saving."""
 
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
@@ -131,6 +132,10 @@ class SurfaceEstimator(BaseEstimator):
                     checkpoint=None if checkpoint is None else Path(checkpoint),
                 )
             else:
+                if idle := [name for name, value in given.items() if value and name != "validation_fraction"]:
+                    warnings.warn(
+                        f"This model is solved without epochs, so {', '.join(idle)} has no effect.", stacklevel=2
+                    )
                 history = solve(scans, replace(scans, rows=validation_rows), device)
         part = np.full(len(cohort), "unused", dtype=object)
         part[train_rows], part[validation_rows] = "train", "validation"

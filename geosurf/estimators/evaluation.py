@@ -38,10 +38,11 @@ class Evaluation:
         model, history, split = self.estimator.trained_, self.estimator.history_, self.estimator.split_
         assert history is not None and split is not None
         parts, labels = model.net.architecture, ", ".join(map(str, model.classes))
+        kept = history["epoch"][history["kept"]].item()
         lines = [
             f"{'Simulated data. ' if model.simulated else ''}Trained {parts.backbone} + {parts.head} on {model.target}"
             + (f" ({labels}{'' if model.control is None else f'; control: {model.control}'})" if labels else "")
-            + f", and kept epoch {history['epoch'][history['kept']].item()} of {len(history)}.",
+            + (f", and kept epoch {kept} of {len(history)}." if kept else "."),
             "Scans: " + ", ".join(f"{count:,} {part}" for part, count in split["part"].value_counts().items()) + ".",
         ]
         if self.metrics:

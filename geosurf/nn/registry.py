@@ -4,12 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.metadata import entry_points
+from numbers import Integral, Real
 from pkgutil import iter_modules
 from typing import Any, Generic, TypeVar
 
 from geosurf.errors import InputError
 
 Part = TypeVar("Part")
+_NUMBERS: dict[str, Any] = {"int": Integral, "int | None": Integral | None, "float": Real, "float | None": Real | None}
 
 
 class Registry(Generic[Part]):
@@ -81,6 +83,13 @@ class Registry(Generic[Part]):
                 f"The {self._kind} {name!r} has no option {', '.join(unknown)}. "
                 f"It has: {', '.join(defaults) or 'none'}."
             )
+        hints = {each.name: each.annotation for each in inspect.signature(self.get(name)).parameters.values()}
+        for option, value in given.items():
+            # An option that is not declared a number is left to its part to check.
+            kinds = _NUMBERS.get(str(getattr(hints[option], "__name__", hints[option])))
+            if kinds and not isinstance(value, kinds):
+                kind = "a number" if isinstance(0.5, kinds) else "a whole number"
+                raise InputError(f"The option {option} of the {self._kind} {name!r} is {kind}; got {value!r}.")
         return {**defaults, **given}
 
     def _import_built_in(self) -> None:

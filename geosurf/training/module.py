@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from geosurf.data.augmentation import Augmentation
-from geosurf.errors import GeosurfError
+from geosurf.errors import GeosurfError, InputError
 from geosurf.models.recipe import Recipe
 from geosurf.training.checkpoint import Checkpoint
 from geosurf.training.scans import Scans
@@ -36,6 +37,9 @@ class SurfaceTraining(LightningModule):
             seed,
             checkpoint,
         )
+        kinds = [each.name for each in fields(Augmentation)]
+        if unknown := sorted(set(recipe.augmentation) - set(kinds)):
+            raise InputError(f"There is no augmentation {', '.join(unknown)}. Choose from {', '.join(kinds)}.")
         self.augment = Augmentation(**recipe.augmentation).on(self.net.surface)
         self.register_buffer("class_weights", class_weights(training))
         self.history: list[dict[str, Any]] = []

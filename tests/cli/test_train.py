@@ -1,0 +1,80 @@
+"""train, predict and list."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import geosurf as gs
+
+
+@pytest.fixture
+def cohort(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = gs.simulate({"CN": 20, "MCI": 10, "AD": 12, "FTD": 4}, order=2, effect=3, scans=2).cohort
+    cohort.save("cohort")
+    return cohort
+
+
+def test_train_then_predict(cli, cohort):
+    trained = cli("train", "cohort", "--target", "Diagnosis", "--classes", "cn, AD=AD+MCI", "--out", "run")
+    assert trained.code == 0
+    assert "Simulated" in trained.out
+    assert "Next: geosurf" in trained.out
+    split, held = pd.read_csv("run/split.csv"), pd.read_csv("run/predictions.csv")
+    assert split.groupby("participant_id")["part"].nunique().max() == 1
+    assert set(split["part"][cohort.table["diagnosis"] == "FTD"]) == {"unused"}
+    assert list(held["participant_id"]) == list(split["participant_id"][split["part"] == "test"])
+    predicted = cli("predict", "run", "cohort", "--out", "predictions.csv")
+    assert "was trained on" in predicted.out
+    table = pd.read_csv("predictions.csv")
+    assert list(table["participant_id"]) == list(cohort.ids)
+    np.testing.assert_allclose(table["p_AD"], gs.load("run").predict_proba(cohort)[:, 0], atol=1e-6)
+    assert "already exists" in cli("predict", "run", "cohort", "--out", "predictions.csv").err
+
+
+def test_a_number_is_regressed_and_folds_score_everyone(cli, cohort, tmp_path):
+    assert "MAE" in cli("train", "cohort", "--target", "age", "--folds", "2").out
+    held, metrics = pd.read_csv("run/predictions.csv"), json.loads((tmp_path / "run/metrics.json").read_text())
+    np.testing.assert_allclose(held["observed"], cohort.table["age"])
+    assert metrics["mae"] == pytest.approx((held["prediction"] - held["observed"]).abs().mean())
+    assert set(pd.read_csv("run/split.csv")["part"]) == {"train"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--target", "nothing"], "nothing"),
+        (["--target", "diagnosis", "--classes", "CN"], "only one class"),
+        (["--target", "diagnosis", "--model", "xsit"], "psp-contrastive"),
+        (["--target", "diagnosis", "--model", "best"], "Choose from"),
+        (["--target", "diagnosis", "--test-fraction", "1"], "leave people to train on"),
+        (["--target", "diagnosis", "--model", "sit", "--augment", "spin=3"], "spin"),
+        (["--target", "diagnosis", "--device", "cuda:99"], "no device"),
+    ],
+)
+def test_bad_input_gives_a_message_and_writes_nothing(cli, cohort, tmp_path, arguments, message):
+    failed = cli("train", "cohort", *arguments)
+    assert failed.code == 1
+    assert message in failed.err
+    assert [path.name for path in tmp_path.iterdir()] == ["cohort"]
+
+
+def test_list_shows_everything_registered(cli):
+    first_words = {line.split()[0] for line in cli("list").out.splitlines() if line}
+    assert first_words >= {*gs.list_models(), *gs.list_backbones(), *gs.list_heads()}
+
+
+def test_xsit_from_real_files_to_explanations(cli, real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = real_data / "thickness"
+    maps = f"thickness={folder}/maps/{{id}}_{{hemi}}2fsaverage5_20.mgh"
+    assert cli("prepare", folder / "participants.csv", "--id", "ID2", "--map", maps, "--out", "cohort").code == 0
+    small = ["--model", "xsit", "--width", "32", "--depth", "1", "--epochs", "15", "--test-fraction", "0.33"]
+    assert cli("train", "cohort", "--target", "ADULT", "--control", "minor", *small).code == 0
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["auc"] > 0.75
+    assert cli("predict", "run", "cohort").code == 0
+    assert list(pd.read_csv("predictions.csv")) == ["ID2", "prediction", "p_minor", "p_adult"]
+    assert cli("explain", "run", "cohort", "--out", "explanations").code == 0
+    assert list((tmp_path / "explanations").glob("*.png"))
