@@ -13,6 +13,7 @@ from geosurf.errors import GeosurfError, StoreError
 PathLike = str | os.PathLike[str]
 
 # Lists what geosurf wrote into a folder, so that overwrite can never remove the user's own files.
+# It is empty in a folder that grows in place, as a benchmark's does.
 MARKER = ".geosurf"
 
 
@@ -27,7 +28,8 @@ def check_free(path: PathLike, *, overwrite: bool = False) -> None:
         raise StoreError(
             f"{path} already exists. Choose another name, or replace it with --overwrite (overwrite=True)."
         )
-    if path.is_dir() and (added := sorted(_entries(path) - set((path / MARKER).read_text("utf-8").splitlines()))):
+    listed = (path / MARKER).read_text("utf-8").splitlines() if path.is_dir() else []
+    if listed and (added := sorted(_entries(path) - set(listed))):
         raise StoreError(f"Replacing {path} would remove {', '.join(added[:5])}, added since. Move that out first.")
 
 
@@ -103,7 +105,7 @@ def open_store(folder: PathLike, kind: str, version: int) -> Iterator[dict[str, 
 
 def _entries(folder: Path) -> set[str]:
     """Hidden files are left out, since file browsers add their own."""
-    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(".")}
+    return {entry.relative_to(folder).as_posix() for entry in folder.rglob("[!.]*")}
 
 
 def _beside(target: Path, role: str) -> Path:
