@@ -25,9 +25,9 @@ class Atlas:
                 ends = labels[:, icosphere(finer).parents]
                 # A midpoint beside the medial wall is wall, so that wall values never count as cortex.
                 labels = np.hstack([labels, np.where((ends < 0).any(axis=2), -1, ends[..., 0])])
-        labels = labels[:, : vertex_count(order)].flatten()
-        labels.flags.writeable = False
-        return Atlas(labels, self.names)
+        flat = labels[:, : vertex_count(order)].flatten()
+        flat.flags.writeable = False
+        return Atlas(flat, self.names)
 
 
 @cache

@@ -1,5 +1,6 @@
 """The check against the template: is this map in fsaverage's vertex order, and of the side it is given for?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -46,7 +47,7 @@ def check_likeness(values: NDArray[np.float32], side: int, kind: str, *, own_sph
     given = _pattern(centred, side)
     own, other = (given.correlations(_template_pattern(kind, order, source, side)) for source in (side, 1 - side))
     # HCP's files have the opposite sign for curvature and depth, which is a convention and not a fault.
-    size = float if kind == "thickness" else abs
+    size: Callable[[float], float] = float if kind == "thickness" else abs
     likeness, walled = max(own, key=size), is_walled(values, side)
     mirrored = size(sum(other) / 2) - size(sum(own) / 2) > (0.2 if walled else 0.1)
     if (mirrored and size(max(other, key=size)) > _ALIKE) or (is_walled(values, 1 - side) and not walled):

@@ -58,7 +58,7 @@ class Cohort:
         self.id_column, self.visit_column = id, visit
         self.regions = pd.DataFrame(index=self.table.index) if regions is None else regions.reset_index(drop=True)
         self.follow_up, self.atlas, self.notes = follow_up, atlas, dict(notes or {})
-        self.provenance = dict(provenance or {"route": "array", "features": {}})
+        self.provenance: dict[str, Any] = dict(provenance or {"route": "array", "features": {}})
         self._maps, self._rows = maps, np.arange(len(table))
 
     @classmethod

@@ -78,8 +78,11 @@ def write_maps(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np
 def write_description(folder: Path, cohort: "Cohort") -> None:
     """Everything but the maps."""
     surface = cohort.surface
-    if isinstance(surface, Cortex | Icosphere):
-        described = {"kind": "cortex" if isinstance(surface, Cortex) else "icosphere", "order": surface.order}
+    described: dict[str, Any]
+    if isinstance(surface, Cortex):
+        described = {"kind": "cortex", "order": surface.order}
+    elif isinstance(surface, Icosphere):
+        described = {"kind": "icosphere", "order": surface.order}
     else:
         described = {"kind": "mesh"}
         np.save(folder / "vertices.npy", surface.vertices)

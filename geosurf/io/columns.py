@@ -14,11 +14,11 @@ ROLES = {
     "time": r"months months_since_baseline months_from_baseline month_bl month time_months years_bl "
     r"years_since_baseline years_from_baseline days_since_baseline days_from_baseline mr_?delay days "
     r"exam_?date scan_?date visit_?date visdate acq_time acq_date date",
-    "age": r"age age_at_scan age_at_visit age_years age_in_years age_y age_yrs age_bl",
-    "sex": r"sex gender ptgender m_f",
+    "age": r"age_at_scan age_at_visit age age_years age_in_years age_y age_yrs age_bl",
+    "sex": r"sex gender ptgender m_f sex_m_f",
     "site": r"site site_?id site_?name centre center",
     "diagnosis": r"diagnosis dx dx_bl dx_group research_group group",
-    "etiv": r"etiv estimatedtotalintracranialvol intracranialvol icv tiv icv_bl",
+    "etiv": r"etiv etiv_[cm]m3 estimatedtotalintracranialvol intracranialvol icv tiv icv_bl",
     "field_strength": r"field_?strength fldstreng magnetic_?field_?strength tesla",
     "mmse": r"mmse mmscore mmse_total mmse_score",
     "cdr": r"cdr cdglobal cdr_?global global_cdr",
@@ -60,6 +60,11 @@ def require_column(table: Iterable[Any], role_or_name: str, where: object = "The
         hint = " Name the one that identifies people with --id (id=)." if role_or_name == "id" else ""
         raise InputError(f"{where} has no column {role_or_name!r}. It has: {shown}.{hint}")
     return found
+
+
+def is_adni(table: Iterable[Any]) -> bool:
+    """Whether a table has ADNI's id columns, and so its codes."""
+    return first_column(table, ["RID", "PTID"]) is not None
 
 
 def is_identifier(name: str) -> bool:

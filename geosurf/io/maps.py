@@ -199,6 +199,8 @@ def _cifti(path: Path, image: Any) -> MapFile:
     starts = np.cumsum([0, *(models.nvertices[side] for side in sides)])
     check_size(path, starts[2], len(rows))
     _check_unpacked(path, 4 * starts[2] * len(rows))
+    if image.shape != (len(rows), len(models)):
+        raise InputError(f"{path} is damaged: its header claims {image.shape} values, but describes other ones.")
     stored, values = np.asarray(image.dataobj), np.full((len(rows), starts[2]), np.nan, np.float32)
     for name, columns, model in models.iter_structures():
         if name in sides:

@@ -48,9 +48,9 @@ def parse_stats(path: Path, *, every_column: bool = False) -> Stats:
         if not (headers := re.search(r"^# ColHeaders(.*)$", text, re.MULTILINE)) or "StructName" not in headers[1]:
             raise InputError(f"{path} is truncated or not a FreeSurfer .stats file: it has no table of structures.")
         notes, names = text[: headers.start()], headers[1].split()
-        rows = [cells for line in text[headers.end() :].splitlines() if (cells := line.split()) and line[0] != "#"]
+        rows = [line.split() for line in text[headers.end() :].splitlines() if line.strip() and line[0] != "#"]
         promised = re.search(r"^# NRows +(\d+)", notes, re.MULTILINE)
-        if len(rows) < (int(promised[1]) if promised else 1) or any(len(cells) != len(names) for cells in rows):
+        if len(rows) < (int(promised[1]) if promised else 1) or any(len(row) != len(names) for row in rows):
             raise InputError(f"{path} is truncated or damaged: rows of its table are missing or incomplete.")
         cells = dict(zip(names, zip(*rows, strict=True), strict=True))
         side = _hemisphere(path, notes) if "ThickAvg" in names else None

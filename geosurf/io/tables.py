@@ -11,7 +11,7 @@ import pandas as pd
 
 from geosurf.errors import InputError
 from geosurf.io.cells import Cells, read_cells
-from geosurf.io.columns import find_column, first_column, is_identifier, require_column
+from geosurf.io.columns import find_column, first_column, is_adni, is_identifier, require_column
 from geosurf.storage import PathLike
 
 _MISSING = {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
@@ -34,7 +34,7 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
 
     ``id`` names the column that identifies people, which every row must then fill (of several names, the first that
     the table has); columns with usual names for one stay text anyway.
-    Labels that differ only in letter case or spaces get their commonest spelling.
+    Labels that differ only in letter case, spaces or a full stop get their commonest spelling.
     """
     path = Path(path)
     wanted = [id] if isinstance(id, str) else list(id or ())
@@ -47,9 +47,9 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
             line = cells.lines[cells.columns[key].index("")]
             raise InputError(f"{path}, line {line} has no {key}. Fill it in, or remove the line.")
     measures = {find_column(names, role) for role in _MEASURES}
-    is_adni = bool(find_column(names, "RID") or find_column(names, "PTID"))
+    adni = is_adni(names)
     counts = {
-        name: _present(values, name in measures, is_adni)
+        name: _present(values, name in measures, adni)
         for name, values in cells.columns.items()
         if name not in identifiers
     }
@@ -88,13 +88,13 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     frame.rename(columns=inert).to_csv(path, index=False, sep=separator)
 
 
-def _present(values: list[str], is_measure: bool, is_adni: bool) -> Counter[str]:
+def _present(values: list[str], is_measure: bool, adni: bool) -> Counter[str]:
     """How often each value that is not a code for 'missing' occurs."""
     counts = Counter(values)
     absent = {value for value in counts if value.lower() in _MISSING}
     negative = {value for value in counts if value.startswith("-")}
     # A score that has other negative values can really be −1 or −4.
-    if is_measure or (is_adni and negative <= _ADNI_MISSING):
+    if is_measure or (adni and negative <= _ADNI_MISSING):
         absent |= negative & _ADNI_MISSING
     for value in absent:
         del counts[value]
@@ -167,7 +167,7 @@ def _labels(values: list[str], counts: Counter[str]) -> np.ndarray:
     for value, _ in counts.most_common():
         is_path = "/" in value and "." in value
         label = _unescaped(value if is_path else " ".join(value.split()))
-        labels[value] = spellings.setdefault(label if is_path else label.casefold(), label)
+        labels[value] = spellings.setdefault(label if is_path else label.casefold().removesuffix("."), label)
     return np.array([labels.get(value, np.nan) for value in values], dtype=object)
 
 

@@ -56,10 +56,10 @@ def locate(
         start, end = here[(behind + 1) % 3, outside], here[(behind + 2) % 3, outside]
         beyond = edge_faces[np.minimum(start, end), np.maximum(start, end)] - found[walking] - 2
         found[walking] = np.where((beyond >= 0) & (beyond < len(faces)), beyond, found[walking])
-        if step > 25 and len(walking) < 8:
+        if step > 15 and len(walking) < 8:
             break
     for point in walking:
-        found[point] = _search(vertices, corners, points[:, point], found[point])
+        found[point] = _search(vertices, corners, points[:, point])
     crossed, weights = faces.take(found, axis=0), np.empty((len(found), 3))
     for start in range(0, len(found), _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -128,30 +128,30 @@ def _nearby_faces(
         square = (((x + y) * scale + 1) * 2 ** (levels - 1), ((x - y) * scale + 1) * 2 ** (levels - 1))
         return tuple(index.astype(np.int32) for index in (z < 0, *square))
 
-    # Every other face is enough to fill the grid, and a face's first edge says well enough where it is.
-    single, numbers = vertices.astype(np.float32), np.arange(0, corners.shape[1], 2)
-    half, row, column = cells(single.take(corners[0, ::2], axis=1) + single.take(corners[1, ::2], axis=1))
-    grid = np.zeros((2, 1, 1), np.int64)
+    single, numbers = vertices.astype(np.float32), np.arange(corners.shape[1], dtype=np.int32)
+    half, row, column = cells(single.take(corners[0], 1) + single.take(corners[1], 1) + single.take(corners[2], 1))
+    grid = np.zeros((2, 1, 1), np.int32)
     for shift in reversed(range(levels)):
         grid, some = grid.repeat(2, axis=1).repeat(2, axis=2), slice(None, None, 2**shift)
         grid[half[some], row[some] >> shift, column[some] >> shift] = numbers[some]
-    return grid[cells(points)]
+    return grid[cells(points)].astype(np.int64)
 
 
 def _edge_faces(corners: NDArray[np.int64], count: int) -> sparse.csr_array:
     """[V, V] at (lower, higher) vertex, the sum of face + 1 over the edge's two faces: either gives the other."""
-    start = corners.astype(np.int32)
-    end = start[[1, 2, 0]]
+    start, end = corners.astype(np.int32), np.concatenate([corners[1:], corners[:1]], dtype=np.int32)
     numbers = np.tile(np.arange(1, corners.shape[1] + 1, dtype=np.int32), 3)
-    edges = np.minimum(start, end).ravel(), np.maximum(start, end).ravel()
+    edges = np.minimum(start, end).ravel(), np.maximum(start, end, out=end).ravel()
     return sparse.csr_array((numbers, edges), shape=(count, count))
 
 
-def _search(vertices: NDArray[np.float64], corners: NDArray[np.int64], point: NDArray[np.float64], last: int) -> int:
-    """For a walk that a fold has trapped: try the faces around the point, and then every face."""
+def _search(vertices: NDArray[np.float64], corners: NDArray[np.int64], point: NDArray[np.float64]) -> int:
+    """For a walk that a fold has trapped: try the faces in wider and wider circles, and at last every face."""
     closeness = point @ vertices
-    around = np.flatnonzero((closeness > closeness[corners[:, last]].min() - 1e-3)[corners[0]])
-    for candidates in (around, np.arange(corners.shape[1])):
+    for slack in (2e-3, 5e-2, np.inf):
+        candidates = np.flatnonzero((closeness >= closeness.max() - slack).take(corners[0]))
+        if not len(candidates):
+            continue
         weights = _ray_weights(vertices, corners[:, candidates], np.tile(point[:, None], len(candidates)))
         best = weights.min(axis=0).argmax()
         if weights[:, best].min() >= _ON_EDGE:

@@ -41,6 +41,7 @@ def read(tmp_path):
         "Memory clinic, second export\nMade by:,someone,,\n\n" + CLEAN,
         CLEAN.replace(",", " , ").replace("\n7", "\n,,,\n\n7"),
         CLEAN.replace("012,,AD", "012,n/a,ad "),
+        CLEAN.replace("012,,AD", "012,,AD."),
         CLEAN.replace("\n", ",\n") + "Total,139.75,,,\n",
     ],
 )

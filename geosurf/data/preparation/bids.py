@@ -69,7 +69,7 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
             pairs = [
                 _pair(files.get((feature, chosen), {}), f"{feature} in {chosen[0]}", folder) for feature in features
             ]
-            spheres = given and (given.path(row, 0), given.path(row, 1))
+            spheres = given.pair(row) if given else None
             if is_native and not given:
                 left, right = _pair(_own_spheres(files), "sphere registered to fsaverage", folder)
                 spheres = left.path, right.path
@@ -96,7 +96,8 @@ def bids_sessions(people: People, root: Path) -> dict[str, list[str]]:
 
 def session_tables(people: People, *roots: Path) -> People | None:
     """Everyone's sub-…_sessions.tsv as one table of visits."""
-    ours, tables = set(people.person_keys), {}
+    ours = set(people.person_keys)
+    tables: dict[str, pd.DataFrame] = {}
     for root in roots:
         for name in names_in(root):
             if match_key(name) in ours and (path := root / name / f"{name}_sessions.tsv").is_file():

@@ -39,7 +39,7 @@ def plan_files(people: People, options: Options, home: Path) -> Plan:
     scans: list[ScanFiles | str] = []
     for row in range(len(people.table)):
         try:
-            sides = spheres and (spheres.path(row, 0), spheres.path(row, 1))
+            sides = spheres.pair(row) if spheres else None
             scans.append(ScanFiles([find(row) for find in finders.values()], sides))
         except InputError as error:
             scans.append(str(error))
@@ -68,7 +68,7 @@ def _one_each(pattern: Pattern, pick: int | str | None) -> Finder:
 
 
 def _stacked(pattern: Pattern, people: People, order: PathLike | Sequence[str] | None) -> Finder:
-    paths = [pattern.path(0, side) for side in (0, 1)]
+    paths = pattern.pair(0)
     listed = None if order is None else _listed(order, people)
     frames = [_frames(path, listed, people) for path in paths]
 

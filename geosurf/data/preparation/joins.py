@@ -27,7 +27,7 @@ def matching_rows(scans: People, other: People) -> list[int]:
         (ours, keys) for ours in ([scans.keys] if by_visit else scans.spellings()) for keys in (theirs, tails)
     ]
     ours, theirs = max(candidates, key=lambda pair: pd.Index(pair[0]).isin(pair[1]).sum())
-    distinct = np.flatnonzero(~other.table.duplicated())
+    distinct = np.flatnonzero(~other.table.duplicated()).tolist()
     rows, counts = {theirs[row]: row for row in distinct}, Counter(theirs[row] for row in distinct)
     if not any(key in rows for key in ours):
         raise InputError(
@@ -54,7 +54,7 @@ def merged(
         if shared is None:
             columns[name] = values
             continue
-        if len(rows := np.flatnonzero(~_agree(ours[shared], values, is_sex=name == sexes[1]))):
+        if rows := np.flatnonzero(~_agree(ours[shared], values, is_sex=name == sexes[1])).tolist():
             pairs = zip(rows, as_text(ours[shared].iloc[rows]), as_text(values.iloc[rows]), strict=True)
             people = [f"{labels[row]} ({first} and {second})" for row, first, second in pairs]
             problems.append(f"{sources} disagree about {shared} for {_some(people)}. Correct it, or rename one column.")

@@ -147,7 +147,7 @@ def _resampler(sphere: Path, order: int) -> Resampler:
         raise InputError(f"{sphere}: {error}") from None
 
 
-def _measure(values: NDArray[np.float32], side: int, order: int) -> tuple[float, float, float]:
+def _measure(values: NDArray[np.float32], side: int, order: int) -> tuple[float, ...]:
     """A map's mean, standard deviation, and root mean square difference between neighbours on fsaverage5."""
     start, end = (values.take(vertices) for vertices in _sample_edges(order, side))
     mean = start.mean()

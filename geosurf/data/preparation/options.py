@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere
 from geosurf.storage import PathLike
 
-Table = PathLike | pd.DataFrame
+Table: TypeAlias = PathLike | pd.DataFrame
 
 MAX_SCANS = 100_000
 MAX_FEATURES = 128
@@ -64,9 +65,9 @@ class Options:
                     raise InputError(f"The option {name.replace('_', '-')} goes only with {route}.")
         if isinstance(self.features, str):
             object.__setattr__(self, "features", [self.features])
-        names = list(self.maps or self.features or ())
-        if len(names) > MAX_FEATURES or len(set(names)) < len(names):
-            raise InputError(f"Name each feature once, and at most {MAX_FEATURES}; got {', '.join(names)[:200]}.")
+        features = list(self.maps or self.features or ())
+        if len(features) > MAX_FEATURES or len(set(features)) < len(features):
+            raise InputError(f"Name each feature once, and at most {MAX_FEATURES}; got {', '.join(features)[:200]}.")
         widths = self.fwhm.values() if isinstance(self.fwhm, Mapping) else [self.fwhm]
         for width in (*widths, self.smoothed):
             if width is not None and not 0 <= width <= MAX_FWHM:

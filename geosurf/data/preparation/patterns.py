@@ -58,6 +58,10 @@ class Pattern:
             raise InputError(f"{len(found)} files fit {self.filled(row, side)}: {found[0].name}, {found[1].name}.")
         return found[0] if found else self._base / self.filled(row, side)
 
+    def pair(self, row: int) -> tuple[Path, Path]:
+        """The left and the right hemisphere's paths."""
+        return self.path(row, 0), self.path(row, 1)
+
 
 def _column(name: str, people: People, text: str) -> list[str]:
     column = {"id": people.id, "visit": people.visit}.get(name) or find_column(people.table, name)

@@ -119,7 +119,7 @@ def _atlas(options: Options, found: Survey, home: Path, order: int) -> Atlas | N
         raise InputError(
             f"An atlas is one pair of files for everyone, such as {{hemi}}.mine.annot; got {options.atlas}."
         )
-    return read_atlas(pattern.path(0, 0), pattern.path(0, 1), order=order)
+    return read_atlas(*pattern.pair(0), order=order)
 
 
 def _add_atlas_thickness(cohort: Cohort) -> None:

@@ -13,7 +13,14 @@ from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.people import People, check_count, home_of, listed_twice, read_scans
 from geosurf.data.preparation.plan import Plan, ScanFiles
-from geosurf.data.preparation.tables import join_tables, join_visits, read_beside, under_own_ids, with_months
+from geosurf.data.preparation.tables import (
+    join_tables,
+    join_visits,
+    read_beside,
+    under_own_ids,
+    with_age_at_scan,
+    with_months,
+)
 from geosurf.errors import InputError
 
 
@@ -47,6 +54,7 @@ def survey(table: Table, options: Options) -> Survey:
     people, regions = join_tables(people, options, problems, notes)
     if people.visit and not people.table[people.id].is_unique:
         people = replace(people, table=with_months(people.table, people.id, notes))
+    people = replace(people, table=with_age_at_scan(people))
 
     if options.maps:
         plan = plan_files(people, options, home)

@@ -9,8 +9,8 @@ from geosurf.data.preparation.joins import matching_rows, merged, taken
 from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.people import People, read_people
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, simplified
-from geosurf.io.conventions import head_size, months_since_baseline
+from geosurf.io.columns import find_column, is_adni, simplified
+from geosurf.io.conventions import head_size, months_since_baseline, numeric
 from geosurf.io.regional import regional_columns, regional_measures
 
 
@@ -88,6 +88,18 @@ def with_months(table: pd.DataFrame, id: str, notes: list[str]) -> pd.DataFrame:
     except InputError as error:
         notes.append(f"Visits have no time since baseline. {error}")
         return table
+
+
+def with_age_at_scan(scans: People) -> pd.DataFrame:
+    """ADNI repeats the age at baseline in every row, so such a table gets the age at each visit as well."""
+    table, name = scans.table, find_column(scans.table, "age")
+    if not (scans.visit and is_adni(table) and name == "AGE" and pd.api.types.is_numeric_dtype(table[name])):
+        return table
+    timed = with_months(table, scans.id, [])
+    months = find_column(timed, "months")
+    if months is None or table.groupby(scans.id)[name].nunique().max() > 1:
+        return table
+    return table.assign(age_at_scan=table[name] + numeric(timed[months]).fillna(0) / 12)
 
 
 def with_head_size(table: pd.DataFrame, measured: Sequence[float]) -> pd.DataFrame:

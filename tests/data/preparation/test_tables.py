@@ -44,6 +44,7 @@ def test_visits_without_a_scan_are_follow_up(write, brain):
         ["002_S_2", "bl", 0, 29, 80],
     ]
     np.testing.assert_array_equal(cohort.read(1).ravel(), brain("002_S_1_m12").ravel())
+    assert cohort.column("age").tolist() == [70, 71, 80]
     assert cohort.follow_up.PTID.tolist() == ["002_S_2", "002_S_1", "002_S_1", "002_S_1", "002_S_2"]
 
 
