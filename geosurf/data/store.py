@@ -11,10 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import Cortex, cortex
+from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.errors import StoreError
-from geosurf.mesh.icosphere import Icosphere, icosphere
-from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, open_store, write_manifest
 
 if TYPE_CHECKING:
@@ -77,16 +75,9 @@ def write_maps(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np
 
 def write_description(folder: Path, cohort: "Cohort") -> None:
     """Everything but the maps."""
-    surface = cohort.surface
-    described: dict[str, Any]
-    if isinstance(surface, Cortex):
-        described = {"kind": "cortex", "order": surface.order}
-    elif isinstance(surface, Icosphere):
-        described = {"kind": "icosphere", "order": surface.order}
-    else:
-        described = {"kind": "mesh"}
-        np.save(folder / "vertices.npy", surface.vertices)
-        np.save(folder / "faces.npy", surface.faces)
+    described, arrays = describe_surface(cohort.surface)
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
     tables = {"table": cohort.table, "regions": cohort.regions, "follow_up": cohort.follow_up}
     written = {name: table for name, table in tables.items() if table is not None and len(table.columns)}
     for name, table in written.items():
@@ -111,11 +102,7 @@ def read_folder(folder: PathLike) -> dict[str, Any]:
     """The arguments of the :class:`Cohort` that is stored in ``folder``."""
     folder = Path(folder)
     with open_store(folder, "cohort", FORMAT_VERSION) as content:
-        described = content["surface"]
-        if described["kind"] == "mesh":
-            surface = Mesh(np.load(folder / "vertices.npy"), np.load(folder / "faces.npy"))
-        else:
-            surface = {"cortex": cortex, "icosphere": icosphere}[described["kind"]](described["order"])
+        surface = restore_surface(content["surface"], lambda name: np.load(folder / f"{name}.npy"))
         tables = {name: _read_table(folder / f"{name}.parquet") for name in content["tables"]}
         maps = StoredMaps(folder / MAPS)
         expected = (len(tables["table"]), surface.n_vertices, len(content["features"]))
