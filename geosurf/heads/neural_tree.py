@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from geosurf.errors import InputError
 from geosurf.heads.base import Evidence, Examples, Head, Prototypes, register_head
@@ -75,7 +76,7 @@ class NeuralTreeHead(Head):
         self.levels, self.project_every, self.n_nodes = levels, project_every, 2**levels - 1
         self.embedding = nn.Linear(layout.width, prototype_width)
         self.prototype_vectors = nn.Parameter(0.5 + 0.1 * torch.randn(self.n_nodes, prototype_width))
-        self.edges = nn.ModuleList(_Context(prototype_width) for _ in range(self.n_nodes - 1) if context)
+        self.edges = nn.ModuleList(_Edges(2**level, prototype_width) for level in range(1, levels) if context)
         self.threshold = nn.Parameter(torch.zeros(self.n_nodes))
         self.log_sharpness = nn.Parameter(torch.zeros(self.n_nodes))
         self.leaf_logits = nn.Parameter(_voting_leaves(self.n_nodes, num_outputs))
@@ -138,18 +139,21 @@ class NeuralTreeHead(Head):
 
     def _contexts(self, mean: Tensor) -> Tensor:
         """[B, nodes, P] what the edges above each node have added to the patches of scans with this mean patch."""
-        added = [torch.zeros_like(mean)]
-        for edge, context in enumerate(self.edges):
-            added.append(added[edge // 2] + context(mean + added[edge // 2]))
-        return torch.stack(added, dim=1).expand(-1, self.n_nodes, -1)
+        added = [torch.zeros_like(mean)[:, None]]
+        for edges in self.edges:
+            inherited = added[-1].repeat_interleave(2, dim=1)
+            added.append(inherited + edges(mean[:, None] + inherited))
+        return torch.cat(added, dim=1).expand(-1, self.n_nodes, -1)
 
     def _match(self, embedded: Tensor) -> tuple[Tensor, Tensor]:
         """[B, nodes] the distance from each prototype to the nearest patch, and that patch."""
         sought = self.prototype_vectors - self._contexts(embedded[:, 0, 1])
-        # By matrix products, a distance near zero would lose most of its digits.
-        distances = torch.cdist(sought, embedded[:, :, 0], compute_mode="donot_use_mm_for_euclid_dist")
+        patches = embedded[:, :, 0]
+        distances = torch.cdist(sought - 0.5, patches - 0.5)
         candidates = distances.masked_fill(self.off_surface, torch.inf)
-        nearest, token = candidates.min(dim=2)
+        token = candidates.argmin(dim=2)
+        # Measured again, because cdist's matrix product loses most digits of a distance near zero.
+        nearest = (patches.take_along_dim(token[..., None], dim=1) - sought).norm(dim=2)
         if self.training:
             # The same value, but runners-up share its gradient: one patch in hundreds is too few to learn from.
             shares = (-candidates.detach() / self.distance_spread[:, None]).softmax(dim=2)
@@ -204,16 +208,21 @@ class NeuralTreeHead(Head):
         return before, self._match(scans)[0]
 
 
-class _Context(nn.Module):
-    """The mean patch to a shift of all patches, which starts at zero and grows slowly. [B, P] → [B, P]."""
+class _Edges(nn.Module):
+    """An MLP for each edge into one level, from the mean patch to a shift of all patches. [B, E, P] → [B, E, P].
 
-    def __init__(self, width: int) -> None:
+    The shifts start at zero and grow slowly, so that the patches themselves decide first.
+    """
+
+    def __init__(self, count: int, width: int) -> None:
         super().__init__()
-        self.hidden, self.activation, self.out = nn.Linear(width, width), nn.GELU(), nn.Linear(width, width, bias=False)
-        nn.init.zeros_(self.out.weight)
+        self.hidden = nn.Parameter(torch.randn(count, width, width) / (3 * width) ** 0.5)
+        self.bias = nn.Parameter(torch.randn(count, width) / (3 * width) ** 0.5)
+        self.out = nn.Parameter(torch.zeros(count, width, width))
 
     def forward(self, mean: Tensor) -> Tensor:
-        return 0.1 * self.out(self.activation(self.hidden(mean - 0.5)))
+        hidden = functional.gelu(torch.einsum("bep,eph->beh", mean - 0.5, self.hidden) + self.bias)
+        return 0.1 * torch.einsum("beh,ehp->bep", hidden, self.out)
 
 
 def _voting_leaves(nodes: int, classes: int) -> Tensor:

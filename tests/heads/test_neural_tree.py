@@ -22,7 +22,7 @@ def walk(head, local, turns):
     """One scan down one path, as the paper tells it. Gives the nodes, their patches and the path's probability."""
     patches = head.embedding(local[LAYOUT.on_surface]).sigmoid()
     nodes, matches, probability = [0], [], 1
-    for turn in turns:
+    for level, turn in enumerate(turns):
         node = nodes[-1]
         distance, match = (patches - head.prototype_vectors[node]).norm(dim=1).min(dim=0)
         unusual = (distance - head.usual_distance[node]) / head.distance_spread[node]
@@ -30,7 +30,11 @@ def walk(head, local, turns):
         probability *= right if turn else 1 - right
         matches.append(LAYOUT.on_surface.nonzero()[0][match])
         nodes.append(2 * node + 1 + turn)
-        patches = patches + head.edges[nodes[-1] - 1](patches.mean(dim=0)) if nodes[-1] < 7 else None
+        if level < len(head.edges):
+            hidden, bias, out = (
+                weights[nodes[-1] + 1 - 2 ** (level + 1)] for weights in head.edges[level].parameters()
+            )
+            patches = patches + 0.1 * torch.nn.functional.gelu((patches.mean(dim=0) - 0.5) @ hidden + bias) @ out
     return nodes, matches, probability
 
 
