@@ -1,7 +1,10 @@
 """Self-attention and the pre-norm transformer block."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geosurf.errors import InputError
@@ -15,10 +18,33 @@ class AttentionMixing(nn.Module):
         return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        # On a CPU, torch's fused kernel is the slower way to train, and in bf16 it is several times slower.
+        # On a CPU, torch's fused kernel is the slower way to train, and in bf16 it is several times slower. Past about
+        # a thousand tokens, its saving of memory matters more.
         if q.is_cpu and q.shape[2] <= 1024 and (self.training or q.dtype == torch.bfloat16):
-            return self.weights(q, k) @ v
+            return _LeanAttention.apply(q, k, v)
         return functional.scaled_dot_product_attention(q, k, v)
+
+
+class _LeanAttention(torch.autograd.Function):
+    """Attention by matrix products, with one N × N array on the way forward and one on the way back."""
+
+    @staticmethod
+    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = q.contiguous() * q.shape[-1] ** -0.5, k.contiguous(), v.contiguous()
+        weights = q @ k.mT
+        torch.softmax(weights, -1, out=weights)
+        ctx.save_for_backward(q, k, v, weights)
+        return weights @ v
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        q, k, v, weights = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        scores = gradient @ v.mT
+        torch.ops.aten._softmax_backward_data.out(scores, weights, -1, weights.dtype, grad_input=scores)
+        # Transposing the small factor, and then the product, spares a transposed read of the N × N one.
+        return (scores @ k).mul_(q.shape[-1] ** -0.5), (q.mT @ scores).mT, (gradient.mT @ weights).mT
 
 
 class SelfAttention(nn.Module):
