@@ -37,6 +37,7 @@ def command(
             print(f"$ geosurf {step}", flush=True)
             with redirect_stdout(StringIO()) as said:
                 app(shlex.split(step), prog_name="geosurf", standalone_mode=False)
-            print(*(f"  {line}" for line in said.getvalue().splitlines() if not line.startswith("Next:")), "", sep="\n")
+            opening = "\n".join(said.getvalue().split("\n\n")[:2])
+            print(*(f"  {line}" for line in opening.splitlines() if not line.startswith("Next:")), "", sep="\n")
     reports = "".join(f"\n  {file}" for file in sorted((out / "reports").resolve().glob("*.html")))
     finish(f"{out}, where those commands ran, all on simulated data. Open the reports in a browser:{reports}")

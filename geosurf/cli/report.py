@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from geosurf.cli.options import Overwrite, RunFolder, finish
+from geosurf.cli.options import Overwrite, RunFolder, finish, protect
 from geosurf.errors import InputError
 
 
@@ -35,29 +35,32 @@ def command(
     """Write HTML reports: on a cohort and one example person, on the people named, or on a new patient."""
     from geosurf.data.cohort import Cohort
     from geosurf.report.folder import write_reports
-    from geosurf.report.sources import as_run, cortex_of
+    from geosurf.report.sources import as_analysis, as_run, read_patient
 
-    if any(each and each.resolve().is_relative_to(out.resolve()) for each in (run, source, analysis)):
-        raise InputError(f"{out} holds an input of this command. Choose another --out.")
+    protect(out, run, source, analysis)
     if wrong := [pair for pair in value or [] if "=" not in pair]:
         raise typer.BadParameter(f"{wrong[0]!r} is not of the form COLUMN=VALUE.")
     given = {"age": age, "sex": sex, "field_strength": field_strength}
     values = {name: each for name, each in given.items() if each is not None}
     values |= dict(pair.split("=", 1) for pair in value or [])
-    opened = as_run(run)
+    opened, (space, crossfit) = as_run(run), as_analysis(analysis, None)
     if (source / "surf").is_dir():
-        model = opened.model
-        order = cortex_of(model.net.surface).order
-        cohort = Cohort.from_subject(
-            source, model.provenance, features=model.features, order=order, fwhm=fwhm, values=values
-        )
+        cohort = read_patient(opened, source, values, analysis=space, fwhm=fwhm)
     elif values or fwhm is not None:
         raise InputError(f"--age, --sex and the like describe a FreeSurfer folder, but {source} has no surf/ in it.")
     else:
         cohort = Cohort.open(source)
     people = cohort.ids.tolist() if everyone else person
     files = write_reports(
-        opened, cohort, out, people=people, visit=visit, analysis=analysis, method=method, overwrite=overwrite
+        opened,
+        cohort,
+        out,
+        people=people,
+        visit=visit,
+        analysis=space,
+        crossfit=crossfit,
+        method=method,
+        overwrite=overwrite,
     )
     finish(" and ".join(map(str, files)) if len(files) < 3 else f"{len(files):,} reports to {out}")
     if not people and len(files) > 1:

@@ -14,6 +14,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "findings": ["plot_findings"],
         "performance": ["plot_calibration", "plot_predictions", "plot_training"],
         "cue": ["Cue"],
+        "sources": ["read_patient"],
         "page": ["Report"],
         "person": ["person_report"],
         "cohort": ["cohort_report"],

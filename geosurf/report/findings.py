@@ -27,14 +27,12 @@ def plot_findings(findings: pd.DataFrame, most: int = 18) -> Picture:
     rows = [each for root in ("brain", *outside) for each in _walk(root, needed)]
 
     figure = Picture(figsize=(PAGE_WIDTH, 1.0 + 0.215 * len(rows)), layout="constrained")
-    tree, axes = figure.subplots(1, 2, sharey=True, width_ratios=[1.15, 1])
+    tree, axes = figure.subplots(1, 2, sharey=True, width_ratios=[1.65, 1])
     for row, region in enumerate(rows):
         above = ancestors(region)
-        indent = 0.045 * len(above)
+        indent = 0.038 * len(above)
         if above:
-            tree.plot(
-                [indent - 0.035] * 2 + [indent - 0.008], [rows.index(above[0]) + 0.45, row, row], color=PALE, lw=1
-            )
+            tree.plot([indent - 0.03] * 2 + [indent - 0.008], [rows.index(above[0]) + 0.45, row, row], color=PALE, lw=1)
         reported = region in drawn.index and drawn.shown[region]
         words = readable(region) + (f": {drawn.severity[region]}, {drawn.direction[region]}" if reported else "")
         colour = INK if region in drawn.index else GREY
@@ -60,7 +58,15 @@ def plot_findings(findings: pd.DataFrame, most: int = 18) -> Picture:
         axes.scatter(drawn[kind], places, color=colour, marker=MARKERS[number % len(MARKERS)], s=26, zorder=3)
         for number, (kind, colour) in enumerate(colours(kinds).items())
     ]
-    axes.legend(marks, kinds, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(kinds), handletextpad=0.1)
+    axes.legend(
+        marks,
+        kinds,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=min(len(kinds), 3),
+        handletextpad=0.1,
+        columnspacing=0.8,
+    )
     axes.set_xlabel("w-score (shaded: the range of controls)")
     axes.spines["left"].set_visible(False)
     return figure

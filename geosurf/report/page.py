@@ -1,5 +1,6 @@
 """A report as sections of blocks, and the one HTML file that it becomes."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,7 @@ def omitted(line: str) -> Text:
 
 def percent(share: float) -> str:
     """A probability in words that never claim certainty."""
-    return "<1%" if share < 0.005 else ">99%" if share >= 0.995 else f"{share:.0%}"
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"
 
 
 def interval(value: float, lower: float, upper: float, form: str = ".2f") -> str:
@@ -118,5 +119,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"kind": lambda block: type(block).__name__, "percent": percent}
+    pages.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "percent": percent,
+        "asides": re.compile(r"(\(.*?\))").split,
+    }
     return pages.get_template("report.html")

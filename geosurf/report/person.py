@@ -45,7 +45,7 @@ from geosurf.report.viewer import plot_surface_3d
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
-MOST_SENTENCES, MOST_CHANGES = 12, 8
+MOST_SENTENCES, MOST_CHANGES = 10, 8
 
 
 def person_report(
@@ -164,9 +164,9 @@ def _about(scan: Cohort) -> str:
 
 
 def _probabilities(model: TrainedModel, output: NDArray[np.float64], person: PersonResult | None) -> list[Block]:
-    panels = {"The model, from the surface maps": pd.Series(output, model.classes)} if model.classes else {}
+    panels = {"The model: the surface maps": pd.Series(output, model.classes)} if model.classes else {}
     if person and person.probabilities is not None:
-        panels["The regional pattern: a calibrated second opinion"] = person.probabilities
+        panels["Second opinion: the regional pattern"] = person.probabilities
     return [Bars(panels)] if panels else []
 
 
@@ -198,9 +198,12 @@ def _findings(person: PersonResult | None) -> list[Block]:
     sentences, blocks = person.sentences, list[Block]()
     if sentences:
         more = len(sentences) - MOST_SENTENCES
-        blocks.append(Bullets(sentences[:MOST_SENTENCES] + [f"{more} milder findings are not listed."] * (more > 0)))
+        blocks.append(
+            Bullets(sentences[:MOST_SENTENCES] + [f"Milder findings that are not listed: {more}."] * (more > 0))
+        )
         caption = (
-            "The abnormal regions in their hierarchy; those in bold are reported above. A w-score is the distance from "
+            "The abnormal regions in their hierarchy; those in bold stand for the ones under them. A w-score is the "
+            "distance from "
             "comparable controls in standard deviations. Relevance is the model's evidence, and low is abnormal."
         )
         blocks.append(Image(plot_findings(person.findings), caption))
@@ -244,8 +247,8 @@ def _shares(model: TrainedModel, explanation: Explanation) -> Text:
     source = "the model's offset" + " and whole-brain measures" * bool(model.net.backbone.layout.covariates)
     return Text(
         f"The {kind} of {explanation.output[0]:.3g} for {explanation.target} is the sum of "
-        f"{values.clip(min=0).sum():+.2f} "
-        f"from the red cortex, {values.clip(max=0).sum():+.2f} from the blue, and {rest:+.2f} that no map can show, "
+        f"{values.clip(min=0).sum():+.3g} "
+        f"from the red cortex, {values.clip(max=0).sum():+.3g} from the blue, and {rest:+.3g} that no map can show, "
         "such as "
         f"{source}."
     )

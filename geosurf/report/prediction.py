@@ -47,7 +47,7 @@ def uncertainty(model: TrainedModel, output: NDArray[np.float64], others: HeldOu
     calibrator = Calibrator.fit(pd.DataFrame(others.outputs), others.truth.astype(int), LEVEL)
     possible = calibrator.apply(output[None])[1][0]
     rivals = [str(model.classes[number]) for number in np.argsort(-output) if possible[number] and number != best]
-    rest = f"{' and '.join(rivals)} can't be ruled out" if rivals else "the model's other classes are ruled out"
+    rest = f"{' and '.join(rivals)} can't be ruled out" if rivals else "the model's other classes can be set aside"
     return Text(f"{_track_record(model, output, others)} At the {LEVEL:.0%} level, {rest}.")
 
 

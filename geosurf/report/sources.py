@@ -1,6 +1,7 @@
 """What figures and reports are made from: a run, an analysis and its fold models, given as objects or folders."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
+from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
@@ -48,6 +50,38 @@ def as_analysis(
 
         crossfit = CrossFit.load(Path(analysis) / "crossfit")
     return space, crossfit
+
+
+def read_patient(
+    run: RunLike,
+    folder: PathLike,
+    values: Mapping[str, Any] | None = None,
+    *,
+    analysis: AnalysisLike = None,
+    fwhm: float | None = None,
+) -> Cohort:
+    """A new person's FreeSurfer ``folder``, read as the run's training scans were.
+
+    ``values`` are what the folder does not say, such as ``{"age": 72, "sex": "F"}``. Those that the model's adjustment
+    or the ``analysis`` needs must be there.
+    """
+    model, space = as_run(run).model, as_analysis(analysis, None)[0]
+    order = cortex_of(model.net.surface).order
+    patient = Cohort.from_subject(
+        folder, model.provenance, features=model.features, order=order, fwhm=fwhm, values=values
+    )
+    needed = [each.name for each in model.adjustment.covariates] if model.adjustment else []
+    needed += space.covariates if space else []
+    if lacking := [name for name in dict.fromkeys(needed) if not find_column(patient.table, name)]:
+        flags = [
+            f"--{name.replace('_', '-')}" if name in ("age", "sex", "field_strength") else f"--value {name}="
+            for name in lacking
+        ]
+        raise InputError(
+            f"To be compared with the cohort, {patient.ids[0]} needs {', '.join(lacking)}. Give {' '.join(flags)} "
+            "(values=)."
+        )
+    return patient
 
 
 def folds_of(model: TrainedModel, crossfit: "CrossFit | None") -> "CrossFit | None":

@@ -30,7 +30,7 @@ def plot_surface(
     """Lateral and medial views of both hemispheres of ``values`` [V], left before right, with a colour bar.
 
     The medial wall and NaN are grey. A map with negative values, or with ``signed=True``, is centred on zero.
-    ``limits`` default to the range of all but the most extreme 0.5% of values.
+    ``limits`` default to the 1st and 99th percentile of the values that are not zero.
     """
     return plot_surfaces({title or "": values}, units=units, signed=signed, limits=limits, cmap=cmap)
 
@@ -112,7 +112,7 @@ def colour_scale(
     """Blue to red around zero for signed maps, pale to red for those that rise from zero, viridis for the rest."""
     # Zeros are left out, so that a small lesion on an empty map still sets the scale.
     values = np.concatenate([values[np.isfinite(values)] for values in maps])
-    low, high = np.quantile(values[values != 0], [0.005, 0.995]) if values.any() else (0, 1)
+    low, high = np.quantile(values[values != 0], [0.01, 0.99]) if values.any() else (0, 1)
     if signed or (signed is None and (limits[0] if limits else values.min(initial=0)) < 0):
         reach = max(-low, high)
         usual, span = SIGNED, (-reach, reach)

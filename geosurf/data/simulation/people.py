@@ -38,7 +38,7 @@ GROUP_SLOPES = {"stable": -0.02, "converter": -0.54}
 CONVERSION_RATES = {"stable": 0.033, "converter": 0.10}
 
 CDR_STAGES = np.array([0, 0.5, 1, 2, 3])
-YEARS_PER_LATER_STAGE = 4
+YEARS_PER_LATER_STAGE = {"stable": 8, "converter": 3.5}
 YEARS_TO_DROP_OUT = 10
 
 
@@ -84,7 +84,7 @@ def draw_follow_up(people: pd.DataFrame, stay_months: int, rng: np.random.Genera
     mmse = baseline.clip(14, 29.5)[:, None] + slope[:, None] * years + rng.normal(0, 0.8, (count, len(years)))
 
     first_cdr = np.where(rng.random(count) < 0.4, *np.array(kind.cdr.tolist()).T)
-    waits = rng.exponential(YEARS_PER_LATER_STAGE, (count, len(CDR_STAGES)))
+    waits = rng.exponential(people.group.map(YEARS_PER_LATER_STAGE).to_numpy()[:, None], (count, len(CDR_STAGES)))
     hazard = -np.log1p(-people.group.map(CONVERSION_RATES).to_numpy())
     waits[:, 0] = np.where(first_cdr < 1, rng.exponential(1 / hazard), waits[:, 0])
     steps = (waits.cumsum(axis=1)[:, None, :] < years[:, None]).sum(axis=2)
