@@ -154,11 +154,17 @@ def _level_effect(cells: Tensor, targets: Tensor) -> Tensor:
 
     Coefficients are largest at the border of a changed region; this says on which side of the border the change lies.
     """
+
+    def z_scores(values: Tensor) -> Tensor:
+        return targets.T @ values / (targets.square().sum() * values.square().mean(dim=0)).clamp_min(1e-12).sqrt()
+
     level = cells.mean(dim=2)
     whole = level.mean(dim=1, keepdim=True)
-    level = level - whole @ (whole.T @ level) / whole.square().sum().clamp_min(1e-12)
-    chance = targets.square().sum() * level.square().mean(dim=0)
-    return (targets.T @ level).square().sum(dim=0) / chance.clamp_min(1e-12)
+    z = z_scores(level - whole @ (whole.T @ level) / whole.square().sum().clamp_min(1e-12))
+    # Beside widespread thinning, spared cortex looks thickened. So an effect counts half if it runs against the main
+    # direction, which shows in the whole surface's mean and in the longer tail of the patches' effects.
+    skew = z.pow(3).mean(dim=1, keepdim=True) / z.square().mean(dim=1, keepdim=True).clamp_min(1e-12) ** 1.5
+    return torch.where(z * (z_scores(whole) + 2 * skew) > 0, z, z / 2).square().sum(dim=0)
 
 
 def _centred(sample: Sample) -> tuple[list[Tensor], list[Tensor]]:

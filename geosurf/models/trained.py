@@ -14,13 +14,13 @@ from torch import Tensor
 
 from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
+from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
 from geosurf.data.provenance import check_compatible
 from geosurf.data.targets import Label
 from geosurf.errors import InputError
 from geosurf.models.network import Architecture, SurfaceModel
-from geosurf.models.surfaces import describe_surface, restore_surface
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 
@@ -137,7 +137,8 @@ class TrainedModel:
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``model.json`` and ``weights.safetensors`` into a new folder."""
-        surface, tensors = describe_surface(self.net.surface)
+        surface, mesh = describe_surface(self.net.surface)
+        tensors = {f"mesh.{name}": torch.tensor(values) for name, values in mesh.items()}
         tensors |= {name: value.cpu().contiguous().clone() for name, value in self.net.state_dict().items()}
         covariates, effects = self.adjustment.stored() if self.adjustment else (None, {})
         tensors |= {name: torch.tensor(values) for name, values in effects.items()}
@@ -160,7 +161,8 @@ class TrainedModel:
         folder = Path(folder) / "model" if (Path(folder) / "model").is_dir() else Path(folder)
         with open_store(folder, "model", FORMAT_VERSION) as stored, torch.random.fork_rng(devices=[]):
             tensors = load_file(folder / "weights.safetensors")
-            net = SurfaceModel(Architecture(**stored["architecture"]), restore_surface(stored["surface"], tensors))
+            surface = restore_surface(stored["surface"], lambda name: tensors.pop(f"mesh.{name}").numpy())
+            net = SurfaceModel(Architecture(**stored["architecture"]), surface)
             plain = {name: stored[name] for name in _PLAIN_FIELDS}
             plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
             net.load_state_dict(tensors)
