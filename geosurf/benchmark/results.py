@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 REFERENCE = "linear-vertices"
 _QUALITY = ("mass", "match", "deletion")
-_COSTS = ("seconds", "memory_mb", "gpu_memory_mb", "parameters", "epochs")
+_COSTS = ("seconds", "cpu_seconds", "memory_mb", "gpu_memory_mb", "parameters", "epochs")
 _TABLES = ("summary", "runs", "intervals", "sites", "tuning", "failures")
 
 

@@ -177,8 +177,6 @@ class _Runner:
             estimator.set_params(random_state=seed, device=self.device)
         try:
             fit = (fit_and_test if trial is None else try_out)(estimator, job.problem, job.split, checkpoint)
-        except OSError:
-            raise
         except Exception as error:
             # An error that may be this process's alone would leave the others waiting for it.
             if self.processes.count > 1 and isinstance(job.entrant, Network) and not isinstance(error, GeosurfError):

@@ -78,7 +78,7 @@ def record_plan(out: Path, plan: Mapping[str, Any], *, overwrite: bool) -> None:
     if out.is_file():
         raise StoreError(f"{out} is a file, but this result is a folder. Choose another name.")
     check_free(out, overwrite=True)
-    if (out / MARKER).exists() and any(out.glob("*.json")) and not (out / "benchmark.json").exists():
+    if (out / MARKER).exists() and any(out.glob("[!.]*.json")) and not (out / "benchmark.json").exists():
         raise StoreError(f"{out} holds another kind of geosurf result. Choose a new or empty folder.")
     try:
         out.mkdir(parents=True, exist_ok=True)

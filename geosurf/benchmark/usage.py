@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 
 @contextmanager
 def measured() -> Iterator[dict[str, float]]:
-    """Yield a dict that gets ``seconds``, ``memory_mb`` (the peak above the start) and, on a GPU, ``gpu_memory_mb``."""
+    """Yield a dict that gets ``seconds``, ``cpu_seconds``, ``memory_mb`` (peak above the start), ``gpu_memory_mb``."""
     _release()
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
@@ -34,12 +34,13 @@ def measured() -> Iterator[dict[str, float]]:
 
     usage: dict[str, float] = {}
     before = peak = held()
-    watcher, started = threading.Thread(target=watch, daemon=True), time.perf_counter()
+    watcher = threading.Thread(target=watch, daemon=True)
+    started, cpu_started = time.perf_counter(), time.process_time()
     watcher.start()
     try:
         yield usage
     finally:
-        usage["seconds"] = time.perf_counter() - started
+        usage.update(seconds=time.perf_counter() - started, cpu_seconds=time.process_time() - cpu_started)
         ended.set()
         watcher.join()
     usage["memory_mb"] = (max(peak, held()) - before) / 1e6

@@ -225,8 +225,7 @@ class _Bands:
         bands = [linalg.orth(part[mask])]
         for _ in range(_DEGREES):
             raised = (bands[-1][:, :, None] * position[:, None]).reshape(len(position), -1)
-            # A product of a coordinate and a polynomial is orthogonal to all but the two degrees before it.
-            bands.append(_beyond(raised, bands[-2:]))
+            bands.append(_beyond(raised, bands))
         bands.append(_beyond(mean[mask] / np.linalg.norm(mean[mask], axis=0).clip(1e-30), bands))
         bands = [band for band in bands if band.size]
         sizes = [band.shape[1] for band in bands]

@@ -81,6 +81,12 @@ def test_only_training_rows_are_read_and_without_denoising_only_controls(monkeyp
     np.testing.assert_allclose(fit(spoiled, rows=rows, denoise=denoise).effects, expected, atol=1e-5)
 
 
+def test_the_bands_of_a_mesh_that_is_no_sphere_are_orthonormal():
+    surface = gs.Cortex(2).geometry("white")
+    basis = adjustment._Bands.of(surface, np.ones((surface.n_vertices, 1))).basis
+    np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=1e-3)
+
+
 def test_a_person_counts_once_however_many_scans():
     cohort = study()
     repeated = cohort[np.r_[:90, [0] * 30]]
