@@ -35,7 +35,7 @@ class Icosphere(Mesh):
     def __init__(self, order: int) -> None:
         if not isinstance(order, Integral) or not 0 <= order <= MAX_ORDER:
             raise InputError(f"An icosphere's order is a whole number from 0 to {MAX_ORDER}; got {order!r}.")
-        self.order = int(order)
+        self.order: int = int(order)
         self.vertices, self.faces, _ = _subdivision(self.order)
 
     def __repr__(self) -> str:
@@ -76,7 +76,7 @@ class Icosphere(Mesh):
             (charts[:, 1::2, ::2], coarse[:, :-1], coarse[:, 1:]),
             (charts[:, 1::2, 1::2], coarse[:, 1:, :-1], coarse[:, :-1, 1:]),
         ):
-            middle.flat = halving[one.ravel(), other.ravel()]
+            middle[:] = halving[one.ravel(), other.ravel()].reshape(middle.shape)
         return charts
 
     def _ring_ranks(self) -> NDArray[np.int64]:

@@ -21,4 +21,6 @@ class VertexBatchNorm(nn.BatchNorm1d):
             square = x.to(self.weight.dtype).square().mean(dim=(0, 1))
             self.running_var.lerp_(square.detach(), self.momentum)
             return x * (self.weight * torch.rsqrt(square + self.eps)).to(x.dtype)
-        return super().forward(x.flatten(0, 1)).view(x.shape)
+        y = super().forward(x.flatten(0, 1))
+        # After a tracked view, an activation in place would copy the whole gradient. Nothing else refers to y.
+        return torch.ops.aten._unsafe_view(y, x.shape) if self.training else y.view(x.shape)

@@ -61,8 +61,10 @@ class MeshConv(nn.Module):
             stencil = replace(stencil, value=learned.cpu().double().numpy())
         if (negative := stencil.value < 0).any():
             slot = stencil.slot + stencil.n_slots * negative
-            stencil = replace(stencil, slot=slot, value=np.abs(stencil.value), n_slots=2 * stencil.n_slots)
-            weight = torch.cat([weight, -weight], dim=1)
+            used = np.bincount(slot, minlength=2 * stencil.n_slots) > 0
+            slot = (np.cumsum(used) - 1)[slot]
+            stencil = replace(stencil, slot=slot, value=np.abs(stencil.value), n_slots=int(used.sum()))
+            weight = torch.cat([weight, -weight], dim=1)[:, np.repeat(used, self.in_channels).tolist()]
         with torch.device("meta"):
             plain = MeshConv(stencil, self.in_channels, self.out_channels, bias=False, n_parts=self.n_parts)
         plain.weight = nn.Parameter(weight)

@@ -60,7 +60,7 @@ def spherical_stage(mesh: Mesh, in_channels: int, out_channels: int, bias: bool 
         for layer in (
             OneRingConv(mesh, width, out_channels, bias=False),
             VertexBatchNorm(out_channels, bias),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(0.2, inplace=True),
         )
     ]
 
