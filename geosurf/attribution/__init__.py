@@ -7,6 +7,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
     {
         "methods": ["Explainer", "attribute", "list_methods"],
         "cohort": ["CohortExplainer", "explain_cohort"],
+        "volumes": ["attribute_volumes", "volume_relevance"],
         "layers": ["register_rule"],
         "metrics": ["Deletion", "deletion", "mass", "match"],
         "comparison": ["Faithfulness", "faithfulness"],

@@ -16,9 +16,14 @@ from torch.autograd.function import BackwardCFunction
 from geosurf.attribution.layers import rule_of
 from geosurf.attribution.operations import LinearOperations, Slope
 from geosurf.errors import InputError
+from geosurf.nn.convolution import MeshConv
+from geosurf.nn.pooling import MeshAverage
 
 _PRODUCTS = {"mul", "matmul", "bmm", "mm", "einsum", "linear", "baddbmm", "addcmul", "tensordot"}
 _GATHERS = {"getitem", "index_select", "gather", "take_along_dim", "embedding"}
+# These would pass, and testing them would take most of the time.
+_LINEAR_OPERATIONS = {"get", "add", "sub", "cat", "view", "reshape", "flatten", "unflatten", "transpose", "unbind"}
+_LINEAR_LAYERS = (nn.Linear, nn.Conv3d, MeshConv, MeshAverage)
 _ADVICE = (
     "Put it in a module of its own, and give that a rule with geosurf.attribution.register_rule(ModuleClass, rule): "
     "'activation' for an elementwise function, 'constant' for a gate, a rule of Zennit, or 'evidence' for a whole head "
@@ -78,7 +83,7 @@ class Audit(LinearOperations):
 
     def plain(self, name: str, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         active = [tensor for tensor in _tensors((args, kwargs)) if tensor.requires_grad]
-        if not active or self._trusted or name == "__get__":
+        if not active or self._trusted or name.strip("_") in _LINEAR_OPERATIONS:
             return func(*args, **kwargs)
         # Before the real call, which may change its arguments in place.
         probes = _probes(func, args, kwargs)
@@ -117,7 +122,8 @@ class Audit(LinearOperations):
     def _leave(self, module: nn.Module, args: Any, kwargs: Any, result: Any) -> None:
         """A custom autograd function shows nothing of itself, so the module that calls it is tested as a whole."""
         opaque = self._opaque(result)
-        if opaque and rule_of(module) in (None, "convolution", "dense"):
+        known = any(type(module).forward is layer.forward for layer in _LINEAR_LAYERS)
+        if opaque and not known and rule_of(module) in (None, "convolution", "dense"):
             with torch.no_grad():
                 if not _linear(result, *_probes(module.forward, args, kwargs)):
                     self._faults[opaque[0]] = f"LRP has no rule for {self._place}, which is not linear. {_ADVICE}"
@@ -165,8 +171,10 @@ def _probes(func: Callable[..., Any], args: Any, kwargs: Any) -> list[Any]:
 @torch.no_grad()
 def _linear(whole: Any, half: Any, none: Any) -> bool:
     for at_one, at_half, at_zero in zip(_tensors(whole), _tensors(half), _tensors(none), strict=True):
-        if at_one.is_floating_point() and (finite := at_one.isfinite()).any():
-            at_one, at_half, at_zero = at_one[finite], at_half[finite], at_zero[finite]
+        if at_one.is_floating_point() and at_one.numel():
+            # A mask may have put infinities into the values.
+            if not (finite := at_one.isfinite()).all():
+                at_one, at_half, at_zero = (torch.where(finite, each, 0) for each in (at_one, at_half, at_zero))
             allowed = 1e-3 * (at_one - at_zero).abs().max() + 1e-6 * at_one.abs().max()
             if not (at_zero.isfinite().all() and (at_one + at_zero - 2 * at_half).abs().max() <= allowed):
                 return False

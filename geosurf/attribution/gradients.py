@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,38 +14,59 @@ from geosurf.attribution.base import Attribution, Method, Score, reference, scan
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
 
-MAX_STEPS = 2048
+MAX_STRETCHES = 64
+
+
+class _Stretch(NamedTuple):
+    """A part of the line from the baseline, at 0, to the scan, at 1."""
+
+    start: float
+    end: float
+    values: Tensor
+    error: float
+    """By how much the sum of ``values`` exceeds the output's change over the stretch."""
 
 
 def integrated_gradients(
-    net: SurfaceModel, target: int, baseline: Any = None, steps: int = 16, tolerance: float = 0.01
+    net: SurfaceModel, target: int, baseline: Any = None, steps: int = 8, tolerance: float = 0.01
 ) -> Method:
     """The gradient integrated along the line from ``baseline`` to the scan (Sundararajan et al. 2017).
 
-    A scan's ``steps`` are doubled until its map sums to the change of the output along that line, within ``tolerance``.
+    Each half of the line gets ``steps`` points. The stretch with the largest error is then halved, until the map sums
+    to the output's change within ``tolerance``. So the points gather where the output bends, as LayerNorm does near 0.
     """
-    if not 2 <= steps <= MAX_STEPS or tolerance <= 0:
-        raise InputError(f"steps must be from 2 to {MAX_STEPS} and tolerance above 0; got {steps} and {tolerance}.")
-    score, start = Score(net, target), reference(net, baseline)
-    captum, at_start = IntegratedGradients(score), score(start)
+    if not 2 <= steps <= 256 or tolerance <= 0:
+        raise InputError(f"steps must be from 2 to 256 and tolerance above 0; got {steps} and {tolerance}.")
+    score, origin = Score(net, target), reference(net, baseline)
+    captum, at_origin, size = IntegratedGradients(score), float(score(origin)), max(scans_per_pass(net), 2)
+
+    def halves(scan: Tensor, start: float, end: float) -> list[_Stretch]:
+        knots = [start, (start + end) / 2, end]
+        points = torch.cat([torch.lerp(origin, scan, knot) for knot in knots])
+        values = captum.attribute(points[1:], points[:-1], n_steps=steps, internal_batch_size=size).detach().to(scan)
+        errors = values.sum(dim=(1, 2)) - score(points).diff()
+        return [_Stretch(knots[half], knots[half + 1], values[half], float(errors[half])) for half in (0, 1)]
+
+    def one(scan: Tensor, output: float) -> Tensor:
+        # The change is a difference of two rounded outputs, so no sum can be asked to match it more closely than that.
+        allowed = tolerance * abs(output - at_origin) + 8 * torch.finfo(scan.dtype).eps * abs(at_origin)
+        stretches = halves(scan, 0, 1)
+        while abs(sum(stretch.error for stretch in stretches)) > allowed:
+            if len(stretches) == MAX_STRETCHES:
+                warnings.warn(
+                    f"Integrated gradients is not complete within {tolerance:.1%} for a scan whose output jumps on the "
+                    "way from the baseline, or hardly differs from the baseline's.",
+                    stacklevel=2,
+                )
+                break
+            stretches.sort(key=lambda stretch: abs(stretch.error))
+            worst = stretches.pop()
+            stretches += halves(scan, worst.start, worst.end)
+        return torch.stack([stretch.values for stretch in stretches]).sum(dim=0)
 
     def explain(x: Tensor) -> Attribution:
         output = score(x)
-        change, values = output - at_start, torch.zeros_like(x)
-        # The change is a difference of two rounded outputs, so no sum can be asked to match it more closely than that.
-        allowed = tolerance * change.abs() + 8 * torch.finfo(x.dtype).eps * at_start.abs()
-        missed, count = torch.ones_like(change, dtype=torch.bool), steps
-        while missed.any() and count <= MAX_STEPS:
-            size = max(scans_per_pass(net), int(missed.sum()))
-            values[missed] = captum.attribute(x[missed], start, n_steps=count, internal_batch_size=size).to(x)
-            missed, count = (values.sum(dim=(1, 2)) - change).abs() > allowed, 2 * count
-        if missed.any():
-            warnings.warn(
-                f"Integrated gradients is not complete within {tolerance:.1%} after {count // 2} steps for "
-                f"{int(missed.sum())} scans, whose output jumps along the path or hardly differs from the baseline's.",
-                stacklevel=2,
-            )
-        return Attribution(values, output)
+        return Attribution(torch.stack([one(*pair) for pair in zip(x, output.tolist(), strict=True)]), output)
 
     return explain
 

@@ -62,6 +62,8 @@ def propagation(
                 outputs = forward(x.requires_grad_())
             if before_softmax := mode.softmax is not None and outputs is mode.softmax[1]:
                 outputs = mode.softmax[0]
+            if not 0 <= target < outputs.shape[1]:
+                raise InputError(f"The model has outputs 0 to {outputs.shape[1] - 1}; got the target {target}.")
             return outputs[:, target], before_softmax
 
     like = next((tensor for tensor in model.state_dict().values() if tensor.is_floating_point()), torch.empty(0))

@@ -3,8 +3,8 @@
 import copy
 import inspect
 from importlib import import_module
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, get_args
 
 import torch
 
@@ -101,7 +101,12 @@ def _method(name: str, options: dict[str, Any]) -> Any:
     if name not in _MODULES:
         raise InputError(f"There is no method named {name!r}. Choose from {', '.join(_MODULES)}.")
     method = getattr(import_module(f"geosurf.attribution.{_MODULES[name]}"), name.replace("-", "_"))
-    known = list(inspect.signature(method).parameters)[2:]
+    known = dict(list(inspect.signature(method).parameters.items())[2:])
     if unknown := sorted(set(options) - set(known)):
         raise InputError(f"The method {name} has no option {', '.join(unknown)}. It has: {', '.join(known) or 'none'}.")
+    for option, value in options.items():
+        kinds = get_args(known[option].annotation) or (known[option].annotation,)
+        number = Real if float in kinds else Integral if int in kinds else None
+        if number and type(value) not in kinds and not isinstance(value, number):
+            raise InputError(f"{option} must be a {'number' if number is Real else 'whole number'}; got {value!r}.")
     return method
