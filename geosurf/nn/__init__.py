@@ -13,6 +13,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "patches": ["PatchEmbedding", "Positions"],
         "pooling": ["MeshAverage", "MeshPool", "MeshUnpool"],
         "pyg": ["PygConv"],
+        "similarity": ["UnitLength"],
         "spherical": ["OneRingConv", "SphericalUNet", "UpConv"],
         "spiral": ["GatherConv", "SpiralConv"],
         "stencil": ["Stencil"],
