@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from geosurf.cli.options import Overwrite, RunFolder, finish, protect
+from geosurf.cli.options import Overwrite, RunFolder, finish, pairs, protect
 from geosurf.errors import InputError
 
 
@@ -38,11 +38,9 @@ def command(
     from geosurf.report.sources import as_analysis, as_run, read_patient
 
     protect(out, run, source, analysis)
-    if wrong := [pair for pair in value or [] if "=" not in pair]:
-        raise typer.BadParameter(f"{wrong[0]!r} is not of the form COLUMN=VALUE.")
     given = {"age": age, "sex": sex, "field_strength": field_strength}
     values = {name: each for name, each in given.items() if each is not None}
-    values |= dict(pair.split("=", 1) for pair in value or [])
+    values |= pairs(value) or {}
     opened, (space, crossfit) = as_run(run), as_analysis(analysis, None)
     if (source / "surf").is_dir():
         cohort = read_patient(opened, source, values, analysis=space, fwhm=fwhm)

@@ -83,7 +83,7 @@ def plot_cluster_map(reference: "Reference") -> Picture:
         )
     bar = side.inset_axes((0.1, 0.08, 0.8, 0.025))
     figure.colorbar(image, cax=bar, orientation="horizontal", extend="both", label="w-score", ticks=[-4, -2, 0, 2, 4])
-    return figure
+    return figure.marked(reference.simulated)
 
 
 def _greys(reference: "Reference") -> NDArray[np.float64]:

@@ -230,7 +230,7 @@ def _maps(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[B
     meaning = "speaks for" if model.classes else "raises the predicted"
     return [
         Image(
-            plot_activation(explanation, title=""),
+            plot_activation(explanation),
             f"The model's evidence: red {meaning} {explanation.target}, blue the opposite. The scale is this person's "
             "own, so faint evidence looks as strong as any.",
         ),

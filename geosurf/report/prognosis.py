@@ -100,7 +100,7 @@ def plot_neighbours(person: "PersonResult") -> Picture:
     figure.legend(
         key.values(), key, loc="outside lower center", ncols=min(len(key), 7), fontsize=8.5, columnspacing=1.2
     )
-    return figure
+    return figure.marked(person.simulated)
 
 
 def _of_score(projection: pd.DataFrame, score: str) -> pd.DataFrame:

@@ -48,9 +48,7 @@ def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *
             )
         members = {label: labels == label for label in distinct_labels(labels)}
         rows = {f"{label}, mean of {own.sum():,} scans": maps[own].mean(axis=0) for label, own in members.items()}
-    if explanation.simulated and title != "":
-        title = f"{title} (simulated data)" if title else "Simulated data"
-    return plot_surfaces(rows, title=title, units=density_units(explanation))
+    return plot_surfaces(rows, title=title, units=density_units(explanation)).marked(explanation.simulated)
 
 
 def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: bool = False) -> Picture:
@@ -70,9 +68,12 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
         )
         stitched = total / np.where(count > 0, count, np.nan)
         rows[f"Prototypes of {label}" if pd.notna(label) else "Prototypes"] = stitched - usual * difference
+    baseline = mean_person(run.model)
     if difference:
-        return plot_surfaces(rows, units=f"{name} minus {mean_person(run.model)}{units}", signed=True, cmap=LOW_IS_RED)
-    return plot_surfaces(rows | {mean_person(run.model).replace("the m", "M"): usual}, units=name + units)
+        figure = plot_surfaces(rows, units=f"{name} minus {baseline}{units}", signed=True, cmap=LOW_IS_RED)
+    else:
+        figure = plot_surfaces(rows | {baseline.replace("the m", "M", 1): usual}, units=name + units)
+    return figure.marked(run.model.simulated)
 
 
 @styled
@@ -101,17 +102,21 @@ def plot_looks_like(
         tokens, head = model.net.encode(x.to(model.device)), model.net.head
         evidence = head.evidence(tokens, model.classes.index(target) if model.classes else 0)
         # A tree looks for a prototype anywhere; other heads compare it with the patch at its own place.
-        matched = head.decision_path(tokens).token[0].cpu().numpy() if hasattr(head, "decision_path") else table.patch
+        roams = hasattr(head, "decision_path")
+        matched = head.decision_path(tokens).token[0].cpu().numpy() if roams else table.patch
     table = table.assign(matched=matched)
     table["adds"] = table.weight if evidence is None else evidence.local[0].cpu().numpy()[table.matched]
     if evidence is not None and not model.classes:
         table["adds"] *= model.output_scale * (-1 if target == _ends(model)[0] else 1)
-    best = table[(table.weight > 0) & ((table.label == target) | table.label.isna())].nlargest(most, "adds")
+    best = table[(table.weight > 0) & ((table.label == target) | table.label.isna())]
+    best = best.sort_values(["adds", "weight"], ascending=False).drop_duplicates("matched").head(most)
+    alike = (best.adds > 0).any()
+    best = best[best.adds > 0] if alike else best
 
     usual = model.net.normalisation.mean[:, channel].cpu().numpy()
     rows = {"This person": [(patches[at], (x[0, :, channel].numpy() - usual)[patches[at]]) for at in best.matched]}
-    pairs = {f"looks like this prototype of {target}": best}
-    for rival in [label for label in labels if label != target][:1]:
+    pairs = {f"{'looks like' if alike else 'is unlike'} this prototype of {target}": best}
+    for rival in [label for label in labels if label != target and alike and not roams][:1]:
         theirs = table[table.label == rival].drop_duplicates("patch").reset_index().set_index("patch", drop=False)
         if best.patch.isin(theirs.index).all():
             pairs[f"rather than this one of {rival}"] = theirs.loc[best.patch].set_index("index")
@@ -138,7 +143,7 @@ def plot_looks_like(
     figure.colorbar(
         scale, cax=bar, orientation="horizontal", extend="both", label=f"{name} minus {mean_person(run.model)}{units}"
     )
-    return figure
+    return figure.marked(model.simulated or scan.simulated)
 
 
 def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:

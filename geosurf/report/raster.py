@@ -32,22 +32,22 @@ class Raster:
 @cache
 def raster(order: int) -> Raster:
     """The views of fsaverage at ``order`` 5 or above."""
-    points, faces = template("inflated", order), icosphere(order).faces
-    corners, screen, facing = [], [], np.zeros(len(points), np.float32)
+    points, sphere = template("inflated", order), icosphere(order)
+    faces = np.vstack([sphere.faces, sphere.faces + sphere.n_vertices]).astype(np.int32)
+    a, b, c = (points.take(corner, axis=0) for corner in faces.T)
+    normals = np.cross(b - a, c - a)
+    rightwards, depth = normals[:, 0] / np.linalg.norm(normals, axis=1), a[:, 0] + b[:, 0] + c[:, 0]
+    facing = np.bincount(faces.ravel(), np.repeat(np.abs(rightwards), 3) / 6).astype(np.float32)
+    corners, screen = [], []
     for place, (_, hemisphere, eye) in enumerate(VIEWS):
-        own = faces + hemisphere * len(points) // 2
-        a, b, c = points[own.T]
-        normals = np.cross(b - a, c - a)
-        towards = eye * normals[:, 0] / np.linalg.norm(normals, axis=1)
-        facing += np.bincount(own.ravel(), np.repeat(towards.clip(min=0), 3) / 6, len(points)).astype(np.float32)
-        seen = np.flatnonzero(towards > 1e-3)
-        far_to_near = own[seen[np.argsort(eye * (a + b + c)[seen, 0])]]
+        seen = np.flatnonzero((eye * rightwards > 1e-3) & (faces[:, 0] // sphere.n_vertices == hemisphere))
+        far_to_near = faces[seen[np.argsort(eye * depth[seen])]]
         # Seen from the left, the front of the head (+y) points left.
-        flat = points[far_to_near, 1:] * np.float32([eye * PIXELS_A_MM, -PIXELS_A_MM])
+        flat = points[:, 1:].take(far_to_near, axis=0) * np.float32([eye * PIXELS_A_MM, -PIXELS_A_MM])
         corners.append(far_to_near)
         screen.append(flat + np.float32([(place + 0.5) * VIEW_WIDTH, HEIGHT / 2]))
     pixels, triangle, weights = _fill(np.concatenate(screen))
-    vertices = np.concatenate(corners).astype(np.int32)[triangle]
+    vertices = np.concatenate(corners).take(triangle, axis=0)
     starts = np.arange(0, weights.size + 1, 3, dtype=np.int32)
     interpolate = sparse.csr_array((weights.ravel(), vertices.ravel(), starts), (len(pixels), len(points)))
     light = (0.76 + 0.24 * facing.clip(max=1)) * (0.965 - 0.035 * np.tanh(4 * template("sulc", order)))

@@ -39,6 +39,12 @@ _SETTINGS: Any = {
 class Picture(Figure):
     """A matplotlib figure that shows in a notebook without pyplot."""
 
+    def marked(self, simulated: bool) -> "Picture":
+        """This figure, saying so in a corner if it shows simulated data."""
+        if simulated:
+            self.text(0.003, 0.003, "Simulated data", size=6.5, color=GREY, va="bottom", in_layout=False)
+        return self
+
     def encoded(self, kind: str) -> bytes:
         """The bytes of a ``png`` or ``jpeg`` file."""
         buffer = BytesIO()

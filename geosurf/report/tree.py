@@ -21,8 +21,9 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
     if not hasattr(model.net.head, "decision_path"):
         raise InputError("A decision path needs a head that is a tree, such as that of the model sit-net.")
     surface, patches = cortex_of(model.net.surface), model.net.backbone.layout.vertices
+    scan = one_scan(model, scan)
     with torch.no_grad():
-        tokens = model.net.eval().encode(model.read(one_scan(model, scan), [0]).to(model.device))
+        tokens = model.net.eval().encode(model.read(scan, [0]).to(model.device))
         path = model.net.head.decision_path(tokens)
     right, token, reach, way = (each[0].cpu().numpy() for each in (path.right, path.token, path.reach, path.likeliest))
     leaves, levels = path.leaves.cpu().numpy(), len(way) - 1
@@ -58,4 +59,4 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
         draw_place(view, surface, patches[token[node]])
         where = fill(patch_name(surface, patches[token[node]]), 130 // levels)
         view.set_title(f"{step + 1}. Prototype {turn}\n{where}", loc="center", size=8.5)
-    return figure
+    return figure.marked(model.simulated or scan.simulated)

@@ -24,4 +24,4 @@ def test_the_demo_says_where_its_reports_are_and_a_new_patient_takes_one_command
     assert "Female, age 72." in page
     assert "most similar people" in page
     assert "sim-0" not in page
-    assert "holds an input" in cli("report", "demo/run", "demo/cohort", "--out", "demo", "--overwrite").err
+    assert "would replace the input" in cli("report", "demo/run", "demo/cohort", "--out", "demo", "--overwrite").err
