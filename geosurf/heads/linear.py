@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from geosurf.errors import InputError
-from geosurf.heads.base import Head, register_head
+from geosurf.heads.base import Examples, Head, register_head
 from geosurf.nn.tokens import TokenLayout, Tokens
 
 
@@ -18,6 +19,8 @@ class LinearHead(Head):
     """
 
     tasks = ("binary", "multiclass", "regression")
+
+    centre: Tensor
 
     def __init__(
         self,
@@ -34,9 +37,19 @@ class LinearHead(Head):
             raise InputError(f"The linear head can't use pool={pool!r} with this backbone. Choose from {usable}.")
         self.average = nn.AdaptiveAvgPool1d(1)
         self.linear = nn.Linear(counts[self.pool] * layout.width, num_outputs, bias=bias)
+        if self.pool == "flatten":
+            # Random weights for thousands of places are noise that a few hundred people can't train away.
+            nn.init.normal_(self.linear.weight, std=1e-4)
+        self.register_buffer("centre", torch.zeros(self.linear.in_features))
+
+    def pooled(self, tokens: Tokens) -> Tensor:
+        pooled = tokens.whole if self.pool == "whole" and tokens.whole is not None else tokens.local
+        return (self.average(pooled.transpose(1, 2)) if self.pool == "mean" else pooled).flatten(1)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        pooled = tokens.whole if self.pool == "whole" and tokens.whole is not None else tokens.local
-        if self.pool == "mean":
-            pooled = self.average(pooled.transpose(1, 2))
-        return self.linear(pooled.flatten(1))
+        return self.linear(self.pooled(tokens) - self.centre)
+
+    def before_training(self, training: Examples) -> None:
+        """Centre on the training scans: AdamW moves one bias far too slowly to offset thousands of weights."""
+        if self.pool == "flatten" and self.linear.bias is not None:
+            self.centre.copy_(sum(self.pooled(tokens).sum(dim=0) for tokens, _, _ in training) / len(training.labels))

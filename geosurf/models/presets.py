@@ -35,7 +35,7 @@ PRESETS = {
         recipe=Recipe(validate_every=5),
     ),
     "sit": Preset("The surface vision transformer, tiny", "sit", "linear"),
-    "sit-net": Preset("SiT with the ViT-NeT neural tree", "sit", "neural-tree"),
+    "sit-net": Preset("SiT with the ViT-NeT neural tree", "sit", "neural-tree", recipe=Recipe(validate_every=5)),
     "ms-sit": Preset("The multiscale SiT, with windowed attention", "ms-sit", "linear"),
     "spiralnet": Preset("SpiralNet++", "spiral", "linear"),
     "sunet": Preset("The Spherical U-Net's encoder", "spherical", "linear", head_options={"pool": "mean"}),
