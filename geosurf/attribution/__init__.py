@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "cohort": ["CohortExplainer", "explain_cohort"],
         "volumes": ["attribute_volumes", "volume_relevance"],
         "layers": ["register_rule"],
-        "metrics": ["Deletion", "deletion", "mass", "match"],
+        "metrics": ["Deletion", "deletion", "mass", "match", "soft_patches"],
         "comparison": ["Faithfulness", "faithfulness"],
     },
 )

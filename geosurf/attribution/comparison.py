@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import nn
 
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.attribution.base import scans_per_pass
 from geosurf.attribution.cohort import target_number
 from geosurf.attribution.methods import Explainer, list_methods
-from geosurf.attribution.metrics import deletion, mass, match, rank_correlations
+from geosurf.attribution.metrics import deletion, mass, match, rank_correlations, soft_patches
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
@@ -119,14 +118,15 @@ def _measure(
     def likeness(other: SurfaceModel, output: int = target) -> NDArray[np.float64]:
         return rank_correlations(found.maps[:, mask], Explainer(other, method, output)(x).maps[:, mask])
 
-    deleted = deletion(output, x.detach().cpu().numpy(), found.maps, control.cpu().numpy(), mask=mask, seed=seed)
+    scans, baseline = x.detach().cpu().numpy(), control.cpu().numpy()
+    deleted = deletion(output, scans, found.maps, baseline, parts=soft_patches(net.backbone.layout), seed=seed)
     departure = np.linalg.norm(found.output - at_control.output)
     row = {
         "unexplained": np.linalg.norm(found.remainder - at_control.remainder) / departure if departure else np.nan,
         "deletion": deleted.gain,
         "beats_random": np.mean(deleted.areas > 0),
-        "random_head": np.abs(likeness(_shuffled(net, "head", seed))).mean(),
-        "random_weights": np.abs(likeness(_shuffled(net, "", seed))).mean(),
+        "random_head": np.abs(likeness(_shuffled(net, ("head",), seed))).mean(),
+        "random_weights": np.abs(likeness(_shuffled(net, ("backbone", "head"), seed))).mean(),
         "other_class": likeness(net, int(not target)).mean() if net.architecture.num_outputs > 1 else np.nan,
     }
     curves = {"fraction": deleted.fractions, "ordered": deleted.ordered.mean(0), "random": deleted.random.mean(0)}
@@ -134,12 +134,17 @@ def _measure(
 
 
 @torch.no_grad()
-def _shuffled(net: SurfaceModel, part: str, seed: int) -> SurfaceModel:
-    """A copy with the entries of each of a part's parameters in random order: the same sizes, and nothing learned."""
+def _shuffled(net: SurfaceModel, parts: tuple[str, ...], seed: int) -> SurfaceModel:
+    """A copy with the entries of each learned tensor of ``parts`` in random order: the same sizes, and no knowledge.
+
+    A tensor is learned if it differs from a new network's, which also finds those of a head that is solved for.
+    """
     shuffled, generator = copy.deepcopy(net), torch.Generator().manual_seed(seed)
-    module: nn.Module = shuffled.get_submodule(part)
-    for weights in module.parameters():
-        weights.copy_(weights.flatten()[torch.randperm(weights.numel(), generator=generator)].view(weights.shape))
+    with torch.random.fork_rng(devices=[]):
+        new = SurfaceModel(net.architecture, net.surface).state_dict()
+    for name, values in shuffled.state_dict().items():
+        if name.startswith(parts) and values.is_floating_point() and not torch.equal(values.cpu().float(), new[name]):
+            values.copy_(values.flatten()[torch.randperm(values.numel(), generator=generator)].view(values.shape))
     return shuffled
 
 

@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from scipy.stats import rankdata
 
 from geosurf.errors import InputError
+from geosurf.nn.neighbourhoods import averaging
+from geosurf.nn.tokens import TokenLayout
 
 FRACTIONS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
+_MOST_BLURS = 64
 
 
 def mass(maps: ArrayLike, pattern: ArrayLike) -> float:
@@ -36,11 +40,11 @@ def rank_correlations(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.f
 
 @dataclass(frozen=True, eq=False)
 class Deletion:
-    """The output [scans, steps] after replacing the ``fractions`` [steps] of the vertices, in two orders."""
+    """The output [scans, steps] after replacing the ``fractions`` [steps] of the parts, in two orders."""
 
     fractions: NDArray[np.float64]
     ordered: NDArray[np.float64]
-    """The most relevant vertices first."""
+    """The most relevant parts first."""
     random: NDArray[np.float64]
 
     @property
@@ -55,39 +59,53 @@ class Deletion:
         return float(self.areas.mean() / unit) if unit else np.nan
 
 
+def soft_patches(layout: TokenLayout) -> sparse.csr_array:
+    """[patches, V] the tokens' vertices, blurred by about half a radius. A vertex's shares sum to 1.
+
+    Deleting scattered vertices, or patches with hard edges, leaves steps that no smoothed scan has. A model that reads
+    local contrast then answers to those steps, and not to what was deleted.
+    """
+    surface = layout.surface
+    ring = averaging((surface.adjacency + sparse.eye_array(surface.n_vertices)) * surface.mask * surface.mask[:, None])
+    shares = averaging(layout.shares[layout.on_surface].T > 0)
+    for _ in range(min(round(surface.mask.sum() / shares.shape[1] / 6), _MOST_BLURS)):
+        shares = ring @ shares
+    return sparse.csr_array(shares.T)
+
+
 def deletion(
     function: Callable[[NDArray[Any]], ArrayLike],
     x: ArrayLike,
     maps: ArrayLike,
     baseline: ArrayLike,
     *,
-    mask: NDArray[np.bool_] | None = None,
+    parts: sparse.sparray | None = None,
     seed: int = 0,
 ) -> Deletion:
     """Deletion curves (Samek et al. 2017) of ``function``, from scans [B, V, C] to one output [B], for the scans ``x``.
 
-    Vertices take the values of ``baseline`` [V, C] in the order of ``maps`` [scans, V], highest first with ties in
-    random order, and for comparison in a wholly random order. Only vertices in ``mask`` [V] count.
+    Parts of the surface take the values of ``baseline`` [V, C], in the order of their sums in ``maps`` [scans, V] with
+    ties in random order, and for comparison in a wholly random order. ``parts`` [P, V] holds each part's share of
+    each vertex, as from :func:`soft_patches`. By default each vertex is a part, which suits a linear model only.
     """
     scans, relevance, fill = np.asarray(x), np.asarray(maps), np.asarray(baseline)
     if relevance.shape != scans.shape[:2] or fill.shape != scans.shape[1:]:
         shapes = ", ".join(str(list(each.shape)) for each in (scans, relevance, fill))
         raise InputError(f"Deletion needs x [scans, V, C], maps [scans, V] and a baseline [V, C]; got {shapes}.")
-    vertices = np.arange(scans.shape[1]) if mask is None else np.flatnonzero(mask)
+    shares = sparse.eye_array(scans.shape[1], format="csr") if parts is None else parts
     random, fractions = np.random.default_rng(seed), np.array(FRACTIONS)
-    counts = np.round(fractions * len(vertices))
+    counts = np.round(fractions * shares.shape[0])
 
     def curve(scan: NDArray[Any], order: NDArray[np.int64], counts: NDArray[np.float64]) -> NDArray[np.float64]:
-        rank = np.full(len(scan), np.inf)
-        rank[order] = np.arange(len(order))
-        return np.asarray(function(np.where((rank < counts[:, None])[..., None], fill, scan)), dtype=np.float64)
+        gone = ((np.argsort(order) < counts[:, None]) @ shares).astype(scan.dtype, order="C")[..., None]
+        return np.asarray(function(scan + gone * (fill - scan)), dtype=np.float64)
 
     ordered, shuffled = np.empty((2, len(scans), len(fractions)))
     for row, scan in enumerate(scans):
-        order = random.permutation(vertices)
+        order, sums = random.permutation(shares.shape[0]), shares @ relevance[row]
         ordered[row] = shuffled[row] = curve(scan, order, counts)
         # The ends are the scan itself and the baseline, in any order.
-        ordered[row, 1:-1] = curve(scan, order[np.argsort(-relevance[row, order], kind="stable")], counts[1:-1])
+        ordered[row, 1:-1] = curve(scan, order[np.argsort(-sums[order], kind="stable")], counts[1:-1])
     return Deletion(fractions, ordered, shuffled)
 
 

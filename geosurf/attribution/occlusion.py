@@ -16,6 +16,8 @@ from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
 from geosurf.nn.tokens import TokenLayout, Tokens
 
+_HEAD_BATCH = 32
+
 
 def occlusion(
     net: SurfaceModel,
@@ -23,11 +25,13 @@ def occlusion(
     by: Literal["region", "patch"] | None = None,
     atlas: Atlas | None = None,
     baseline: Any = None,
+    bf16: bool = False,
 ) -> Method:
     """Each part's drop of the output, spread over its vertices. These are the drops of Captum's ``FeatureAblation``.
 
     The parts are the regions of ``atlas`` (by default Desikan-Killiany's) or, on a mesh that has none, the backbone's
     patches. Parts that reach no token in common are occluded in one pass of the backbone; only the head runs for each.
+    ``bf16`` runs the backbone in that precision, which is faster where the hardware has it, and blurs the small drops.
     """
     layout, start = net.backbone.layout, reference(net, baseline)
     shares = _shares(layout, by, atlas)
@@ -35,7 +39,7 @@ def occlusion(
     passes = _passes(reach)
     hidden = torch.from_numpy(np.stack([shares[parts].sum(axis=0) > 0 for parts in passes])).to(start.device)
     reached = torch.from_numpy(reach).to(start.device)
-    size = scans_per_pass(net)
+    size = (start.is_cpu and net.backbone.scans_per_pass) or scans_per_pass(net)
 
     def drops(scan: Tensor) -> Tensor:
         """[1 + parts] the output for one scan [1, V, C], then its drops."""
@@ -56,13 +60,11 @@ def occlusion(
 
     @torch.no_grad()
     def explain(x: Tensor) -> Attribution:
-        found = torch.stack([drops(scan) for scan in x.split(1)])
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=bf16):
+            found = torch.stack([drops(scan) for scan in x.split(1)])
         return Attribution(torch.from_numpy(found[:, 1:].cpu().numpy() @ shares).to(x), found[:, 0])
 
     return explain
-
-
-_HEAD_BATCH = 32
 
 
 def _shares(layout: TokenLayout, by: str | None, atlas: Atlas | None) -> sparse.csr_array:

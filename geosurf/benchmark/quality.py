@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from geosurf.attribution.cohort import target_number
-from geosurf.attribution.metrics import deletion, mass, match
+from geosurf.attribution.metrics import deletion, mass, match, soft_patches
 from geosurf.benchmark.config import Suite
 from geosurf.benchmark.fitting import Estimator
 from geosurf.benchmark.protocols import Split
@@ -51,4 +51,4 @@ def _deletion(trained: TrainedModel, scans: Cohort, explanation: Explanation) ->
         return torch.cat([net(batch.to(trained.device))[:, target] for batch in batches]).cpu().numpy()
 
     maps, control = trained.read(scans, slice(None)).numpy(), net.normalisation.mean.cpu().numpy()
-    return deletion(output, maps, explanation.maps, control, mask=net.surface.mask).gain
+    return deletion(output, maps, explanation.maps, control, parts=soft_patches(net.backbone.layout)).gain

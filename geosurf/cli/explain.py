@@ -62,11 +62,13 @@ def command(
             drawn = dict(list(explained.means.items())[:MAX_GROUPS_DRAWN])
             picture = plot_surfaces(drawn, title=f"Mean {explained.last.title}", units="relevance per vertex")
             picture.savefig(explained.folder / "groups.png")
-    if seen := (~explained.held_out).sum():
+    if seen := (~explained.scans["held_out"]).sum():
         print(
             f"The model may have trained on {seen:,} of these scans. For statistics on relevance, use --cross-fit 5, "
             "which explains everyone by a model that has not."
         )
+    if explained.last.method == "evidence" and not cross_fit and (share := explained.remainder_share) >= 0.01:
+        print(f"{share:.0%} of the differences between scans lies in whole-brain terms that no map shows (scans.csv).")
     wrote = f"{explained.last.title} in {len(people):,} scans to {out}"
     if not on_cortex:
         finish(wrote)

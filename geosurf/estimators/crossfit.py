@@ -77,7 +77,7 @@ class CrossFit:
         targets = template.targets(cohort, labels)
         self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
         self.keys_, self._digests = cohort.keys, _digests(cohort)
-        self.observed_ = _observed(targets)
+        self._targets = targets.values
         self.folds_ = np.empty(len(cohort), dtype=np.int64)
         self.runs_: list[Run] = []
         self._explainers: dict[int, CohortExplainer] = {}
@@ -103,12 +103,18 @@ class CrossFit:
         self.probabilities_ = self._probabilities(cohort, self.folds_)
         return self
 
+    @property
+    def observed_(self) -> pd.Series:
+        classes = self.runs_[0].model.classes
+        known = [None if np.isnan(value) else classes[int(value)] if classes else value for value in self._targets]
+        return pd.Series(known, dtype=object, name="observed")
+
     def folds(self, data: Any) -> NDArray[np.int64]:
         """[scans] each scan's model. A scan that is known, by its maps or its id, gets the one that never saw it."""
         cohort = self._cohort(data)
         by_maps = dict(zip(self._digests, self.folds_, strict=True))
-        by_id = self._fold_of_person()
-        scans = zip(_digests(cohort), cohort.ids, strict=True)
+        scans = list(zip(_digests(cohort), cohort.ids, strict=True))
+        by_id = {id: by_maps[scan] for scan, id in scans if scan in by_maps} | self._fold_of_person()
         return np.array([by_maps.get(scan, by_id.get(id, self._drawn(id))) for scan, id in scans], dtype=np.int64)
 
     def run_for(self, id: str) -> Run:
@@ -139,7 +145,7 @@ class CrossFit:
                 run.save(staging / f"fold-{fold}")
             self.keys_.to_parquet(staging / "keys.parquet")
             self.relevance_.to_parquet(staging / "relevance.parquet")
-            scans = {"fold": self.folds_, "observed": self.observed_, "digest": self._digests}
+            scans = {"fold": self.folds_, "target": self._targets, "digest": self._digests}
             pd.DataFrame(scans).to_parquet(staging / "scans.parquet")
             arrays = {"means": self._means, "spreads": self._spreads, "atlas": self.atlas_.labels}
             for name, values in {**arrays, "probabilities": self.probabilities_.to_numpy()}.items():
@@ -162,7 +168,7 @@ class CrossFit:
                 pd.read_parquet(folder / f"{name}.parquet") for name in ("keys", "relevance", "scans")
             )
             fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
-            fit.observed_ = scans["observed"].astype(object).where(scans["observed"].notna(), None)
+            fit._targets = scans["target"].to_numpy()
             fit._means, fit._spreads, labels, probabilities = (
                 np.load(folder / f"{name}.npy") for name in ("means", "spreads", "atlas", "probabilities")
             )
@@ -255,11 +261,6 @@ class CrossFit:
     def _by_class(self, predicted: NDArray[np.float64]) -> pd.DataFrame:
         model = self.runs_[0].model
         return pd.DataFrame(predicted, columns=list(model.classes or [model.target]))
-
-
-def _observed(targets: Targets) -> pd.Series:
-    known = [None if np.isnan(v) else targets.classes[int(v)] if targets.classes else v for v in targets.values]
-    return pd.Series(known, dtype=object, name="observed")
 
 
 def _digests(cohort: Cohort) -> list[str]:

@@ -3,36 +3,20 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.estimators.crossfit import CrossFit
-from geosurf.explanation.explanation import Explanation
-from geosurf.explanation.files import check_formats, write_explanation
+from geosurf.explanation.files import Written, check_formats, write_explanation
 from geosurf.io import write_table
 from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder
-
-
-@dataclass(frozen=True, eq=False)
-class Explained:
-    folder: Path
-    """Where the files are while the block runs, and where more may be added."""
-    last: Explanation
-    """The last batch, which tells the method, the target and the surface."""
-    means: dict[str, NDArray[np.float64]]
-    """The mean map of everyone, and of each group."""
-    held_out: NDArray[np.bool_]
-    """[scans] whether the model is known never to have trained on that person."""
 
 
 @contextmanager
@@ -51,8 +35,8 @@ def explain_run(
     device: str = "auto",
     seed: int = 0,
     overwrite: bool = False,
-) -> Iterator[Explained]:
-    """Write the explanations of ``cohort``, which appear at ``out`` when the block ends. Memory stays constant.
+) -> Iterator[Written]:
+    """Write the explanations of ``cohort``, which appear at ``out`` when the block ends, in constant memory.
 
     Mean maps are made for each value of the column ``group``, by default a classifier's own target. With ``cross_fit``
     folds, the run's settings are fitted anew on this cohort, and an interrupted call resumes after its finished folds.
@@ -69,7 +53,7 @@ def explain_run(
             model.net.to(choose_device(device))
             parts = CohortExplainer(model, method, target, **(options or {})).batches(cohort, progress=True)
             held_out = ~opened.saw(cohort) & (opened.split is not None)
-            last, means = write_explanation(parts, staging, held_out=held_out, **files)
+            written = write_explanation(parts, staging, held_out=held_out, **files)
         else:
             from geosurf.estimators.loading import load
 
@@ -79,8 +63,8 @@ def explain_run(
             fit.fit(cohort, checkpoints=staging / "checkpoints").save(staging / "crossfit", overwrite=True)
             held_out = np.ones(len(cohort), dtype=bool)
             parts = track(fit.batches(cohort), "Writing maps")
-            last, means = write_explanation(parts, staging, held_out=held_out, relevance=fit.relevance_, **files)
+            written = write_explanation(parts, staging, held_out=held_out, relevance=fit.relevance_, **files)
             predictions = fit.runs_[0].model.prediction_table(cohort, fit.probabilities_.to_numpy())
             write_table(predictions.assign(observed=fit.observed_, fold=fit.folds_), staging / "predictions.csv")
-        yield Explained(staging, last, means, held_out)
+        yield written
         shutil.rmtree(staging / "checkpoints", ignore_errors=True)

@@ -1,6 +1,7 @@
 """Explanations as the files that viewers and the analysis read."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +23,23 @@ FORMAT_VERSION = 1
 ENDINGS = {"gii": ".shape.gii", "mgh": ".mgh"}
 
 
+@dataclass(frozen=True, eq=False)
+class Written:
+    folder: Path
+    last: Explanation
+    """The last batch, which tells the method, the target and the surface."""
+    means: dict[str, NDArray[np.float64]]
+    """The mean map of everyone, and of each group."""
+    scans: pd.DataFrame
+    """Each scan's ``output``, ``remainder``, and whether it is known to be ``held_out``."""
+
+    @property
+    def remainder_share(self) -> float:
+        """How much of the differences between the scans' outputs lies in the remainder, and so in no map."""
+        rest, mapped = self.scans["remainder"].std(ddof=0), (self.scans["output"] - self.scans["remainder"]).std(ddof=0)
+        return float(rest / (rest + mapped)) if rest else 0.0
+
+
 def write_explanation(
     parts: Iterable[Explanation],
     folder: Path,
@@ -32,8 +50,8 @@ def write_explanation(
     formats: Sequence[str] = tuple(ENDINGS),
     each_scan: bool = True,
     relevance: pd.DataFrame | None = None,
-) -> tuple[Explanation, dict[str, NDArray[np.float64]]]:
-    """Write consecutive batches into ``folder``, holding one at a time. Returns the last, and each group's mean map.
+) -> Written:
+    """Write consecutive batches into ``folder``, holding one at a time.
 
     ``groups`` and ``held_out`` have an entry for each scan. ``relevance`` is a cross-fit's table for the analysis,
     which replaces the maps' own.
@@ -55,20 +73,19 @@ def write_explanation(
             for row, stem in enumerate(stems):
                 _write_maps(*_columns(part, row), part.surface, folder / "maps", stem, formats)
 
-    table = pd.concat(scans, ignore_index=True)
+    table = pd.concat(scans, ignore_index=True).assign(held_out=False if held_out is None else held_out)
     labels = table.iloc[:, : keys.shape[1]].assign(**({"simulated": True} if part.simulated else {}))
     write_table(pd.concat([labels, table.iloc[:, keys.shape[1] :]], axis=1), folder / "scans.csv")
     if regions:
         write_table(pd.concat([labels, pd.concat(regions, ignore_index=True)], axis=1), folder / "regions.csv")
         oriented = pd.concat(own, ignore_index=True) if relevance is None else relevance
-        unseen = labels.assign(held_out=False if held_out is None else held_out)
-        write_table(pd.concat([unseen, oriented], axis=1), folder / "relevance.csv")
+        write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
     names = _Names()
     for label, values in means.maps.items():
         _write_maps(values[:, None], [part.title], part.surface, folder / "group", names.new(label), formats)
     about = {name: getattr(part, name) for name in ("method", "target", "orientation", "features", "simulated")}
     write_manifest(folder, "explanation", FORMAT_VERSION, {**about, "cross_fitted": relevance is not None})
-    return part, means.maps
+    return Written(folder, part, means.maps, table)
 
 
 def check_formats(formats: Sequence[str]) -> None:
