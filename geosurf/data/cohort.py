@@ -166,8 +166,7 @@ class Cohort:
 
     def __repr__(self) -> str:
         origin = "simulated " if self.simulated else ""
-        people = len(set(self.ids))
-        return f"Cohort({len(self):,} {origin}scans of {people:,} people: {', '.join(self.features)} on {self.surface})"
+        return f"Cohort({origin}scans: {len(self):,}; {', '.join(self.features)} on {self.surface})"
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -29,9 +29,10 @@ def summarise(cohort: "Cohort") -> str:
         total, added = made.get("fwhm"), made.get("added_fwhm")
         smoothing = f"FWHM {total:g} mm" if total else "unsmoothed" if total == 0 else added and f"{added:g} mm added"
         features.append(f"{name} ({smoothing})" if smoothing else name)
+    scans, people = len(cohort), len(set(cohort.ids))
     lines = [
-        f"Loaded {len(cohort):,} {'simulated ' if cohort.simulated else ''}scans of {len(set(cohort.ids)):,} people "
-        f"from {_ROUTES[cohort.provenance['route']]}.",
+        f"Loaded {scans:,} {'simulated ' if cohort.simulated else ''}{'scan' if scans == 1 else 'scans'} of "
+        f"{people:,} {'person' if people == 1 else 'people'} from {_ROUTES[cohort.provenance['route']]}.",
         f"Features: {', '.join(features)} on {cohort.surface}, {cohort.surface.n_vertices:,} vertices.",
     ]
     if len(cohort.regions.columns):

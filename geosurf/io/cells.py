@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 
 from geosurf.errors import InputError
@@ -110,7 +110,7 @@ def _filled(rows: Iterable[Row], path: Path) -> list[Row]:
     for line, cells in rows:
         if (count := count + len(cells)) > MAX_CELLS:
             raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
-        tidy = [(cell if cell.isascii() else _plain(cell)).strip() for cell in cells]
+        tidy = list(map(str.strip, cells if "".join(cells).isascii() else map(_plain, cells)))
         if any(tidy):
             kept.append((line, tidy))
     return kept
@@ -132,7 +132,7 @@ def _from_header(rows: list[Row], ids: Sequence[str]) -> list[Row]:
 
 def _columns(header: list[str], body: list[Row], path: Path, separator: str | None) -> dict[str, list[str]]:
     named = max(index for index, name in enumerate(header) if name) + 1
-    if len(body) * named > MAX_CELLS:
+    if len(body) * len(header) > MAX_CELLS:
         raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
     # A line with fewer cells than most has lost one, and nothing says which.
     usual = min(named, Counter(len(cells) for _, cells in body).most_common(1)[0][0]) if separator else 0
@@ -143,8 +143,9 @@ def _columns(header: list[str], body: list[Row], path: Path, separator: str | No
                 f"for a missing or stray {separator!r}, a note below the table, or a file that was cut short."
             )
     columns: dict[str, list[str]] = {}
-    for index, name in enumerate(header):
-        values = [cells[index] if index < len(cells) else "" for _, cells in body]
+    down = zip_longest(*(cells for _, cells in body), fillvalue="")
+    for index, (name, column) in enumerate(zip(header, chain(down, repeat([""] * len(body))), strict=False)):
+        values = list(column)
         name = " ".join(name.split()) or (f"column {index + 1}" if any(values) else "")
         if name and columns.setdefault(name, values) != values:
             raise InputError(f"{path} has two different columns named {name!r}. Rename or remove one.")

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from geosurf.errors import GeosurfError, InputError
 
+# Unlike Path's methods, these answer False where a name is too long or a folder is closed to the user.
+exists, is_dir, is_file = os.path.exists, os.path.isdir, os.path.isfile
+
 
 @contextmanager
 def reading(path: Path, kind: str, max_bytes: int | None = None) -> Iterator[None]:

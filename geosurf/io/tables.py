@@ -25,6 +25,9 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
+_PLAIN = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]{0,14}+)(?:\.[0-9]++)?)?\t)*+")
+_MAYBE_CODE = re.compile(r"-[14](?:\.0)?\t")
+_NO_THOUSANDS = re.compile(r"\.(?!\d{3}\t)")
 _PADDED = re.compile(r"0\d+|\d{16,}")
 _FORMULA = r"'*[=+\-@\t\r]"
 
@@ -48,19 +51,22 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
             raise InputError(f"{path}, line {line} has no {key}. Fill it in, or remove the line.")
     measures = {find_column(names, role) for role in _MEASURES}
     adni = is_adni(names)
+    plain = {name: fit for name in names if name not in identifiers and (fit := _plain_marks(cells.columns[name]))}
     counts = {
         name: _present(values, name in measures, adni)
         for name, values in cells.columns.items()
-        if name not in identifiers
+        if name not in identifiers and name not in plain
     }
     numerals = {name: _numerals(found, name in measures) for name, found in counts.items()}
     marks = {name: _possible_marks(found) for name, found in numerals.items()}
-    evident = {possible for possible in marks.values() if len(possible) == 1}
+    evident = {possible for possible in (marks | plain).values() if len(possible) == 1}
 
     columns = {}
     for name, values in cells.columns.items():
         if name in identifiers:
             columns[name] = _ids(values)
+        elif name in plain:
+            columns[name] = _narrowed(np.array([value or "nan" for value in values], dtype=float))
         elif marks[name]:
             mark = _decimal_mark(marks[name], evident, numerals[name], cells.separator, f"{path}, column {name!r}")
             columns[name] = _numbers(values, numerals[name], mark)
@@ -86,6 +92,14 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
             frame.isetitem(index, frame.iloc[:, index].astype(object).map(inert))
     separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
     frame.rename(columns=inert).to_csv(path, index=False, sep=separator)
+
+
+def _plain_marks(values: list[str]) -> str:
+    """The decimal marks that fit a column of nothing but plain numbers, which needs no look at each cell; else ""."""
+    text = "\t".join(values) + "\t"
+    if not _PLAIN.fullmatch(text) or text.count("\t") != len(values) or _MAYBE_CODE.search(text):
+        return ""
+    return ".," if "." not in text else "." if _NO_THOUSANDS.search(text) else ""
 
 
 def _present(values: list[str], is_measure: bool, adni: bool) -> Counter[str]:
@@ -134,7 +148,10 @@ def _decimal_mark(possible: str, evident: set[str], numerals: dict[str, str], se
 def _numbers(values: list[str], numerals: dict[str, str], mark: str) -> np.ndarray:
     plain = str.maketrans({**dict.fromkeys(".,'’ "), mark: "."})
     parsed = {value: float(text.translate(plain)) for value, text in numerals.items()}
-    numbers = np.array([parsed.get(value, np.nan) for value in values])
+    return _narrowed(np.array([parsed.get(value, np.nan) for value in values]))
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
     whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
     return numbers.astype(np.int64) if whole else numbers
 

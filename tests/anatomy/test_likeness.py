@@ -26,6 +26,16 @@ def test_no_real_map_is_refused_even_when_noisy_and_badly_atrophied(real_maps, r
             check_likeness(thinned.astype(np.float32), side, kind)
 
 
+@pytest.mark.parametrize("kind", ["curv", "sulc"])
+def test_a_real_unsmoothed_native_map_passes_unless_it_is_reordered(real_data, kind):
+    surf = real_data / "subjects/native/surf"
+    operator = gs.Resampler(gs.io.read_surface(surf / "lh.sphere.SD.reg"), gs.Icosphere(5))
+    values = gs.io.read_map(surf / f"lh.{kind}")
+    check_likeness(operator(values), 0, kind, own_sphere=True)
+    with pytest.raises(gs.InputError, match="vertex order"):
+        check_likeness(operator(np.random.default_rng(0).permutation(values)), 0, kind, own_sphere=True)
+
+
 @pytest.mark.parametrize("wall", ["empty", "filled"])
 def test_every_real_map_is_refused_for_the_other_side(real_maps, wall):
     for values, side, kind in real_maps:

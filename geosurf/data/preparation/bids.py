@@ -11,7 +11,7 @@ from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.people import People, match_key
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, stated_fwhm, usual_features
 from geosurf.errors import InputError
-from geosurf.io.files import names_in
+from geosurf.io.files import is_dir, is_file, names_in
 from geosurf.io.tables import read_table
 
 _NAME = re.compile(r"sub-[^_]+((?:_[a-zA-Z]+-[^_]+)*)_([^_.]+)\.((?:shape|func|surf)\.gii(?:\.gz)?|dscalar\.nii)")
@@ -100,7 +100,7 @@ def session_tables(people: People, *roots: Path) -> People | None:
     tables: dict[str, pd.DataFrame] = {}
     for root in roots:
         for name in names_in(root):
-            if match_key(name) in ours and (path := root / name / f"{name}_sessions.tsv").is_file():
+            if match_key(name) in ours and is_file(path := root / name / f"{name}_sessions.tsv"):
                 tables.setdefault(name, read_table(path, "session_id").assign(participant_id=name))
     if not tables:
         return None
@@ -110,7 +110,7 @@ def session_tables(people: People, *roots: Path) -> People | None:
 
 
 def _subjects(root: Path) -> dict[str, str]:
-    if not root.is_dir():
+    if not is_dir(root):
         raise InputError(f"The BIDS folder {root} does not exist.")
     return {match_key(name): name for name in names_in(root) if name.startswith("sub-")}
 
@@ -151,4 +151,4 @@ def _pair(sides: dict[str, list[Path]], what: str, folder: Path) -> tuple[Source
 def _freesurfer_stats(root: Path, anat: Path) -> Path | None:
     subjects, parts = root / "sourcedata" / "freesurfer", anat.relative_to(root).parts[:-1]
     names = ["_".join(parts)] + ([parts[0]] if len(list(root.glob(f"{parts[0]}/ses-*/anat"))) == 1 else [])
-    return next((folder for name in names if (folder := subjects / name / "stats").is_dir()), None)
+    return next((folder for name in names if is_dir(folder := subjects / name / "stats")), None)

@@ -27,7 +27,8 @@ def split_pick(text: PathLike) -> tuple[str, int | str | None]:
 
 def plan_files(people: People, options: Options, home: Path) -> Plan:
     assert options.maps
-    finders, route = {}, "sphere" if options.sphere else "maps"
+    spheres = sphere_pattern(options, people, home)
+    finders, route = {}, "maps" if spheres is None else "native" if spheres.varies else "sphere"
     for feature, text in options.maps.items():
         path, pick = split_pick(text)
         pattern = Pattern(path, people, home)
@@ -35,7 +36,6 @@ def plan_files(people: People, options: Options, home: Path) -> Plan:
             finders[feature] = _one_each(pattern, pick)
         else:
             finders[feature], route = _stacked(pattern, people, options.stack_order), "stack"
-    spheres = sphere_pattern(options, people, home)
     scans: list[ScanFiles | str] = []
     for row in range(len(people.table)):
         try:

@@ -10,7 +10,7 @@ from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.people import People, match_key
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, usual_features
 from geosurf.errors import InputError
-from geosurf.io.files import names_in
+from geosurf.io.files import is_dir, is_file, names_in
 
 _QCACHE = re.compile(r"lh\.(.+?)(?:\.fwhm(\d+))?\.(fsaverage[56]?)\.mg[hz]")
 
@@ -45,8 +45,8 @@ def plan_freesurfer(people: People, options: Options) -> Plan:
         sources = [(Source(Path(f"{left}{ending}")), Source(Path(f"{right}{ending}"))) for ending in endings]
         spheres = (Path(f"{left}.sphere.reg"), Path(f"{right}.sphere.reg")) if is_native else None
         labels = folder / "label" / "lh.cortex.label", folder / "label" / "rh.cortex.label"
-        cortex = labels if is_native and all(map(Path.is_file, labels)) else None
-        scans.append(ScanFiles(sources, spheres, cortex) if folder.is_dir() else f"there is no folder {folder}.")
+        cortex = labels if is_native and all(map(is_file, labels)) else None
+        scans.append(ScanFiles(sources, spheres, cortex) if is_dir(folder) else f"there is no folder {folder}.")
     notes = []
     if is_native and 0 < served[0] < served[1]:
         notes.append(f"Only {served[0]:,} scans have -qcache maps, so native maps were resampled for all.")
@@ -79,7 +79,7 @@ def folder_sessions(people: People, root: Path) -> dict[str, list[str]]:
 
 
 def _folders(root: Path) -> dict[str, str]:
-    if not root.is_dir():
+    if not is_dir(root):
         raise InputError(f"The subjects directory {root} does not exist.")
     present: dict[str, str] = {}
     for name in sorted(names_in(root)):

@@ -134,6 +134,8 @@ class Loader:
             if kind in KINDS and self.recipe.template_check:
                 likeness = check_likeness(values, side, kind, own_sphere=self.recipe.own_spheres)
             clear_wall(values, side, never_zero=kind == "thickness")
+            if kind and not values.any():
+                raise InputError("is 0 on the whole cortex.")
         except InputError as error:
             raise InputError(f"{source.path}{f' ({HEMISPHERES[side]})' if source.both else ''} {error}") from None
         return likeness

@@ -1,13 +1,13 @@
 """Paths with placeholders, such as maps/{id}_{hemi}.mgh."""
 
 import glob
-import os
 import re
 from pathlib import Path
 
 from geosurf.data.preparation.people import People, as_text
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column
+from geosurf.io.files import exists
 from geosurf.storage import PathLike
 
 SIDES = {"hemi": ("lh", "rh"), "H": ("L", "R"), "side": ("left", "right")}
@@ -47,7 +47,7 @@ class Pattern:
     def matches(self, row: int, side: int) -> list[Path]:
         """The files or folders that exist."""
         if "*" not in self.text:
-            return [path] if os.path.exists(path := self.path(row, side)) else []  # noqa: PTH110 (no error on a bad name)
+            return [path] if exists(path := self.path(row, side)) else []
         found = glob.glob(self.filled(row, side, escape=True), root_dir=self._base)  # noqa: PTH207 (may be absolute)
         return [self._base / name for name in sorted(found)]
 

@@ -22,6 +22,7 @@ from geosurf.data.preparation.tables import (
     with_months,
 )
 from geosurf.errors import InputError
+from geosurf.io.files import is_dir, is_file
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def survey(table: Table, options: Options) -> Survey:
     if options.stats:
         pattern = Pattern(options.stats, people, home)
         plan = replace(plan, stats=[pattern.path(row, 0) for row in range(len(people.table))])
-        if len(set(plan.stats)) < len(set(people.keys)) or not any(path and path.is_dir() for path in plan.stats):
+        if len(set(plan.stats)) < len(set(people.keys)) or not any(path and is_dir(path) for path in plan.stats):
             problems.append(f"--stats must give each scan's own folder of .stats files; {plan.stats[0]} does not.")
     failed = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, str)}
     failed |= _sharing_files(plan, people) | listed_twice(people)
@@ -99,7 +100,7 @@ def _visits_with_files(people: People, visits: People, options: Options, home: P
         exists = [any(pattern.matches(row, side) for pattern in patterns for side in (0, 1)) for row in rows]
     else:
         own = set(subject_folders(people, options)) if "{visit}" not in (options.folder or "") else set()
-        exists = [folder not in own and folder.is_dir() for folder in subject_folders(candidates, options)]
+        exists = [folder not in own and is_dir(folder) for folder in subject_folders(candidates, options)]
     sessions = defaultdict(list)
     for key, visit, found in zip(candidates.person_keys, candidates.table[visits.visit], exists, strict=True):
         if found:
@@ -114,7 +115,7 @@ def _check_any_exists(plan: Plan, people: People) -> None:
         f"No {feature} file exists for anyone in {people.name}, such as {scans[0].sources[channel][0].path}. "
         "A relative path starts from the working folder or from the table's."
         for channel, feature in enumerate(plan.features)
-        if len(scans) > 10 and not any(source.path.is_file() for scan in scans for source in scan.sources[channel])
+        if len(scans) > 10 and not any(is_file(source.path) for scan in scans for source in scan.sources[channel])
     ]
     if absent:
         raise InputError.listing(absent)

@@ -82,6 +82,12 @@ def test_the_template_check_can_be_switched_off(study, write):
     assert len(from_files(**study, template_check=False)) == 3
 
 
+def test_a_blank_map_is_refused(study, write):
+    write("{hemi}.a.curv", np.zeros((2, 10_242)))
+    with pytest.raises(gs.InputError, match="is 0 on the whole cortex"):
+        from_files(pd.DataFrame({"id": ["a"]}), maps={"curv": "{hemi}.{id}.curv"})
+
+
 def test_small_maps_need_their_order_stated(study, write, brain):
     for person in "abc":
         write(f"maps/{person}_{{hemi}}.mgh", brain(person, order=3))
