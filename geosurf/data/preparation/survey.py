@@ -43,6 +43,7 @@ def survey(table: Table, options: Options) -> Survey:
     notes: list[str] = []
     home = home_of(table)
     listed = read_scans(table, options.id, options.visit)
+    visits: People | None
     if options.visits is not None:
         visits = read_beside(listed, options.visits, "the visits table")
     else:
