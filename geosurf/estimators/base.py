@@ -98,9 +98,7 @@ class SurfaceEstimator(BaseEstimator):
         ``checkpoint`` file, which must come from the same data and parameters.
         """
         cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=self.surface)
-        targets = self.targets(
-            cohort, per_scan(X, y, "y").rename(y if isinstance(y, str) else getattr(y, "name", None))
-        )
+        targets = self.targets(cohort, per_scan(X, y, "y"))
         processes, device = Processes.launched(), choose_device(self.device)
         if self.random_state is None and processes.count > 1:
             raise InputError("Several processes need one random_state, or each would split the people differently.")
