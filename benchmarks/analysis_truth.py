@@ -65,13 +65,14 @@ def tables(cohorts: int = 20) -> None:
 
 
 def relevance() -> None:
-    simulation = gs.simulate({"CN": 150, "AD": 100}, order=4, seed=0)
-    new, _ = outsiders({"CN": 300, "AD": 100}, order=4, seed=1)
+    simulation = gs.simulate({"CN": 150, "AD": 100}, order=3, seed=0)
+    new, _ = outsiders({"CN": 300, "AD": 100}, order=3, seed=1)
     is_control = (new.table.diagnosis == "CN").to_numpy()
     cortical = [region for region in leaves() if f"thickness:{region}" in new.regions]
     planted = np.isin(cortical, simulation.planted_regions["AD"])
-    for model, method in (("xsit-local", "evidence"), ("spiralnet", "lrp")):
-        crossfit = gs.CrossFit(gs.SurfaceClassifier(model=model, random_state=0), 4, method)
+    small = {"options": {"channels": [16, 16]}, "max_epochs": 15}
+    for model, method, settings in (("xsit-local", "evidence", {}), ("spiralnet", "lrp", small)):
+        crossfit = gs.CrossFit(gs.SurfaceClassifier(model=model, random_state=0, **settings), 4, method)
         crossfit.fit(simulation.cohort, "diagnosis")
         space = ExplanationSpace(bootstrap=0).fit(Records.from_cohort(simulation.cohort, relevance=crossfit))
         w = space.transform(Records.from_cohort(new, relevance=crossfit))

@@ -54,7 +54,7 @@ def compare_spaces(
                 parts.append((test, points[test], assigned[test], _silhouettes(points[test], assigned[test])))
         draws = []
         for weights in _resamples(len(truth), settings.bootstrap, seed):
-            apart = [separation(weights[:, test], *part) for test, *part in parts]
+            apart = [separation(weights[:, test], own, labels, widths) for test, own, labels, widths in parts]
             draws.append(np.hstack([agreement(weights, truth, assigned), _mean_of_known(apart, len(weights))]))
         value, *resampled = np.vstack(draws)
         bounds = pd.DataFrame(resampled, columns=METRICS, dtype=float).quantile([0.025, 0.975])

@@ -46,7 +46,8 @@ def features(parts: Sequence[pd.DataFrame], columns: Mapping[str, str], where: s
     """The features of tables that have the same rows, under their ``kind:region`` names."""
     named = {key: name for key, name in columns.items() if key not in ROLES}
     renamed = {require_column(parts[0], name, where): feature_name(key) for key, name in named.items()}
-    names, blocks = [], []
+    names: list[str] = []
+    blocks = []
     for part in parts:
         own = feature_columns(part) | {header: name for header, name in renamed.items() if header in part and name}
         block = part[list(own)]
@@ -165,7 +166,10 @@ def _diagnoses(frame: pd.DataFrame, roles: Mapping[str, str], chosen: bool, note
     if name == roles.get("cdr"):
         return {"diagnosis": _score(frame[name], "cdr").map(_CDR_STAGES)}
     diagnoses = text(frame[name])
-    spellings = {each.lower(): each for each in diagnoses.dropna().unique()}
+    spellings: dict[str, str] = {}
+    for each in diagnoses.dropna().unique():
+        if (other := spellings.setdefault(each.lower().strip(" .,;"), each)) != each:
+            raise InputError(f"{name} has both {other!r} and {each!r}. Spell each diagnosis one way.")
     if not chosen and {"converted", "nondemented"} <= spellings.keys():
         # OASIS-2's label tells the future, which would leak into the clusters that are to predict it.
         notes.append(f"{name} says who later converted. Those people count as nondemented, as they were at baseline.")

@@ -64,9 +64,13 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         {"pseudonym": _pseudonyms(values), "diagnosis": scans.diagnosis, "cluster": np.array(names)[clusters.labels]}
     ).assign(fold=fold_of, **scans.filter(USUAL_COVARIATES))
 
+    if (fewest := np.bincount(clusters.labels).min()) < max(5, 0.01 * len(people)):
+        notes.append(f"A cluster has only {fewest} of the people. Check their w-scores for failed segmentations.")
+
     omitted: dict[str, str] = {}
     classes = [name for name in sample.diagnoses if (scans.diagnosis == name).sum() >= FOLDS]
-    classifiers, calibrator, calibration = [], None, None
+    classifiers: list[Classifier] = []
+    calibrator = calibration = None
     if len(classes) > 1:
         classifiers, calibrator, calibration = cross_validate(folds, scans.diagnosis, classes, settings.level)
         codes = pd.Index(classes).get_indexer(scans.diagnosis)

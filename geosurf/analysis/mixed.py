@@ -77,4 +77,4 @@ def _profile(x: Array, scores: Array, person: NDArray[np.int64]) -> tuple[float,
     bracket = _LOG_RATIOS[best] - 0.5, _LOG_RATIOS[best] + 0.5
     ratio = float(np.exp(minimize_scalar(deviance, bounds=bracket, options={"xatol": 1e-7}).x)) if best else 0.0
     optimum = products(ratio)
-    return ratio, np.linalg.solve(optimum[:-1, :-1], optimum[:-1, -1])
+    return ratio, np.linalg.solve(optimum[:-1, :-1], optimum[:-1, -1]).astype(float)

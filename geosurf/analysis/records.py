@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from geosurf.storage import PathLike
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
 
-Table = pd.DataFrame | PathLike
+Table: TypeAlias = pd.DataFrame | PathLike
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ class Settings:
         problems = [
             f"{name} must be a whole number from {low} to {high:,}; got {value!r}."
             for name, (low, high) in whole.items()
-            if not isinstance(value := getattr(self, name), Integral) or not low <= value <= high
+            if not isinstance(value := getattr(self, name), Integral) or not low <= int(value) <= high
         ]
         problems += [
             f"{name} must be a list, such as [{value!r}]."

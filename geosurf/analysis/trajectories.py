@@ -122,12 +122,14 @@ def _straying(errors: Array, years: Array) -> Array:
     """The floor and growth with which √(floor + growth · years²) bounds 95% of ``errors``.
 
     The model gives all of a group one slope, so its own variances would promise too much years ahead. The width is
-    the wider of Student's and the errors' own quantile, since decline is skewed and CDR moves in steps.
+    the widest of Student's and the errors' own quantile, at all visits and at the later ones: decline is skewed, and
+    CDR moves in steps, of which early visits show few.
     """
     from scipy.optimize import nnls
     from scipy.stats import t
 
     terms = np.column_stack([np.ones(len(years)), years**2])
     variance = nnls(terms, errors**2)[0].clip(min=[0.1 * np.mean(errors**2) + 1e-12, 0])
-    seen = np.quantile(np.abs(errors) / np.sqrt(terms @ variance), 0.95, method="higher")
-    return variance * max(seen, t.ppf(0.975, len(errors))) ** 2
+    scaled = np.abs(errors) / np.sqrt(terms @ variance)
+    seen = [np.quantile(each, 0.95, method="higher") for each in (scaled, scaled[years >= np.median(years)])]
+    return variance * max(*seen, t.ppf(0.975, len(errors))) ** 2

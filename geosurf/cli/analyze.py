@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from geosurf.cli.options import Device, Overwrite, Seed, finish
+from geosurf.cli.options import Device, Overwrite, Seed, finish, protect
 from geosurf.errors import InputError
 from geosurf.storage import check_free, new_folder
 
@@ -53,8 +53,7 @@ def command(
 
     if run and (relevance or reference):
         raise InputError("--run makes new relevance, so it goes with neither --relevance nor --reference.")
-    if any(each and each.resolve().is_relative_to(out.resolve()) for each in (source, run, relevance, reference)):
-        raise InputError(f"{out} holds an input of this command. Choose another --out.")
+    protect(out, source, run, relevance, reference, follow_up, *(regions or []))
     check_free(out, overwrite=overwrite)
     cohort = _cohort(source)
     if run and cohort is None:
@@ -81,9 +80,10 @@ def command(
         from geosurf.estimators.loading import load
 
         estimator = load(run)
-        if estimator.trained_.classes:
-            target = target or estimator.trained_.target
-            control = control or estimator.trained_.control if target == estimator.trained_.target else control
+        model = estimator.trained_
+        if model.classes and target in (None, model.target):
+            target = model.target
+            control = control or (None if model.control is None else str(model.control))
     space = ExplanationSpace(
         control=control,
         covariates=_names(covariates),

@@ -68,6 +68,7 @@ def test_thickness_comes_from_the_maps_where_there_are_no_stats():
     ("rows", "options", "message"),
     [
         (table(id=["a", "a"]), {}, "a has several rows"),
+        (table(diagnosis=["CN", "cn."]), {}, "Spell each diagnosis one way"),
         (table(CDR=[0, 4.5]), {}, "sum of boxes"),
         (table(**{"Left-Hippocampus": 1.0}), {}, "volume:lh_hippocampus is given twice"),
         (table(**{"pet:insula": [1, "high"]}), {}, "'high', which is not a number"),

@@ -1,6 +1,8 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -130,6 +132,11 @@ def test_awkward_references_give_results_with_notes(small):
         space.explain(small[:1].assign(site="elsewhere"))
 
 
+def test_a_failed_segmentation_that_takes_a_cluster_is_pointed_out(small):
+    small.loc[small.diagnosis.eq("AD").idxmax(), "volume:lh_hippocampus"] = 1e6
+    assert any("A cluster has only 1" in note for note in fit(small).reference_.notes)
+
+
 def test_references_that_cannot_be_used(small):
     with pytest.raises(InputError, match="There are 8 controls"):
         fit(small.groupby("diagnosis").head(8))
@@ -168,3 +175,16 @@ def test_a_saved_analysis_explains_alike_without_the_fitting_libraries(space, re
     (tmp_path / "analysis/parts/scorer.points.npy").write_bytes(b"")
     with pytest.raises(StoreError, match="damaged"):
         ExplanationSpace.load(tmp_path / "analysis")
+
+
+def test_an_analysis_of_format_1_still_gives_its_results(tmp_path):
+    """The archive holds 28 simulated people as the first release saved them. It must never be made again."""
+    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
+    volumes = {"lh_hippocampus": [2900, 2500], "rh_hippocampus": 3000, "lh_amygdala": 1100, "rh_amygdala": 1100}
+    scans = pd.DataFrame(volumes).add_prefix("volume:")
+    scans = scans.assign(id="p", months=[0, 12], age=[70, 71], sex="F", etiv=1.5e6, field_strength=3, mmse=24)
+    person = ExplanationSpace.load(tmp_path).explain(scans)
+    assert (person.cluster, person.neighbours.pseudonym[0]) == ("converter", "case-08")
+    lowest = person.projection.query("score == 'mmse'").lower.iloc[-1]
+    found = [person.w_scores.volume.lh_hippocampus, person.probabilities.AD, lowest, person.change.z[0]]
+    assert found == pytest.approx([-4.33873, 0.78605, 16.61563, -5.21097], abs=1e-4)

@@ -35,7 +35,7 @@ def test_oasis_2_as_it_is(cli, real_data, tmp_path):
     assert done.code == 0 and "Hazard ratio" in done.out and "Converted" not in done.out
     assert "already exists" in cli("analyze", source, "--out", tmp_path / "a").err
     refused = cli("analyze", source, "--reference", tmp_path / "a", "--out", tmp_path / "a", "--overwrite")
-    assert "holds an input" in refused.err
+    assert "would replace the input" in refused.err
 
 
 @pytest.mark.parametrize(
