@@ -113,14 +113,15 @@ def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataF
     main, *others = measured[MODEL]
     rows = []
     for name, score in measured.items():
-        gap = score[main] - measured[MODEL][main], *np.quantile(resampled[name] - resampled[MODEL], [0.025, 0.975])
+        gap = score[main] - measured[MODEL][main]
+        lower, upper = np.quantile(resampled[name] - resampled[MODEL], [0.025, 0.975])
         rows.append(
             {
                 "": name,
                 NAMES[main][0].upper() + NAMES[main][1:]: interval(
                     score[main], *np.quantile(resampled[name], [0.025, 0.975])
                 ),
-                "Minus this model's": "" if name == MODEL else interval(*gap, form="+.2f"),
+                "Minus this model's": "" if name == MODEL else interval(gap, lower, upper, "+.2f"),
                 **{NAMES[other]: interval(score[other], np.nan, np.nan) for other in others},
             }
         )

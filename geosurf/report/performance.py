@@ -67,7 +67,7 @@ def plot_predictions(predicted: Mapping[str, ArrayLike], observed: ArrayLike, na
     panels = figure.subplots(1, len(predicted), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (model, values) in zip(panels, predicted.items(), strict=True):
         axes.scatter(observed, values, s=10, color=BLUE, alpha=0.6, linewidths=0)
-        axes.axline((float(np.mean(observed)),) * 2, slope=1, color=GREY, linestyle=":")
+        axes.axline((np.asarray(observed).mean(),) * 2, slope=1, color=GREY, linestyle=":")
         axes.set(title=model, xlabel=f"Observed {name}")
     panels[0].set_ylabel(f"Predicted {name}")
     return figure

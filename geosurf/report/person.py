@@ -68,7 +68,14 @@ def person_report(
     scans, latest = _scans_of(cohort, id, visit)
     scan, folds = run.model.cohort_of(scans[latest]), folds_of(run.model, crossfit)
     who = str(scan.ids[0])
-    person = None if space is None else _explain(space, crossfit, scans, run.model)
+    person, cause = None, f"This needs {NEEDS_ANALYSIS}."
+    if space is not None:
+        relevance = _relevance_source(space, crossfit)
+        target = run.model.target if run.model.classes and run.model.target in scans.table else None
+        try:
+            person = space.explain(Records.from_cohort(scans, target, relevance=relevance))
+        except InputError as error:
+            cause = f"The analysis can't place this person. {error}"
 
     others = held_out.from_folds(run.model, folds) or held_out.from_training(run)
     origin, seen = [], bool(run.saw(scan)[0])
@@ -103,10 +110,10 @@ def person_report(
     first += [departure(model, output, scan, folds)] if model.classes else []
     sections = {
         "Prediction": [*first, *origin],
-        "Findings": _findings(person),
+        "Findings": _findings(person) if person else [omitted(cause)],
         "What the model looked at": _maps(model, scan, explanation),
         "Comparison with prototypes": _prototypes(run, scan),
-        "Group and similar cases": _similar(person, space),
+        "Group and similar cases": _similar(person, space) if person and space else [omitted(cause)],
     }
     simulated = model.simulated or cohort.simulated or bool(person and person.simulated)
     return Report(f"Report on {who}", f"{_about(scan)}{describe(model)}", simulated, sections)
@@ -134,14 +141,15 @@ def _scans_of(cohort: Cohort, id: str | None, visit: str | None) -> tuple[Cohort
         raise InputError(f"{scans.ids[0]} has {len(scans)} scans: name one with --visit (visit=). {error}") from error
 
 
-def _explain(space: ExplanationSpace, crossfit: "CrossFit | None", scans: Cohort, model: TrainedModel) -> PersonResult:
-    if "relevance" in space.kinds and crossfit is None:
+def _relevance_source(space: ExplanationSpace, crossfit: "CrossFit | None") -> "CrossFit | None":
+    if "relevance" not in space.kinds:
+        return None
+    if crossfit is None:
         raise InputError(
             "The analysis uses relevance, so it needs the fold models that gave it. Make it with `geosurf analyze "
             "--run`, or pass crossfit=."
         )
-    target = model.target if model.classes and model.target in scans.table else None
-    return space.explain(Records.from_cohort(scans, target, relevance=crossfit if "relevance" in space.kinds else None))
+    return crossfit
 
 
 def _target(model: TrainedModel, output: NDArray[np.float64]) -> Any:
@@ -192,9 +200,7 @@ def _plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation) ->
     return [*facts, f"Where {name} differs most from {mean_person(model)}{units}: {furthest}."]
 
 
-def _findings(person: PersonResult | None) -> list[Block]:
-    if person is None:
-        return [omitted(f"Findings in words need {NEEDS_ANALYSIS}.")]
+def _findings(person: PersonResult) -> list[Block]:
     sentences, blocks = person.sentences, list[Block]()
     if sentences:
         more = len(sentences) - MOST_SENTENCES
@@ -273,9 +279,7 @@ def _prototypes(run: Run, scan: Cohort) -> list[Block]:
     return [*blocks, Image(plot_looks_like(run, scan), caption)]
 
 
-def _similar(person: PersonResult | None, space: ExplanationSpace | None) -> list[Block]:
-    if person is None or space is None:
-        return [omitted(f"The group and similar cases need {NEEDS_ANALYSIS}.")]
+def _similar(person: PersonResult, space: ExplanationSpace) -> list[Block]:
     members = space.reference_.cluster_table.loc[person.cluster]
     counts = person.neighbours.diagnosis.value_counts()
     blocks: list[Block] = [

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MultipleLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, MultipleLocator, PercentFormatter
 
 from geosurf.analysis.trajectories import ALL
 from geosurf.errors import InputError
@@ -95,6 +95,7 @@ def plot_neighbours(person: "PersonResult") -> Picture:
             axes.plot(case.months, case[score] + nudge, ".-", color=colour, alpha=0.75, linewidth=1, markersize=4)
         if score in person.visits and len(own := person.visits.dropna(subset=score)):
             (key["This person"],) = axes.plot(own.months, own[score], "o-", color=INK, linewidth=2.2, zorder=4)
+        axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=score == "mmse"))
         axes.set_title(SCORE_NAMES[score] + (" (higher is better)" if score == "mmse" else " (lower is better)"))
         _time_axis(axes, 12)
     figure.legend(

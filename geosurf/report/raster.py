@@ -43,9 +43,9 @@ def raster(order: int) -> Raster:
         seen = np.flatnonzero((eye * rightwards > 1e-3) & (faces[:, 0] // sphere.n_vertices == hemisphere))
         far_to_near = faces[seen[np.argsort(eye * depth[seen])]]
         # Seen from the left, the front of the head (+y) points left.
-        flat = points[:, 1:].take(far_to_near, axis=0) * np.float32([eye * PIXELS_A_MM, -PIXELS_A_MM])
+        flat = points[:, 1:].take(far_to_near, axis=0) * np.array([eye * PIXELS_A_MM, -PIXELS_A_MM], np.float32)
         corners.append(far_to_near)
-        screen.append(flat + np.float32([(place + 0.5) * VIEW_WIDTH, HEIGHT / 2]))
+        screen.append(flat + np.array([(place + 0.5) * VIEW_WIDTH, HEIGHT / 2], np.float32))
     pixels, triangle, weights = _fill(np.concatenate(screen))
     vertices = np.concatenate(corners).take(triangle, axis=0)
     starts = np.arange(0, weights.size + 1, 3, dtype=np.int32)

@@ -67,8 +67,9 @@ def plot_surfaces(
     for place, (name, *_) in enumerate(VIEWS):
         figure.text((place + 0.5) / len(VIEWS), (foot - 0.15) / height, name, ha="center", color=GREY, size=9)
 
-    under = any(np.any(values < scale.norm.vmin) for values in rows)
-    over = any(np.any(values > scale.norm.vmax) for values in rows)
+    low, high = scale.get_clim()
+    under = any(np.any(values < low) for values in rows)
+    over = any(np.any(values > high) for values in rows)
     bar = figure.colorbar(
         scale,
         cax=figure.add_axes((0.35, 0.46 / height, 0.3, 0.11 / height)),
@@ -120,7 +121,8 @@ def colour_scale(
         usual, span = RISING, (0, high)
     else:
         usual, span = MEASURED, (low, high)
-    return ScalarMappable(Normalize(*map(float, limits or span)), cmap or usual)
+    low, high = limits or span
+    return ScalarMappable(Normalize(float(low), float(high)), cmap or usual)
 
 
 def paint(values: NDArray[np.float32], scale: ScalarMappable) -> NDArray[np.uint8]:

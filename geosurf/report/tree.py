@@ -18,13 +18,13 @@ from geosurf.report.style import GREY, INK, PAGE_WIDTH, Picture, colours, styled
 def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
     """The tree, with branches as wide as they are probable, and the patch behind each turn of the likeliest path."""
     model = as_run(run).model
-    if not hasattr(model.net.head, "decision_path"):
+    if (decision_path := getattr(model.net.head, "decision_path", None)) is None:
         raise InputError("A decision path needs a head that is a tree, such as that of the model sit-net.")
     surface, patches = cortex_of(model.net.surface), model.net.backbone.layout.vertices
     scan = one_scan(model, scan)
     with torch.no_grad():
         tokens = model.net.eval().encode(model.read(scan, [0]).to(model.device))
-        path = model.net.head.decision_path(tokens)
+        path = decision_path(tokens)
     right, token, reach, way = (each[0].cpu().numpy() for each in (path.right, path.token, path.reach, path.likeliest))
     leaves, levels = path.leaves.cpu().numpy(), len(way) - 1
 
@@ -39,7 +39,14 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
     axes.add_collection(LineCollection(list(branches), linewidths=0.5 + 7 * reach[1:], colors=shades, capstyle="round"))
     of_class = colours(model.classes)
     verdicts = [of_class[model.classes[best]] for best in leaves.argmax(axis=1)]
-    axes.scatter(*places[len(right) :].T, s=min(130, 3000 / len(leaves)), marker="s", c=verdicts, zorder=3)
+    axes.scatter(
+        places[len(right) :, 0],
+        places[len(right) :, 1],
+        s=min(130, 3000 / len(leaves)),
+        marker="s",
+        c=verdicts,
+        zorder=3,
+    )
     leaf = leaves[way[-1] - len(right)]
     ending = f"{model.classes[leaf.argmax()]} {leaf.max():.0%}\nreached with {reach[way[-1]]:.0%}"
     axes.annotate(ending, places[way[-1]], (0, -10), textcoords="offset points", ha="center", va="top", size=8.5)
@@ -52,7 +59,7 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
 
     for step, node in enumerate(way[:-1]):
         circle = {"boxstyle": "circle", "facecolor": "white", "edgecolor": INK}
-        axes.text(*places[node], str(step + 1), ha="center", va="center", bbox=circle)
+        axes.text(places[node, 0], places[node, 1], str(step + 1), ha="center", va="center", bbox=circle)
         found = way[step + 1] == 2 * node + 2
         turn = f"found, {right[node]:.0%}" if found else f"not found, {1 - right[node]:.0%}"
         view = figure.add_subplot(grid[1, step])

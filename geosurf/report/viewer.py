@@ -52,7 +52,7 @@ def plot_surface_3d(
         for faces, coloured in ((sphere.faces[known], True), (sphere.faces[~known], False)):
             used, corners = np.unique(faces, return_inverse=True)
             colour = {"intensity": own[used], "coloraxis": "coloraxis"} if coloured else {"color": f"rgb{NO_VALUE}"}
-            mesh = dict(zip("xyz", (shape[used] + np.float32([shift, 0, 0])).T, strict=True))
+            mesh = dict(zip("xyz", (shape[used] + np.array([shift, 0, 0], np.float32)).T, strict=True))
             mesh |= dict(zip("ijk", corners.reshape(-1, 3).astype(np.uint16).T, strict=True))
             traces.append(go.Mesh3d(name=side, text=regions[used], **mesh, **colour, **_LOOK))
 

@@ -102,6 +102,10 @@ def test_without_follow_up_or_volumes_each_part_says_what_it_needs(study, fitted
     person = " ".join(lines(gs.report.person_report(fitted.run, bare, "sim-0001", analysis=space), "omitted"))
     assert "need volumes" in person
     assert "need follow-up" in person
+    ageless = bare[0]
+    ageless.table["age"] = np.nan
+    (line,) = gs.report.person_report(fitted.run, ageless, analysis=space).sections["Findings"]
+    assert (line.tone, "age" in line.text) == ("omitted", True)
     cohort = gs.report.cohort_report(fitted.run, bare, analysis=space)
     assert [block.tone for name in ("Trajectories", "Conversion") for block in cohort.sections[name]] == ["omitted"] * 2
 

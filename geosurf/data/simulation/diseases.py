@@ -10,7 +10,7 @@ from geosurf.anatomy.atlas import desikan_killiany
 # middle and superior frontal, precuneus and precentral cortex are from PMC4098706, table 2; the others are assumed,
 # and bring the whole cortex near its 7%. FTD's regions follow Du et al. 2007, and all its magnitudes are assumed.
 # fmt: off
-THINNING = {
+THINNING: dict[str, dict[str, float]] = {
     "AD": {
         "inferiortemporal": 14, "entorhinal": 12, "parahippocampal": 12, "middletemporal": 12, "temporalpole": 10,
         "fusiform": 10, "inferiorparietal": 10, "supramarginal": 10, "bankssts": 10, "superiortemporal": 8,
@@ -25,7 +25,7 @@ THINNING = {
     },
 }
 # Per cent of volume lost at severity 1. AD's hippocampus, amygdala and lateral ventricle are OASIS-1's at CDR ≥ 1.
-SHRINKAGE = {
+SHRINKAGE: dict[str, dict[str, float]] = {
     "AD": {
         "hippocampus": 17, "amygdala": 21, "lateral_ventricle": -27, "inf_lat_vent": -70, "3rd_ventricle": -15,
         "accumbens": 10, "putamen": 5, "thalamus": 4, "cerebral_white_matter": 3,
