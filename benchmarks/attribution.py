@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -33,8 +34,9 @@ def lrp(net: gs.SurfaceModel, x: torch.Tensor) -> str:
         net.head.loss(net(x), targets, torch.ones(2)).backward()
         optimiser.step()
 
-    training, ours = seconds(step, 3), seconds(lambda: gs.attribute(net, x, "lrp"), 2)
-    return f"fp32 training step {training:6.2f} s   LRP {ours:6.2f} s   = {ours / training:.1f} steps"
+    training, methods = seconds(step, 3), dict.fromkeys(["lrp", net.backbone.attribution])
+    costs = [f"{method} {seconds(partial(gs.attribute, net, x, method), 2) / training:.1f} steps" for method in methods]
+    return "   ".join([f"fp32 training step {training:6.2f} s", *costs])
 
 
 def occlusion(net: gs.SurfaceModel, x: torch.Tensor) -> str:

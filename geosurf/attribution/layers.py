@@ -69,20 +69,13 @@ def rule_of(module: nn.Module) -> "str | BasicHook | None":
     return next((_RULES[cls] for cls in type(module).__mro__ if cls in _RULES), None)
 
 
-def canonise(module: nn.Module) -> None:
-    """Rewrite ``module`` as the same function in the form that the rules assume.
-
-    Mesh convolutions keep all their signs in their weights, and batch normalisation joins the convolution before it.
-    """
-    for name, child in list(module.named_children()):
-        if isinstance(child, MeshConv) and type(child).forward is MeshConv.forward and rule_of(child) == "convolution":
-            setattr(module, name, child.nonnegative().eval().requires_grad_(False))
-        else:
-            canonise(child)
-    if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
-        for index, (conv, norm) in enumerate(pairwise(list(module))):
-            if _can_merge(conv, norm):
-                module[index], module[index + 1] = _merged(conv, norm), nn.Identity()
+def merge_batch_norms(model: nn.Module) -> None:
+    """Fold each batch normalisation into the convolution before it, so that the rule sees the signs that count."""
+    for module in list(model.modules()):
+        if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
+            for index, (conv, norm) in enumerate(pairwise(list(module))):
+                if _can_merge(conv, norm):
+                    module[index], module[index + 1] = _merged(conv, norm), nn.Identity()
 
 
 def attach(model: nn.Module, composite: Mapping[str, "BasicHook"]) -> None:
@@ -148,7 +141,7 @@ def _is_dense(module: nn.Module, inherited: str | None) -> bool:
 
 
 def _can_merge(conv: nn.Module, norm: nn.Module) -> bool:
-    on_mesh = type(conv) is MeshConv and type(norm) is VertexBatchNorm
+    on_mesh = type(conv).forward is MeshConv.forward and type(norm) is VertexBatchNorm
     on_image = type(conv) in _IMAGE_CONVOLUTIONS and type(norm) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
     return (on_mesh or on_image) and norm.running_mean is not None and rule_of(norm) is None
 

@@ -10,7 +10,7 @@ from zennit.rules import Epsilon
 from geosurf.attribution import rules
 from geosurf.attribution.audit import Audit
 from geosurf.attribution.base import Attribution, Method
-from geosurf.attribution.layers import attach, canonise, rule_of
+from geosurf.attribution.layers import attach, merge_batch_norms, rule_of
 from geosurf.attribution.operations import LinearOperations, Slope, per_unit
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
@@ -53,7 +53,7 @@ def propagation(
     """
     if epsilon <= 0:
         raise InputError(f"epsilon must be above 0; got {epsilon}.")
-    canonise(model)
+    merge_batch_norms(model)
     attach(model, {"convolution": convolution or Epsilon(epsilon), "dense": Epsilon(epsilon)})
 
     def run(mode: LinearOperations, x: Tensor) -> tuple[Tensor, bool]:

@@ -6,15 +6,18 @@ the usual rules. Zennit's own αβ rule always favours the positive ones, and so
 none. Both kinds follow from two passes, W·x and |W|·|x|, where Zennit's rules take four or five.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from zennit.core import BasicHook, ParamMod
 
 from geosurf.errors import InputError
+from geosurf.nn.convolution import MeshConv
 
-_Rates = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+_Mapper = Callable[[Tensor, Tensor, Tensor], list[Tensor]]
+"""From a neuron's relevance, z and Σ |x_i·w_i| to the factors a and b of R_i = a · x_i·w_i + b · |x_i·w_i|."""
 
 
 def alpha_beta(alpha: float | None = None, beta: float | None = None) -> BasicHook:
@@ -24,47 +27,58 @@ def alpha_beta(alpha: float | None = None, beta: float | None = None) -> BasicHo
     if beta < 0 or (alpha is not None and abs(alpha - beta - 1) > 1e-9):
         raise InputError(f"LRP conserves relevance only with alpha − beta = 1 and beta ≥ 0; got {alpha} and {beta}.")
 
-    def rates(agreeing: Tensor, opposing: Tensor) -> tuple[Tensor, Tensor]:
+    def factors(relevance: Tensor, z: Tensor, total: Tensor) -> list[Tensor]:
+        twice_agreeing, twice_opposing = _nonzero(total + z.abs()), total - z.abs()
         # Where nothing but rounding opposes, nothing can take −β, so the agreeing ones get the relevance as it is.
-        opposed = opposing > torch.finfo(opposing.dtype).eps ** 0.5 * agreeing
-        return (1 + beta * opposed) / agreeing, torch.where(opposed, beta / opposing, 0)
+        opposed = twice_opposing > torch.finfo(z.dtype).eps ** 0.5 * twice_agreeing
+        gain, loss = (1 + beta * opposed.to(z)) / twice_agreeing, torch.where(opposed, beta / twice_opposing, 0)
+        return [relevance * z.sign() * (gain + loss), relevance * (gain - loss)]
 
-    return _by_sign(rates if beta else None)
+    return _hook(factors if beta else _favouring(1))
 
 
 def gamma(gamma: float = 0.25) -> BasicHook:
     """Agreeing contributions count 1 + γ times (Montavon et al. 2019): ε at γ = 0, and α1β0 as γ grows."""
     if gamma <= 0:
         raise InputError(f"gamma must be above 0; got {gamma}. For 0, use lrp-epsilon.")
-
-    def rates(agreeing: Tensor, opposing: Tensor) -> tuple[Tensor, Tensor]:
-        rate = 1 / ((1 + gamma) * agreeing - opposing)
-        return (1 + gamma) * rate, rate
-
-    return _by_sign(rates)
+    return _hook(_favouring(gamma / (2 + gamma)))
 
 
-def _by_sign(rates: _Rates | None) -> BasicHook:
-    """``rates`` takes both kinds' summed sizes, and gives each kind's share per unit of size. None is α1β0."""
+def _favouring(k: float) -> _Mapper:
+    """Agreeing contributions count 1 + k times, and opposing ones 1 − k times."""
 
-    def gradient_mapper(relevance: Tensor, outputs: Sequence[Tensor]) -> list[Tensor]:
-        z, total = (output.detach() for output in outputs)
-        twice_agreeing = z.abs().add_(total).clamp_min_(torch.finfo(z.dtype).tiny ** 0.5)
-        if rates is None:
-            rate = relevance / twice_agreeing
-            return [z.sign().mul_(rate), rate]
-        agreeing = twice_agreeing / 2
-        gain, loss = rates(agreeing, (total - agreeing).clamp_min_(0))
-        half = relevance / 2
-        return [(gain + loss).mul_(half).mul_(z.sign()), (gain - loss).mul_(half)]
+    def factors(relevance: Tensor, z: Tensor, total: Tensor) -> list[Tensor]:
+        rate = relevance / _nonzero(z.abs().add_(total, alpha=k))
+        return [z.sign().mul_(rate), rate.mul_(k)]
 
+    return factors
+
+
+def _nonzero(size: Tensor) -> Tensor:
+    return size.clamp_min_(torch.finfo(size.dtype).tiny ** 0.5)
+
+
+class _Sizes(ParamMod):
+    """The layer with |W| and |b|, and without the signs that a mesh convolution's fixed matrices may have."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda value, name: value.abs(), param_keys=["weight", "bias"], require_params=False)
+
+    @contextmanager
+    def __call__(self, module: nn.Module) -> Iterator[nn.Module]:
+        with super().__call__(module):
+            standard = isinstance(module, MeshConv) and type(module).forward is MeshConv.forward
+            yield module.requires_grad_(False).unsigned() if standard else module  # type: ignore[operator]
+
+
+def _hook(factors: _Mapper) -> BasicHook:
     return BasicHook(
         input_modifiers=[lambda x: x, lambda x: x.detach().abs()],
         param_modifiers=[
             ParamMod(lambda value, name: value, param_keys=[]),
-            ParamMod(lambda value, name: value.abs(), param_keys=["weight", "bias"], require_params=False),
+            _Sizes(),
         ],
         output_modifiers=[lambda z: z] * 2,
-        gradient_mapper=gradient_mapper,
+        gradient_mapper=lambda relevance, outputs: factors(relevance, *(z.detach() for z in outputs)),
         reducer=lambda inputs, gradients: (inputs[0] * gradients[0]).addcmul_(inputs[1], gradients[1]),
     )

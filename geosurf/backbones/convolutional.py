@@ -27,7 +27,7 @@ class ConvBackbone(Backbone):
     the vertices of the surface that lie nearest to it.
     """
 
-    attribution = "lrp"
+    attribution = "lrp-gamma"
 
     def __init__(
         self,

@@ -1,8 +1,5 @@
 """What all mesh convolutions share: sparse matrices choose the neighbours, and a dense one mixes the channels."""
 
-from dataclasses import replace
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -49,24 +46,11 @@ class MeshConv(nn.Module):
         check_maps(x, self.n_parts * self.stencil.n_sources, self.in_channels)
         return convolve(x, self.stencil, self.weight, self.bias, self.entries())
 
-    @torch.no_grad()
-    def nonnegative(self) -> "MeshConv":
-        """The same function as a plain MeshConv whose matrices are fixed and have no negative entry.
-
-        Relevance rules that split ``weight`` by sign need this form. Negative entries move to slots of their own,
-        whose weights are negated.
-        """
-        stencil, weight = self.stencil, self.weight.clone()
-        if (learned := self.entries()) is not None:
-            stencil = replace(stencil, value=learned.cpu().double().numpy())
-        if (negative := stencil.value < 0).any():
-            slot = stencil.slot + stencil.n_slots * negative
-            used = np.bincount(slot, minlength=2 * stencil.n_slots) > 0
-            slot = (np.cumsum(used) - 1)[slot]
-            stencil = replace(stencil, slot=slot, value=np.abs(stencil.value), n_slots=int(used.sum()))
-            weight = torch.cat([weight, -weight], dim=1)[:, np.repeat(used, self.in_channels).tolist()]
+    def unsigned(self) -> "MeshConv":
+        """A plain MeshConv with these weights and the matrices |S_k|, for rules that need each contribution's size."""
+        learned = self.entries()
         with torch.device("meta"):
-            plain = MeshConv(stencil, self.in_channels, self.out_channels, bias=False, n_parts=self.n_parts)
-        plain.weight = nn.Parameter(weight)
-        plain.bias = None if self.bias is None else nn.Parameter(self.bias.clone())
+            plain = MeshConv(self.stencil.unsigned, self.in_channels, self.out_channels, False, self.n_parts)
+        plain.weight, plain.bias = self.weight, self.bias
+        plain.entries = lambda: None if learned is None else learned.abs()  # type: ignore[method-assign]
         return plain

@@ -6,7 +6,7 @@ stencil instead of scattering.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -81,6 +81,11 @@ class Stencil:
     def transposed(self) -> "Stencil":
         """The transpose of each matrix, with the entries in the same order."""
         return Stencil(self.slot, self.source, self.target, self.value, self.n_slots, self.n_sources, self.n_targets)
+
+    @cached_property
+    def unsigned(self) -> "Stencil":
+        """The size of each entry."""
+        return replace(self, value=np.abs(self.value)) if (self.value < 0).any() else self
 
     def tiles(self, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
         """``[S_0 x, …, S_K−1 x]`` for each hemisphere of x [B, parts·sources, C], in pieces.
