@@ -44,12 +44,7 @@ def occlusion(net: gs.SurfaceModel, x: torch.Tensor) -> str:
     net.eval()(x)
     theirs = seconds(lambda: FeatureAblation(net).attribute(x, target=1, feature_mask=regions), 1)
     ours = seconds(lambda: gs.attribute(net, x, "occlusion"), 1)
-    coarse = seconds(lambda: gs.attribute(net, x, "occlusion", bf16=True), 1)
-    exact, rounded = (gs.attribute(net, x[:1], "occlusion", bf16=bf16).maps for bf16 in (False, True))
-    return (
-        f"FeatureAblation {theirs:6.2f} s   occlusion {ours:6.2f} s, {theirs / ours:.1f}× as fast   "
-        f"in bf16 {theirs / coarse:.1f}×, with an error of {abs(rounded - exact).sum() / abs(exact).sum():.0%}"
-    )
+    return f"FeatureAblation {theirs:6.2f} s   occlusion {ours:6.2f} s   {theirs / ours:.1f}× as fast"
 
 
 def memory(order: int) -> None:

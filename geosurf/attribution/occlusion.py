@@ -25,13 +25,11 @@ def occlusion(
     by: Literal["region", "patch"] | None = None,
     atlas: Atlas | None = None,
     baseline: Any = None,
-    bf16: bool = False,
 ) -> Method:
     """Each part's drop of the output, spread over its vertices. These are the drops of Captum's ``FeatureAblation``.
 
     The parts are the regions of ``atlas`` (by default Desikan-Killiany's) or, on a mesh that has none, the backbone's
     patches. Parts that reach no token in common are occluded in one pass of the backbone; only the head runs for each.
-    ``bf16`` runs the backbone in that precision, which is faster where the hardware has it, and blurs the small drops.
     """
     layout, start = net.backbone.layout, reference(net, baseline)
     shares = _shares(layout, by, atlas)
@@ -60,8 +58,7 @@ def occlusion(
 
     @torch.no_grad()
     def explain(x: Tensor) -> Attribution:
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=bf16):
-            found = torch.stack([drops(scan) for scan in x.split(1)])
+        found = torch.stack([drops(scan) for scan in x.split(1)])
         return Attribution(torch.from_numpy(found[:, 1:].cpu().numpy() @ shares).to(x), found[:, 0])
 
     return explain
