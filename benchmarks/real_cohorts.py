@@ -1,6 +1,8 @@
 """Build the cohorts of suites/real.toml in build/cohorts, from the 180 real brains under GEOSURF_TEST_DATA.
 
-``real`` is the maps as measured. ``planted`` and ``mixed`` put a known thinning on half of the people.
+``real`` is the maps as measured. ``planted`` and ``mixed`` put a known thinning on half of the people. The maps were
+smoothed by 20 mm before that, so this thinning is sharper than a real one would be; in ``planted-smoothed`` and
+``mixed-smoothed`` it is smoothed like the maps.
 """
 
 import os
@@ -23,9 +25,11 @@ def build(data: Path, out: Path) -> None:
         rows = [mixed["id"].astype(str).tolist().index(person) for person in real.ids]
         thinnings = {"planted": np.outer(real.table["severity"], pattern), "mixed": mixed["thinning"][rows]}
     for name, thinning in thinnings.items():
-        maps = real.read() * (1 - thinning.astype(np.float32))[..., None]
-        cohort = gs.Cohort(real.table, maps, real.features, real.surface, id="ID2", provenance=real.provenance)
-        cohort.save(out / name, overwrite=True)
+        lost = real.read()[..., 0] * thinning
+        for suffix, change in {"": lost, "-smoothed": gs.smooth(lost.T, real.surface, fwhm=20).T}.items():
+            maps = real.read() - change.astype(np.float32)[..., None]
+            cohort = gs.Cohort(real.table, maps, real.features, real.surface, id="ID2", provenance=real.provenance)
+            cohort.save(out / (name + suffix), overwrite=True)
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ class RidgePSPHead(Head):
 
     filters: Tensor
     credit: Tensor
+    covariate_norms: Tensor
     slopes: Tensor
     offsets: Tensor
     prototype_coordinates: Tensor
@@ -51,6 +52,7 @@ class RidgePSPHead(Head):
         self.stretch = Stretch()
         self.register_buffer("filters", torch.randn(count, layout.width, num_outputs) / (count * layout.width) ** 0.5)
         self.register_buffer("credit", torch.tensor(layout.on_surface).float().diag())
+        self.register_buffer("covariate_norms", torch.tensor([[0.0], [1.0]]).repeat(1, len(layout.covariates)))
         self.register_buffer("slopes", torch.zeros(len(layout.covariates), num_outputs))
         self.register_buffer("offsets", torch.zeros(num_outputs))
         self.register_buffer("prototype_coordinates", torch.zeros(kinds, count, num_outputs))
@@ -75,7 +77,7 @@ class RidgePSPHead(Head):
     def terms(self, tokens: Tokens) -> tuple[Tensor, ...]:
         """What the outputs are the sum of: the patches' [B, N, K], the covariates' [B, G, K], and b [B, 1, K]."""
         offsets = self.offsets.expand(len(tokens.local), 1, -1)
-        terms = self.activation(tokens), self._covariates(tokens)[..., None] * self.slopes, offsets
+        terms = self.activation(tokens), self._standardised(self._covariates(tokens))[..., None] * self.slopes, offsets
         factor = self.stretch(sum(term.sum(dim=1, keepdim=True) for term in terms))
         return tuple(factor * term for term in terms)
 
@@ -104,7 +106,7 @@ class RidgePSPHead(Head):
         """Solve the head for the tokens as they now are, and choose its prototypes."""
         parts = _deal(training, -(-len(training.labels) // _MOST_SCANS))
         first, *others = (training.take(parts == part) for part in parts.unique())
-        sample = self._sample(first)
+        sample = self._sample(first, sets_norms=True)
         tuning = tune(sample, _deal(first, _FOLDS), ridge.Places.of(self.layout, self.keep, self.filters))
         solutions = [tuning.solve(sample), *(tuning.solve(self._sample(part)) for part in others)]
         filters, slopes, offsets = (
@@ -144,7 +146,7 @@ class RidgePSPHead(Head):
                 self.source_rows[kind, better] = rows[scan[better]]
                 self.prototype_coordinates[kind, better] = found[scan[better], better]
 
-    def _sample(self, examples: Examples) -> ridge.Sample:
+    def _sample(self, examples: Examples, *, sets_norms: bool = False) -> ridge.Sample:
         """Each class weighs the same, and so does each person within it."""
         labels, done = examples.labels.to(self.filters.device), 0
         local = self.filters.new_empty(len(labels), *self.filters.shape[:2])
@@ -152,6 +154,9 @@ class RidgePSPHead(Head):
         for tokens, _, rows in examples:
             local[done : done + len(rows)], covariates[done : done + len(rows)] = tokens.local, self._covariates(tokens)
             done += len(rows)
+        if sets_norms and len(self.slopes):
+            self.covariate_norms.copy_(torch.stack([covariates.mean(dim=0), covariates.std(dim=0).clamp_min(1e-4)]))
+        covariates = self._standardised(covariates)
         _, person, scans = examples.people.unique(return_inverse=True, return_counts=True)
         weight = (1 / scans[person]).to(local)
         if self.num_outputs == 1:
@@ -161,6 +166,10 @@ class RidgePSPHead(Head):
 
     def _covariates(self, tokens: Tokens) -> Tensor:
         return (tokens.local if tokens.whole is None else tokens.whole)[:, 0, : len(self.slopes)]
+
+    def _standardised(self, covariates: Tensor) -> Tensor:
+        """In SD of the training scans and within ±4 of them, so that one artefact can't decide a prediction alone."""
+        return functional.hardtanh((covariates - self.covariate_norms[0]) / self.covariate_norms[1], -4, 4)
 
 
 class Stretch(nn.Module):

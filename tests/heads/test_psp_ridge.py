@@ -76,6 +76,14 @@ def test_a_patch_is_judged_by_its_own_neighbourhood(cohort):
     assert after[left].sum() > before[left].sum()
 
 
+def test_one_artefact_has_a_bounded_say(cohort):
+    net = gs.SurfaceClassifier(classes=["CN", "AD"]).fit(cohort, "diagnosis").trained_.net
+    maps = torch.tensor(cohort.read([0, 0]))
+    maps[:, np.flatnonzero(cohort.surface.mask)[100], 0] = torch.tensor([5e3, 5e4])
+    large, larger = net.head.covariate_evidence(net.encode(maps))
+    torch.testing.assert_close(large, larger)
+
+
 def test_repeat_scans_do_not_make_chance_look_certain():
     random = np.random.default_rng(0)
     people, surface = np.repeat(np.arange(40), 3), gs.Icosphere(2)
