@@ -178,7 +178,7 @@ def test_a_saved_analysis_explains_alike_without_the_fitting_libraries(space, re
 
 
 def test_an_analysis_of_format_1_still_gives_its_results(tmp_path):
-    """The archive holds 28 simulated people as the first release saved them. It must never be made again."""
+    """The archive holds 28 simulated people as the first release saved them. Later releases must open it as it is."""
     shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
     volumes = {"lh_hippocampus": [2900, 2500], "rh_hippocampus": 3000, "lh_amygdala": 1100, "rh_amygdala": 1100}
     scans = pd.DataFrame(volumes).add_prefix("volume:")

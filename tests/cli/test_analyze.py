@@ -40,14 +40,15 @@ def test_oasis_2_as_it_is(cli, real_data, tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [("evidence", {"model": "xsit-local"}), ("lrp", {"model": "spiralnet", "options": {"channels": [8, 8]}})],
+    [
+        ("evidence", {"model": "xsit-local"}),
+        ("lrp", {"model": "spiralnet", "options": {"channels": [8, 8]}, "max_epochs": 8}),
+    ],
 )
 def test_from_a_run_to_new_patients(cli, tmp_path, method, settings):
     simulation = gs.simulate({"CN": 70, "AD": 40}, order=3, effect=2)
     simulation.cohort.save(tmp_path / "cohort")
-    gs.SurfaceClassifier(**settings, max_epochs=8, random_state=0).fit(simulation.cohort, "diagnosis").save(
-        tmp_path / "run"
-    )
+    gs.SurfaceClassifier(**settings, random_state=0).fit(simulation.cohort, "diagnosis").save(tmp_path / "run")
     options = ["--method", method, "--folds", 2, "--bootstrap", 0, "--out", tmp_path / "analysis"]
     done = cli("analyze", tmp_path / "cohort", "--run", tmp_path / "run", *options)
     assert done.code == 0 and "relevance + volume + thickness" in done.out and "simulated" in done.out
@@ -62,3 +63,15 @@ def test_from_a_run_to_new_patients(cli, tmp_path, method, settings):
     assert abs(controls.mean().mean()) < 0.25 and 0.8 < controls.std().mean() < 1.3
     named = findings[findings.relevance.notna() & findings.region.isin(leaves())].region.value_counts()
     assert named.index[:5].isin(simulation.planted_regions["AD"]).sum() >= 4
+
+
+def test_relevance_from_geosurf_explain_enters_only_cross_fitted(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = gs.simulate({"CN": 20, "AD": 12}, order=3, effect=2).cohort
+    cohort.save("cohort")
+    gs.SurfaceClassifier().fit(cohort, "diagnosis").save("run")
+    assert cli("explain", "run", "cohort", "--out", "own").code == 0
+    assert "trained on those very people" in cli("analyze", "cohort", "--relevance", "own").err
+    assert cli("explain", "run", "cohort", "--cross-fit", 2, "--out", "crossed").code == 0
+    assert "relevance +" in cli("analyze", "cohort", "--relevance", "crossed", "--bootstrap", 0).out
+    assert (tmp_path / "analysis/crossfit").is_dir()
