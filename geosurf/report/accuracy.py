@@ -31,7 +31,11 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
     own, crossed = held_out.from_training(run), held_out.from_folds(model, folds)
     if own is None or own.rows_in(cohort) is None:
         own = held_out.from_cohort(run, cohort) or own
-    trials = {name: trial for name, trial in (("The saved model", own), ("Cross-fitted models", crossed)) if trial}
+    if own and own.fold.any():
+        # `train --folds` scored models of the same kind, not the saved one.
+        own, crossed = None, crossed or own
+    named = (("The saved model", own), ("Cross-validated models of its kind", crossed))
+    trials = {name: trial for name, trial in named if trial}
     if not trials:
         return {
             "Held-out performance": [

@@ -155,3 +155,10 @@ def test_an_id_never_leaves_the_folder_or_takes_another_s_name(study, fitted, tm
     with pytest.raises(gs.InputError, match="no person 'nobody'"):
         gs.report.write_reports(fitted.run, study.cohort, tmp_path / "other", people=["nobody"])
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_cross_validated_scores_are_not_called_the_saved_model_s(study, tmp_path):
+    train_run(gs.SurfaceClassifier(classes=["CN", "AD"]), study.cohort, "diagnosis", tmp_path / "run", folds=2)
+    scores = gs.report.cohort_report(tmp_path / "run", study.cohort).sections["Held-out performance"][0]
+    assert scores.caption.startswith("Cross-validated models of its kind, on 72 held-out scans of 72 people in 2 folds")
+    assert len(scores.rows) == 3
