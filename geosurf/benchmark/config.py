@@ -28,7 +28,7 @@ from geosurf.estimators.base import SurfaceEstimator
 from geosurf.storage import PathLike
 
 # The suite itself sets the others.
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     each.name: each.type
     for each in fields(SurfaceEstimator)
     if each.name not in ("surface", "device", "progress", "random_state")

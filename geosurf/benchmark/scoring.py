@@ -100,7 +100,7 @@ def weighted_scores(predictions: pd.DataFrame, weights: NDArray[np.float32]) -> 
 
 
 def _rankings(
-    truth: NDArray[np.float64], outputs: NDArray[np.float64], weights: NDArray[np.float64]
+    truth: NDArray[np.float64], outputs: NDArray[np.float64], weights: NDArray[np.floating]
 ) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """For the disease, or for each class, against the rest: [draws] the pairs ranked rightly, and all pairs."""
     for label in [1] if outputs.shape[1] == 2 else range(outputs.shape[1]):

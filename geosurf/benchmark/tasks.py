@@ -82,7 +82,7 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
     if pattern is None and not task.shuffle and len(targets.classes) == 2 and targets.name == "diagnosis":
         pattern = planted.get(targets.classes[1])
     pattern = None if pattern is None else _pattern(pattern, cohort.surface)
-    arrays = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
+    arrays: list[Any] = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
     digest = fingerprint(cohort, targets.classes, task.adjust, suite.budget, suite.explain, suite.deletion, contents)
     by_site = protocol.kind == "leave-site-out"

@@ -27,13 +27,14 @@ def measured() -> Iterator[dict[str, float]]:
         memory = process.memory_info()
         return memory.rss - getattr(memory, "shared", 0)
 
+    before = peak = held()
+
     def watch() -> None:
         nonlocal peak
         while not ended.wait(_SECONDS_BETWEEN_LOOKS):
             peak = max(peak, held())
 
     usage: dict[str, float] = {}
-    before = peak = held()
     watcher = threading.Thread(target=watch, daemon=True)
     started, cpu_started = time.perf_counter(), time.process_time()
     watcher.start()
