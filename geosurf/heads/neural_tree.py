@@ -115,10 +115,23 @@ class NeuralTreeHead(Head):
         return Prototypes(row, token, label, weights / weights.sum())
 
     def before_training(self, training: Examples) -> None:
-        """Start from real patches, with each node sending half of the scans either way."""
+        """Start from real patches where the classes differ most, with each node sending half of the scans either way.
+
+        A prototype stays near where it starts, and from a patch that says nothing the tree learns its scans by heart.
+        """
+        # Backbones differ widely in the size of their tokens. Distances must be large beside a prototype's steps.
+        first = next(iter(training))[0].local[:, ~self.off_surface].flatten(0, 1)
+        self.embedding.weight.div_(first.var(dim=0).mean().sqrt().clamp_min(1e-3))
+        self.embedding.bias.copy_(-self.embedding.weight @ first.mean(dim=0))
+        means = torch.stack([_mean_tokens(training.of_class(label)) for label in range(self.num_outputs)])
+        differences = (means - means.mean(dim=0)).norm(dim=2).masked_fill(self.off_surface, -1)
+        labels = self._stakes().argmax(dim=1)
+        ranks = torch.arange(self.n_nodes, device=labels.device) // self.num_outputs % self.layout.n_local
+        places = differences.argsort(dim=1, descending=True)[labels, ranks]
+        self.prototype_vectors.copy_(self.embedding(means[labels, places]).sigmoid())
         usual, spread = _median_and_spread(self._project(training)[1])
         self.usual_distance.copy_(usual)
-        self.distance_spread.copy_(spread)
+        self.distance_spread.copy_(spread.clamp_min(0.03))
 
     def after_epoch(self, training: Examples, epoch: int) -> None:
         if epoch % self.project_every == 0:
@@ -163,7 +176,8 @@ class NeuralTreeHead(Head):
     def _route(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """[B, nodes] the probability of going right, and the matched patch."""
         distance, token = self._match(self._embed(tokens.local))
-        unusual = (distance - self.usual_distance) / self.distance_spread
+        # Between projections all distances can drift by many spreads; compressed, they never saturate the sigmoid.
+        unusual = ((distance - self.usual_distance) / self.distance_spread).asinh()
         return (self.log_sharpness.exp() * (self.threshold - unusual)).sigmoid(), token
 
     def _reach(self, right: Tensor) -> Tensor:
@@ -236,6 +250,14 @@ def _voting_leaves(nodes: int, classes: int) -> Tensor:
         vote = votes[(node + 1) % classes]
         logits += [logits[node] - vote, logits[node] + vote]
     return torch.stack(logits[nodes:])
+
+
+def _mean_tokens(examples: Examples) -> Tensor:
+    """[N, D]."""
+    total, count = torch.zeros(()), 0
+    for tokens, _, rows in examples:
+        total, count = total + tokens.local.sum(dim=0), count + len(rows)
+    return total / count
 
 
 def _median_and_spread(distances: Tensor) -> tuple[Tensor, Tensor]:

@@ -26,7 +26,7 @@ def walk(head, local, turns):
         node = nodes[-1]
         distance, match = (patches - head.prototype_vectors[node]).norm(dim=1).min(dim=0)
         unusual = (distance - head.usual_distance[node]) / head.distance_spread[node]
-        right = torch.sigmoid(head.log_sharpness[node].exp() * (head.threshold[node] - unusual))
+        right = torch.sigmoid(head.log_sharpness[node].exp() * (head.threshold[node] - unusual.asinh()))
         probability *= right if turn else 1 - right
         matches.append(LAYOUT.on_surface.nonzero()[0][match])
         nodes.append(2 * node + 1 + turn)
