@@ -85,11 +85,13 @@ def check_backbone(backbone: str | type[Backbone], surface: Mesh | None = None, 
                 _require_shape("Tokens.whole", tokens.whole, len(maps), layout.n_whole, layout.width)
             return _joined(tokens)
 
+        with torch.no_grad():
+            built.eval().before_training(iter(x.split(2)))
         # Training picks bf16 by itself where the hardware is fast at it.
         for bf16 in (False, True):
             maps = x.clone().requires_grad_()
             with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-                tokens = encode(built, maps.clone())
+                tokens = encode(built.train(), maps.clone())
             _check_gradients((tokens * torch.randn_like(tokens)).sum(), built, maps)
         with torch.no_grad():
             _check_inference(built.eval(), fresh.eval(), encode, x)

@@ -79,6 +79,11 @@ BROKEN_BACKBONES = {
     "vertices below 1,284": with_layout(vertices=gs.Cortex(4).patches(0)),
     "outside its layout.field": backbone_that(lambda y: y - y.mean(dim=1, keepdim=True)),
     "other scans in its batch": backbone_that(lambda y: y / y.std()),
+    "saving and loading": {
+        "gain": 1,
+        "before_training": lambda self, _: setattr(self, "gain", 2),
+        "forward": lambda self, x: gs.Tokens(self.gain * self.encode(x)),
+    },
 }
 
 
