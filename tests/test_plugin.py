@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import geosurf as gs
 from geosurf.backbones.base import BACKBONES
@@ -49,7 +50,7 @@ def installed(site, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
-    gs.simulate({"CN": 30, "AD": 30}, order=3, effect=5).cohort.save("cohort")
+    gs.simulate({"CN": 30, "AD": 30}, order=3, effect=4).cohort.save("cohort")
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_its_parts_are_listed_and_pass_the_checks(installed, cli):
 def test_it_trains_and_a_new_process_predicts_the_same(run):
     clf, cohort = gs.load("run"), gs.Cohort.open("cohort")
     assert clf.trained_.net.head.gain == 3
-    assert clf.score(cohort, "diagnosis") > 0.8
+    assert roc_auc_score(cohort.column("diagnosis") == "AD", clf.predict_proba(cohort)[:, 0]) > 0.9
     subprocess.run([sys.executable, "-m", "geosurf", "predict", "run", "cohort", "--out", "new.csv"], check=True)
     np.testing.assert_allclose(pd.read_csv("new.csv")[["p_AD", "p_CN"]], clf.predict_proba(cohort), atol=1e-5)
 
