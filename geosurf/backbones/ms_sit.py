@@ -29,7 +29,7 @@ class MultiscaleSiT(Backbone):
     windows, and attention is global once a hemisphere has at most 80 tokens.
     """
 
-    attribution = "lrp"
+    attribution = "occlusion"
 
     def __init__(
         self,

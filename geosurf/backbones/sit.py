@@ -24,7 +24,7 @@ class SiT(Backbone):
     out every additive term, so that there are no positions and the class token starts from zero.
     """
 
-    attribution = "lrp"
+    attribution = "occlusion"
 
     def __init__(
         self,
