@@ -1,6 +1,6 @@
 """The volumetric route: MONAI's 3-D DenseNet learns CN, AD and FTD, and its relevance becomes a table by region.
 
-Needs ``pip install geosurf[volumes]``. The grey-matter maps are simulated: six blocks of tissue in a 16³ grid.
+Needs ``pip install '.[volumes]'``. The grey-matter maps are simulated: six blocks of tissue in a 16³ grid.
 """
 
 import nibabel as nib

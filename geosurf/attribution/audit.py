@@ -132,7 +132,7 @@ class Audit(LinearOperations):
     def _opaque(self, values: Any) -> list[Any]:
         """The custom autograd functions behind ``values`` that have not been met yet."""
         new = [node for tensor in _tensors(values) for node in _nodes(tensor, self._seen)]
-        custom = [node for node in new if isinstance(node, BackwardCFunction)]
+        custom: list[Any] = [node for node in new if isinstance(node, BackwardCFunction)]
         return [] if self._trusted else [node for node in custom if node.name() != f"{Slope.__name__}Backward"]
 
 

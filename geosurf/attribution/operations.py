@@ -90,7 +90,7 @@ class LinearOperations(TorchFunctionMode):
 
 
 def _scaled(x: Tensor, dims: Sequence[int], eps: float) -> Tensor:
-    return x * x.detach().square().mean(dims, keepdim=True).add(eps).rsqrt()
+    return x * x.detach().square().mean(tuple(dims), keepdim=True).add(eps).rsqrt()
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

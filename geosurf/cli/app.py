@@ -3,7 +3,6 @@
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -33,8 +32,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 for name in COMMANDS:
-    if find_spec(f"geosurf.cli.{name}"):
-        app.command(name)(import_module(f"geosurf.cli.{name}").command)
+    app.command(name)(import_module(f"geosurf.cli.{name}").command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, pairs
+from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, pairs, protect
 from geosurf.errors import InputError
 
 
@@ -41,6 +41,7 @@ def command(
     from geosurf.data.cohort import Cohort
     from geosurf.data.targets import looks_continuous
 
+    protect(out, cohort)
     people = Cohort.open(cohort)
     if task == "auto" and not control and not classes and looks_continuous(people.column(target)):
         task = "regression"

@@ -36,6 +36,12 @@ class Targets:
         """The rows that have a target."""
         return np.flatnonzero(~np.isnan(self.values))
 
+    @property
+    def labels(self) -> NDArray[np.object_]:
+        """[scans] each one's class or number, or None."""
+        named = [None if np.isnan(each) else self.classes[int(each)] if self.classes else each for each in self.values]
+        return np.array(named, dtype=object)
+
 
 def match_label(wanted: Any, labels: Iterable[Any]) -> Any:
     """The label that ``wanted`` spells, in any letter case and as text or number."""

@@ -105,9 +105,7 @@ class CrossFit:
 
     @property
     def observed_(self) -> pd.Series:
-        classes = self.runs_[0].model.classes
-        known = [None if np.isnan(value) else classes[int(value)] if classes else value for value in self._targets]
-        return pd.Series(known, dtype=object, name="observed")
+        return pd.Series(Targets(self._targets, self.runs_[0].model.classes).labels, name="observed")
 
     def folds(self, data: Any) -> NDArray[np.int64]:
         """[scans] each scan's model. A scan that is known, by its maps or its id, gets the one that never saw it."""

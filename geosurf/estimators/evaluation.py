@@ -8,13 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import clone
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
-from geosurf.data.targets import Targets
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning
 from geosurf.estimators.metrics import NAMES, scores
@@ -75,7 +73,8 @@ def train_run(
     if folds is None:
         parts = [tuple(holdout(cohort[known], targets.values[known], [test_fraction], seed))]
     else:
-        parts = [*PersonSplit(folds, seed).split(cohort[known], targets.values[known]), (slice(None), slice(0))]
+        everyone = np.arange(len(known))
+        parts = [*PersonSplit(folds, seed).split(cohort[known], targets.values[known]), (everyone, everyone[:0])]
     processes = Processes.launched()
     job = fingerprint(cohort, estimator.settings(), target, test_fraction, folds, processes.count)
     with new_folder(out, overwrite=overwrite, resume=job) if processes.writes else nullcontext() as staging:
@@ -86,7 +85,7 @@ def train_run(
             fitted = clone(estimator).fit(cohort, labels, checkpoint=checkpoint)
             if len(rows := known[test]):
                 table = fitted.prediction_table(cohort[rows]).set_index(rows)
-                tables.append(table.assign(observed=_observed(targets, rows), fold=fold))
+                tables.append(table.assign(observed=targets.labels[rows].tolist(), fold=fold))
         split = fitted.split_.assign(part=lambda table: table["part"].mask(table.index.isin(known[test]), "test"))
         predictions = pd.concat(tables).sort_index() if tables else pd.DataFrame()
         columns = [f"p_{label}" for label in targets.classes] or ["prediction"]
@@ -100,10 +99,6 @@ def train_run(
         if staging:
             _write(evaluation, staging)
     return evaluation
-
-
-def _observed(targets: Targets, rows: NDArray[np.int64]) -> list[object]:
-    return [targets.classes[int(value)] if targets.classes else value for value in targets.values[rows]]
 
 
 def _write(evaluation: Evaluation, folder: Path) -> None:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,15 @@ def explain_run(
     model = opened.model
     cohort = model.cohort_of(cohort)
     group = group or (model.target if model.classes and model.target in cohort.table else None)
-    files = {"groups": cohort.column(group) if group else None, "formats": formats, "each_scan": each_scan}
+    groups = cohort.column(group) if group else None
+    write = partial(write_explanation, groups=groups, formats=formats, each_scan=each_scan)
     job = None if cross_fit is None else fingerprint(cohort, model.settings, model.target, cross_fit, seed)
     with new_folder(out, overwrite=overwrite, resume=job) as staging:
         if cross_fit is None:
             model.net.to(choose_device(device))
             parts = CohortExplainer(model, method, target, **(options or {})).batches(cohort, progress=True)
             held_out = ~opened.saw(cohort) & (opened.split is not None)
-            written = write_explanation(parts, staging, held_out=held_out, **files)
+            written = write(parts, staging, held_out=held_out)
         else:
             from geosurf.estimators.loading import load
 
@@ -63,7 +65,7 @@ def explain_run(
             fit.fit(cohort, checkpoints=staging / "checkpoints").save(staging / "crossfit", overwrite=True)
             held_out = np.ones(len(cohort), dtype=bool)
             parts = track(fit.batches(cohort), "Writing maps")
-            written = write_explanation(parts, staging, held_out=held_out, relevance=fit.relevance_, **files)
+            written = write(parts, staging, held_out=held_out, relevance=fit.relevance_)
             predictions = fit.runs_[0].model.prediction_table(cohort, fit.probabilities_.to_numpy())
             write_table(predictions.assign(observed=fit.observed_, fold=fit.folds_), staging / "predictions.csv")
         yield written

@@ -9,6 +9,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
 from geosurf.anatomy.names import region_name
@@ -86,9 +87,9 @@ def _segments(relevance: Volume, segmentation: Volume, resample: bool) -> pd.Dat
     return segments * [size / map_voxel, size]
 
 
-def _same_voxels(to_map: NDArray[np.float64], shape: tuple[int, ...], map_shape: tuple[int, ...]) -> bool:
+def _same_voxels(to_map: NDArray[np.floating], shape: tuple[int, ...], map_shape: tuple[int, ...]) -> bool:
     """Whether one grid is the other with its axes flipped or exchanged."""
-    corners = nib.affines.apply_affine(to_map, [[0, 0, 0], np.array(shape) - 1])
+    corners = apply_affine(to_map, [[0, 0, 0], np.array(shape) - 1])
     steps = np.abs(to_map[:3, :3])
     axes = np.allclose(np.sort(steps, axis=1), [0, 0, 1], atol=1e-3)
     return axes and np.allclose(np.sort(corners, axis=0), [[0, 0, 0], np.array(map_shape) - 1], atol=0.05)

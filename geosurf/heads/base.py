@@ -28,7 +28,7 @@ class Prototypes(NamedTuple):
     token: Tensor
     """The place in that scan."""
     label: Tensor
-    """The class that the prototype stands for, or −1 for none."""
+    """The class that the prototype stands for, or −1. Of a regression's two at a place, the low one comes first."""
     weight: Tensor
     """Its weight in the decision; 0 if it is unused."""
 

@@ -52,4 +52,5 @@ class LinearHead(Head):
     def before_training(self, training: Examples) -> None:
         """Centre on the training scans: AdamW moves one bias far too slowly to offset thousands of weights."""
         if self.pool == "flatten" and self.linear.bias is not None:
-            self.centre.copy_(sum(self.pooled(tokens).sum(dim=0) for tokens, _, _ in training) / len(training.labels))
+            sums = (self.pooled(tokens).sum(dim=0) for tokens, _, _ in training)
+            self.centre.copy_(sum(sums, torch.zeros_like(self.centre)) / len(training.labels))

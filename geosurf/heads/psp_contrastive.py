@@ -76,10 +76,11 @@ class ContrastivePSPHead(Head):
     def before_scoring(self, training: Examples) -> None:
         """Replace each prototype by the most similar training patch of its class at its place."""
         for label in range(self.num_outputs):
-            nearest = nearest_patches(
-                training.of_class(label), lambda local, k=label: corresponding(self.similarity(local)[:, k])
-            )
-            self.prototype_vectors[label], self.source_rows[label] = nearest.encoding, nearest.row
+            self._project(training.of_class(label), label)
+
+    def _project(self, members: Examples, label: int) -> None:
+        nearest = nearest_patches(members, lambda local: corresponding(self.similarity(local)[:, label]))
+        self.prototype_vectors[label], self.source_rows[label] = nearest.encoding, nearest.row
 
     def calibrate(self, held_out: Examples) -> None:
         logits, labels = zip(*((self(tokens), labels) for tokens, labels, _ in held_out), strict=True)
