@@ -34,8 +34,8 @@ def lrp(net: gs.SurfaceModel, x: torch.Tensor) -> str:
         net.head.loss(net(x), targets, torch.ones(2)).backward()
         optimiser.step()
 
-    training, methods = seconds(step, 3), dict.fromkeys(["lrp", net.backbone.attribution])
-    costs = [f"{method} {seconds(partial(gs.attribute, net, x, method), 2) / training:.1f} steps" for method in methods]
+    training, methods = seconds(step, 4), dict.fromkeys(["lrp", net.backbone.attribution])
+    costs = [f"{method} {seconds(partial(gs.attribute, net, x, method), 4) / training:.1f} steps" for method in methods]
     return "   ".join([f"fp32 training step {training:6.2f} s", *costs])
 
 
@@ -51,7 +51,7 @@ def memory(order: int) -> None:
     """The peak private memory of ``geosurf explain --method lrp``, which writes every scan's maps."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for count in (100, 1000):
+        for count in (300, 3000):
             cohort = gs.simulate({"CN": count // 2, "AD": count // 2}, order=order, seed=0).cohort
             cohort.save(folder / "cohort", overwrite=True)
             if not (folder / "run").exists():
