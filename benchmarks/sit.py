@@ -1,10 +1,11 @@
 """SiT-tiny and X-SiT at the paper's size (ico6, 640 patches, 3 channels), beside the same models on vit-pytorch.
 
-python benchmarks/sit.py [--scans 16] [--epochs 6] [sit xsit]
+python benchmarks/sit.py [--scans 16] [--epochs 6] [--rounds 3] [sit xsit]
 
 Each side runs in a process of its own, on random maps, in batches of 8. Ours goes through ``fit`` and ``predict``; the
 peer is a bare loop over patches that were cut beforehand. An epoch's time is the mean of all epochs but the first, and
-X-SiT projects its prototypes every fifth epoch on both sides.
+X-SiT projects its prototypes every fifth epoch on both sides. The sides take turns for some rounds, and each is given
+its best one.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from vit_pytorch import ViT
 
 import geosurf as gs
 from geosurf.heads.base import HEADS
+from geosurf.nn.products import product
 
 BATCH, CHANNELS, WIDTH, DEPTH, PATCHES, PATCH_SIZE = 8, 3, 192, 12, 640, 153
 TOKENS = PATCHES + 1
@@ -113,11 +115,11 @@ def peer(model: str, precision: str, scans: int, epochs: int) -> Measured:
 
 
 def peak_flops(dtype: torch.dtype) -> float:
-    """The best rate of a large matrix product."""
+    """The best rate of a large matrix product, by either of torch's libraries."""
     matrix, best = torch.randn(1536, 1536).to(dtype), float("inf")
-    for _ in range(15):
+    for multiply in [torch.mm, product] * 15:
         started = time.perf_counter()
-        matrix @ matrix
+        multiply(matrix, matrix)
         best = min(best, time.perf_counter() - started)
     return 2 * len(matrix) ** 3 / best
 
@@ -127,6 +129,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["sit", "xsit"])
     parser.add_argument("--scans", type=int, default=16)
     parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     peaks = {"fp32": peak_flops(torch.float32), "bf16": peak_flops(torch.bfloat16)}
     print(
@@ -139,9 +142,9 @@ def main() -> None:
         for model in given.models:
             print(f"\n{model:<14}peer scans/s  ours scans/s  faster  than fp32 peer  of peak")
             for precision, peak in peaks.items():
-                theirs, own = (
-                    pool.submit(side, model, precision, given.scans, given.epochs).result() for side in (peer, ours)
-                )
+                job = model, precision, given.scans, given.epochs
+                rounds = [[pool.submit(side, *job).result() for side in (peer, ours)] for _ in range(given.rounds)]
+                theirs, own = (Measured(*best) for best in np.max(rounds, axis=0))
                 if precision == "fp32":
                     published = theirs
                 for work, flop in FLOP.items():

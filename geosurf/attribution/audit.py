@@ -18,12 +18,13 @@ from geosurf.attribution.operations import LinearOperations, Slope
 from geosurf.errors import InputError
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.pooling import MeshAverage
+from geosurf.nn.products import Linear
 
 _PRODUCTS = {"mul", "matmul", "bmm", "mm", "einsum", "linear", "baddbmm", "addcmul", "tensordot"}
 _GATHERS = {"getitem", "index_select", "gather", "take_along_dim", "embedding"}
 # These would pass, and testing them would take most of the time.
 _LINEAR_OPERATIONS = {"get", "add", "sub", "cat", "view", "reshape", "flatten", "unflatten", "transpose", "unbind"}
-_LINEAR_LAYERS = (nn.Linear, nn.Conv3d, MeshConv, MeshAverage)
+_LINEAR_LAYERS = (nn.Linear, Linear, nn.Conv3d, MeshConv, MeshAverage)
 _ADVICE = (
     "Put it in a module of its own, and give that a rule with geosurf.attribution.register_rule(ModuleClass, rule): "
     "'activation' for an elementwise function, 'constant' for a gate, a rule of Zennit, or 'evidence' for a whole head "

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from geosurf.nn.neighbourhoods import touching
+from geosurf.nn.products import product
 from geosurf.nn.tokens import TokenLayout
 
 # Variances, where the tokens' kernel has a mean diagonal of 1: of the noise, and at first of a covariate's term.
@@ -128,7 +129,7 @@ def learn_priors(sample: Sample, places: Places) -> Priors:
     # The same ratio for each token: the square of its coefficients, over what chance would give.
     flat = tokens.flatten(1)
     found = (dual.to(flat).T @ flat).square().sum(dim=0).view(tokens.shape[1:]) @ entry
-    expected = (precision.to(flat) @ flat).mul_(flat).sum(dim=0).view(tokens.shape[1:]) @ entry * amplitude
+    expected = product(precision.to(flat), flat).mul_(flat).sum(dim=0).view(tokens.shape[1:]) @ entry * amplitude
     excess = (places.blur(found, _BLUR) + 1e-12) / (places.blur(expected, _BLUR) + 1e-12)
     importance = excess.sqrt() * places.usable
     if places.levels:
@@ -177,7 +178,7 @@ def _centred(sample: Sample) -> tuple[list[Tensor], list[Tensor]]:
 
 def _gram(values: Tensor) -> Tensor:
     flat = values.flatten(1)
-    return (flat @ flat.T).double()
+    return product(flat, flat.T).double()
 
 
 def _factor(kernel: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Self-attention and the pre-norm transformer block."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geosurf.errors import InputError
+from geosurf.nn.products import Linear, product, suits_onednn
 
 
 class AttentionMixing(nn.Module):
@@ -18,9 +20,10 @@ class AttentionMixing(nn.Module):
         return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        # On a CPU, torch's fused kernel is the slower way to train, and in bf16 it is several times slower. Past about
-        # a thousand tokens, its saving of memory matters more.
-        if q.is_cpu and q.shape[2] <= 1024 and (self.training or q.dtype == torch.bfloat16):
+        # On a CPU, torch's fused kernel is the slower way to train, and to predict in bf16 or with large heads. Past a
+        # thousand tokens, its saving of memory matters more. Relevance rules know it alone, so attribution takes it.
+        predicting = not torch.is_grad_enabled() and (q.dtype == torch.bfloat16 or _by_head(q))
+        if q.is_cpu and q.shape[2] <= 1024 and (self.training or predicting):
             return _LeanAttention.apply(q, k, v)
         return functional.scaled_dot_product_attention(q, k, v)
 
@@ -31,20 +34,42 @@ class _LeanAttention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = q.contiguous() * q.shape[-1] ** -0.5, k.contiguous(), v.contiguous()
-        weights = q @ k.mT
-        torch.softmax(weights, -1, out=weights)
-        ctx.save_for_backward(q, k, v, weights)
-        return weights @ v
+        result, kept = torch.empty_like(v), []
+        for query, key, value, out in _pieces(q, k, v, result):
+            weights = _times(query, key.mT)
+            torch.softmax(weights, -1, out=weights)
+            _times(weights, value, out=out)
+            if any(ctx.needs_input_grad):
+                kept.append(weights)
+        ctx.save_for_backward(q, k, v, *kept)
+        return result
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        q, k, v, weights = ctx.saved_tensors
-        gradient = gradient.contiguous()
-        scores = gradient @ v.mT
-        torch.ops.aten._softmax_backward_data.out(scores, weights, -1, weights.dtype, grad_input=scores)
+        q, k, v, *kept = ctx.saved_tensors
         # Transposing the small factor, and then the product, spares a transposed read of the N × N one.
-        return (scores @ k).mul_(q.shape[-1] ** -0.5), (q.mT @ scores).mT, (gradient.mT @ weights).mT
+        dq, dk, dv = torch.empty_like(q), k.new_empty(k.mT.shape), v.new_empty(v.mT.shape)
+        pieces = _pieces(q, k, v, gradient.contiguous(), dq, dk, dv)
+        for weights, (query, key, value, given, *found) in zip(kept, pieces, strict=True):
+            scores = _times(given, value.mT)
+            torch.ops.aten._softmax_backward_data.out(scores, weights, -1, weights.dtype, grad_input=scores)
+            for out, factors in zip(found, [(scores, key), (query.mT, scores), (given.mT, weights)], strict=True):
+                _times(*factors, out=out)
+        return dq.mul_(q.shape[-1] ** -0.5), dk.mT, dv.mT
+
+
+def _by_head(q: Tensor) -> bool:
+    return suits_onednn(q, q.shape[2], q.shape[3], q.shape[2])
+
+
+def _pieces(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
+    """Tensors [B, heads, …] whole, or a head at a time where that makes the products faster."""
+    return zip(*(each.flatten(0, 1) for each in tensors), strict=True) if _by_head(tensors[0]) else [tensors]
+
+
+def _times(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    return product(a, b, out=out) if a.ndim == 2 else torch.matmul(a, b, out=out)
 
 
 class SelfAttention(nn.Module):
@@ -55,9 +80,9 @@ class SelfAttention(nn.Module):
         if heads < 1 or width < 1 or width % heads:
             raise InputError(f"The width must be a positive multiple of the number of heads; got {width} and {heads}.")
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.qkv = Linear(width, 3 * width, bias=False)
         self.mixing = AttentionMixing()
-        self.out = nn.Linear(width, width, bias=bias)
+        self.out = Linear(width, width, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(2, (3, self.heads, -1)).unbind(2))
@@ -76,10 +101,10 @@ class TransformerBlock(nn.Module):
         )
         self.mlp = nn.Sequential(
             nn.LayerNorm(width, bias=bias),
-            nn.Linear(width, 4 * width, bias=bias),
+            Linear(width, 4 * width, bias=bias),
             nn.GELU(),
             nn.Dropout(dropout),
-            nn.Linear(4 * width, width, bias=bias),
+            Linear(4 * width, width, bias=bias),
             nn.Dropout(dropout),
         )
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import Icosphere
 from geosurf.mesh.mesh import Mesh
+from geosurf.nn.products import Linear
 
 
 def patch_grid(surface: Mesh, grid: int | None = None, levels: int = 4) -> int:
@@ -46,7 +47,7 @@ class PatchEmbedding(nn.Module):
     def __init__(self, patches: NDArray[np.int64], in_channels: int, width: int, bias: bool = True) -> None:
         super().__init__()
         self.register_buffer("patches", torch.tensor(patches, dtype=torch.int32))
-        self.linear = nn.Linear(patches.shape[1] * in_channels, width, bias=bias)
+        self.linear = Linear(patches.shape[1] * in_channels, width, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
         values = x.index_select(1, self.patches.flatten())

@@ -20,6 +20,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geosurf.errors import InputError
+from geosurf.nn.products import product
 
 _TILE_BYTES = 4 * 2**20
 _FEWEST_ROWS = 2048
@@ -186,9 +187,7 @@ class _Convolve(torch.autograd.Function):
         y = stencil.empty_result(x, len(weight), dtype)
         flat, matrix = y.flatten(0, 1), weight.to(dtype).T
         for rows, block in stencil.tiles(x, dtype, values):
-            torch.mm(block, matrix, out=flat[rows])
-            if bias is not None:
-                flat[rows].add_(bias.to(dtype))
+            product(block, matrix, None if bias is None else bias.to(dtype), out=flat[rows])
         return y
 
     @staticmethod
@@ -216,11 +215,11 @@ def _through_transpose(
     flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(stacked.shape)
     for rows, block in stencil.transposed.tiles(dy, dy.dtype, values):
         if x.dtype == dy.dtype:
-            torch.mm(block, stacked, out=flat_dx[rows])
+            product(block, stacked, out=flat_dx[rows])
         else:
             flat_dx[rows] = block @ stacked
         if for_weight:
-            total += block.T @ flat_x[rows].to(dy.dtype)
+            total += product(block.T, flat_x[rows].to(dy.dtype))
     return dx, total.unflatten(0, (stencil.n_slots, -1)).transpose(0, 1).flatten(1) if for_weight else None
 
 
@@ -234,7 +233,7 @@ def _gathering_again(
         # The gradient of the entries has no fast kernel in bf16.
         for rows, block in stencil.tiles(x.detach(), weight.dtype if for_values else dy.dtype, values):
             with torch.no_grad():
-                total += flat_dy[rows].T @ block.to(dy.dtype)
+                total += product(flat_dy[rows].T, block.to(dy.dtype))
                 if for_values:
-                    block.backward((flat_dy[rows] @ matrix).to(block.dtype))
+                    block.backward(product(flat_dy[rows], matrix).to(block.dtype))
     return total, None if values is None else values.grad

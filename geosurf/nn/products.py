@@ -1,0 +1,65 @@
+"""Dense matrix products by the faster of torch's two CPU libraries.
+
+torch gives fp32 products to MKL, which leaves AVX-512 unused on AMD's processors, and bf16 ones to oneDNN, which uses
+it everywhere. Here large fp32 products go to oneDNN too, through the operator that ``torch.compile`` uses.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_FEWEST_STEPS = 2**22
+"""Below this many multiplications, oneDNN's set-up costs more than it saves."""
+
+# glibc keeps at most twice as much free memory as the largest block, up to 32 MiB, that it has seen freed (mallopt(3)).
+# Until it has seen a large one, it gives each product's few megabytes back to the system, to fault them in again.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+def suits_onednn(like: Tensor, rows: int, inner: int, columns: int) -> bool:
+    """Whether a product of this size, of tensors like this one, is taken from MKL."""
+    large = rows * inner * columns >= _FEWEST_STEPS and min(rows, inner, columns) >= 16
+    return _HAS_AVX512 and large and like.is_cpu and like.dtype == torch.float32
+
+
+def product(a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+    """``a @ b + bias`` for [M, K] and [K, N], without a gradient."""
+    if not suits_onednn(a, len(a), len(b), b.shape[1]):
+        result = torch.mm(a, b, out=out)
+        return result if bias is None else result.add_(bias)
+    if bias is None and not a.is_contiguous() and b.numel() < a.numel():
+        # The operator copies its first factor into rows, so that had better be the smaller one.
+        result = product(b.T.contiguous(), a.T).T
+    else:
+        # It takes its second factor by rows or by columns, and ignores the bias's stride.
+        weight, bias = b.T if b.is_contiguous() else b.T.contiguous(), None if bias is None else bias.contiguous()
+        result = torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")
+    return result if out is None else out.copy_(result)
+
+
+class Linear(nn.Linear):
+    """``nn.Linear`` by :func:`product`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.shape[:-1].numel()
+        if torch.is_autocast_enabled("cpu") or not suits_onednn(x, rows, self.in_features, self.out_features):
+            return super().forward(x)
+        return _Affine.apply(x.contiguous().view(rows, -1), self.weight.T, self.bias).unflatten(0, x.shape[:-1])
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return product(a, b, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (a, b), (for_a, for_b, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _Affine.apply(gradient, b.T, None) if for_a else None,
+            _Affine.apply(a.T, gradient, None) if for_b else None,
+            gradient.sum(dim=0) if for_bias else None,
+        )

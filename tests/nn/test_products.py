@@ -1,0 +1,59 @@
+"""The fast products equal torch's own, at sizes on both sides of where they change library."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from geosurf.nn.attention import AttentionMixing
+from geosurf.nn.products import Linear, product
+
+SIZES = st.sampled_from([1, 15, 161, 300, 641])
+LAYOUTS = st.sampled_from(["rows", "columns", "strided", "repeated"])
+
+
+def matrix(rows, columns, layout):
+    values = torch.randn(rows, 2 * columns, generator=torch.Generator().manual_seed(rows + columns))
+    return {
+        "rows": values[:, :columns].contiguous(),
+        "columns": values[:, :columns].T.contiguous().T,
+        "strided": values[:, ::2],
+        "repeated": values[:1, :columns].expand(rows, -1),
+    }[layout]
+
+
+@settings(max_examples=300)
+@given(SIZES, SIZES, SIZES, LAYOUTS, LAYOUTS, st.booleans())
+def test_a_product_is_that_of_double_precision(rows, inner, columns, left, right, biased):
+    a, b = matrix(rows, inner, left), matrix(inner, columns, right)
+    bias = torch.arange(2.0 * columns)[::2] if biased else None
+    expected = (a.double() @ b.double() + (bias if biased else 0)).float()
+    torch.testing.assert_close(product(a, b, bias), expected, atol=1e-3, rtol=1e-4)
+    out = torch.empty(rows, columns)
+    product(a, b, bias, out=out)
+    torch.testing.assert_close(out, expected, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_linear_has_the_first_and_second_derivatives_of_torch_s(bias):
+    torch.manual_seed(0)
+    layer, x = Linear(96, 130, bias=bias), torch.randn(96, 3, 200).permute(1, 2, 0).requires_grad_()
+    found = []
+    for y in (layer(x), functional.linear(x, layer.weight, layer.bias)):
+        first = torch.autograd.grad(y.tanh_().mean(), [x, *layer.parameters()], create_graph=True)
+        found.append([y, *first, *torch.autograd.grad(first[0].norm(), [x, layer.weight])])
+    for ours, theirs in zip(*found, strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-4 * float(theirs.detach().abs().max()), rtol=0)
+
+
+@pytest.mark.parametrize("tokens", [17, 321])
+def test_attention_equals_torch_s_in_training_and_prediction(tokens):
+    torch.manual_seed(0)
+    packed, gradient = torch.randn(2, tokens, 3, 3, 64, requires_grad=True), torch.randn(2, 3, tokens, 64)
+    q, k, v = packed.transpose(1, 3).unbind(2)
+    ours, theirs = AttentionMixing()(q, k, v), functional.scaled_dot_product_attention(q, k, v)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y, [q, k, v], gradient) for y in (ours, theirs)))
+    with torch.no_grad():
+        torch.testing.assert_close(AttentionMixing().eval()(q, k, v), theirs)
