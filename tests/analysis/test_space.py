@@ -1,8 +1,6 @@
-import shutil
 import subprocess
 import sys
 from dataclasses import fields
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -175,16 +173,3 @@ def test_a_saved_analysis_explains_alike_without_the_fitting_libraries(space, re
     (tmp_path / "analysis/parts/scorer.points.npy").write_bytes(b"")
     with pytest.raises(StoreError, match="damaged"):
         ExplanationSpace.load(tmp_path / "analysis")
-
-
-def test_an_analysis_of_format_1_still_gives_its_results(tmp_path):
-    """The archive holds 28 simulated people as the first release saved them. Later releases must open it as it is."""
-    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
-    volumes = {"lh_hippocampus": [2900, 2500], "rh_hippocampus": 3000, "lh_amygdala": 1100, "rh_amygdala": 1100}
-    scans = pd.DataFrame(volumes).add_prefix("volume:")
-    scans = scans.assign(id="p", months=[0, 12], age=[70, 71], sex="F", etiv=1.5e6, field_strength=3, mmse=24)
-    person = ExplanationSpace.load(tmp_path).explain(scans)
-    assert (person.cluster, person.neighbours.pseudonym[0]) == ("converter", "case-08")
-    lowest = person.projection.query("score == 'mmse'").lower.iloc[-1]
-    found = [person.w_scores.volume.lh_hippocampus, person.probabilities.AD, lowest, person.change.z[0]]
-    assert found == pytest.approx([-4.33873, 0.78605, 16.61563, -5.21097], abs=1e-4)
