@@ -18,6 +18,7 @@ from geosurf.io.files import reading
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 30_000_000
 _HEADER_WITHIN = 100
+_WORD = re.compile(r"[^\W_]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 Row = tuple[int, list[str]]
@@ -105,13 +106,13 @@ def _shown(value: object, number_format: str | None) -> str:
 
 
 def _filled(rows: Iterable[Row], path: Path) -> list[Row]:
-    """Rows with their cells tidied, and without the empty ones."""
+    """Rows with their cells tidied, and without those that are empty or only a rule of dashes."""
     kept, count = [], 0
     for line, cells in rows:
         if (count := count + len(cells)) > MAX_CELLS:
             raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
         tidy = list(map(str.strip, cells if "".join(cells).isascii() else map(_plain, cells)))
-        if any(tidy):
+        if any(map(_WORD.search, tidy)):
             kept.append((line, tidy))
     return kept
 

@@ -18,7 +18,7 @@ ROLES = {
     "sex": r"sex gender ptgender m_f sex_m_f",
     "site": r"site site_?id site_?name centre center",
     "diagnosis": r"diagnosis dx dx_bl dx_group research_group group",
-    "etiv": r"etiv etiv_[cm]m3 estimatedtotalintracranialvol intracranialvol icv tiv icv_bl",
+    "etiv": r"e_?tiv etiv_[cm]m3 estimated_?total_?intra_?cranial_?vol(ume)? intra_?cranial_?vol(ume)? icv tiv icv_bl",
     "field_strength": r"field_?strength fldstreng magnetic_?field_?strength tesla",
     "mmse": r"mmse mmscore mmse_total mmse_score",
     "cdr": r"cdr cdglobal cdr_?global global_cdr",
@@ -36,8 +36,12 @@ def find_column(table: Iterable[Any], role_or_name: str) -> str | None:
     The roles are id, visit, time, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
     """
     names = list(table)
-    if role_or_name in names:
-        return role_or_name
+    return role_or_name if role_or_name in names else find_role(names, role_or_name)
+
+
+def find_role(table: Iterable[Any], role_or_name: str) -> str | None:
+    """:func:`find_column` where nobody chose the name: ``Subject`` comes before ``id``, as it does before ``ID``."""
+    names: list[str] = list(table)
     wanted = simplified(role_or_name)
     simple = [simplified(name) for name in names]
     for pattern in ROLES[role_or_name].split() if role_or_name in ROLES else [re.escape(wanted)]:

@@ -1,4 +1,4 @@
-"""Sex, time and head size in one coding, whichever study's conventions a table follows."""
+"""Sex, time, age and head size in one coding, whichever study's conventions a table follows."""
 
 import re
 
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, require_column, simplified
+from geosurf.io.columns import find_column, is_adni, require_column, simplified
+from geosurf.io.faults import refuse_cells
 
 _DAYS_PER_MONTH = 365.25 / 12
 _SEXES = {
@@ -25,8 +26,8 @@ def sex_codes(values: pd.Series) -> pd.Series:
     """
     words = values.dropna().map(lambda value: simplified(value).removesuffix("_0"))
     codes = _SEXES | {"0": None if (words == "2").any() else "F"}
-    if unknown := sorted(set(words) - set(codes)):
-        raise InputError(f"The column {values.name!r} has {unknown[0]!r}, which is no code for sex. Use M and F.")
+    wrong = values.map(lambda value: pd.notna(value) and simplified(value).removesuffix("_0") not in codes)
+    refuse_cells(values, wrong.astype(bool), "which is no code for sex. Use M and F.")
     known = {value: codes[word] for value, word in zip(values.dropna(), words, strict=True) if codes[word]}
     return values.astype(object).map(known).astype(object)
 
@@ -62,11 +63,24 @@ def months_since_baseline(table: pd.DataFrame, id: str | None = None, time: str 
     return ((dates - first) / pd.Timedelta(days=_DAYS_PER_MONTH)).rename("months")
 
 
+def age_at_visits(table: pd.DataFrame, id: str, age: str, months: pd.Series) -> pd.Series | None:
+    """Each row's age, if the column ``age`` holds the age at baseline; or else None.
+
+    It does if nobody's changes, although over a year passes for someone or its name says so, as ADNI's ``AGE`` does.
+    """
+    ages = numeric(table[age])
+    people = pd.DataFrame({"age": ages, "months": months}).dropna().groupby(table[id])
+    spans = people.max() - people.min()
+    is_named = simplified(age) == "age_bl" or (age == "AGE" and is_adni(table))
+    if (spans.age > 0).any() or not (is_named or (spans.months > 12).any()):
+        return None
+    return ages + months.fillna(0) / 12
+
+
 def numeric(values: pd.Series) -> pd.Series:
     """The column as floats, or an error that shows what is no number."""
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    if (stray := values[numbers.isna() & values.notna()]).size:
-        raise InputError(f"The column {values.name!r} has {stray.iloc[0]!r}, which is not a number.")
+    refuse_cells(values, numbers.isna() & values.notna(), "which is not a number. Correct or empty it.")
     return numbers
 
 
@@ -87,17 +101,12 @@ def _dates(values: pd.Series) -> pd.Series:
     parts = text.str.extract(r"^(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
     first, second = pd.to_numeric(parts[0]), pd.to_numeric(parts[2])
     day_first, month_first = bool((first > 12).any() or (parts[1] == ".").any()), bool((second > 12).any())
-    if day_first == month_first and (unclear := text[(first != second).fillna(False) & parts[0].notna()]).size:
-        raise InputError(
-            f"In the column {values.name!r}, {unclear.iloc[0]} may have the day or the month first. "
-            "Write dates as 2024-01-31."
-        )
+    if day_first == month_first:
+        unclear = (first != second).fillna(False) & parts[0].notna()
+        refuse_cells(text, unclear, "which may have the day or the month first. Write dates as 2024-01-31.")
     dates = pd.to_datetime(text.where(parts[0].isna()), format="mixed", errors="coerce", utc=True).fillna(
         pd.to_datetime(text.where(parts[0].notna()), format="mixed", errors="coerce", utc=True, dayfirst=day_first)
     )
-    if (stray := text[dates.isna() & text.notna()]).size:
-        raise InputError(
-            f"The column {values.name!r} has {stray.iloc[0]!r}, which is no date, visit code (bl, m06) or number of "
-            "months. Add a column named months, days or date."
-        )
+    cause = "which is no date, visit code (bl, m06) or number of months. Add a column named months, days or date."
+    refuse_cells(text, dates.isna() & text.notna(), cause)
     return dates

@@ -9,6 +9,7 @@ from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, require_column
 from geosurf.io.conventions import head_size, numeric
+from geosurf.io.faults import naming_rows
 from geosurf.io.stats import white_matter
 from geosurf.io.tables import read_table
 from geosurf.storage import PathLike
@@ -18,18 +19,20 @@ _PAIRED = re.compile(
     "hippocampus|amygdala|accumbens|ventraldc|vessel|choroid_plexus|(non_)?wm_hypointensities)"
 )
 _MIDLINE = re.compile(r"\d(rd|th)_ventricle|brain_stem|csf|optic_chiasm|(non_)?wm_hypointensities|cc_\w+")
-_CORTICAL = re.compile(r"([lr]h_(?!meanthickness_|whitesurfarea_)\w+)_(thickness|area|volume)")
+_CORTICAL = re.compile(r"([lr]h_(?!mean_?thickness_|white_?surf_?area_)\w+)_(thickness|area|volume)")
 
 
 def read_regions(path: PathLike, id: str | None = None) -> pd.DataFrame:
     """A table's id column, its :func:`regional_measures`, and its head size as ``etiv`` (mm³) if it has one."""
     table = read_table(path, id or "id")
-    measures = regional_measures(table)
-    if measures.columns.empty:
-        raise InputError(f"{path} has no regional columns such as Left-Hippocampus or lh_entorhinal_thickness.")
-    if size := find_column(table, "etiv"):
-        measures["etiv"] = head_size(table[size])
-    return pd.concat([table[require_column(table, id or "id")], measures], axis=1)
+    ids = table[require_column(table, id or "id")]
+    with naming_rows(path, ids):
+        measures = regional_measures(table)
+        if measures.columns.empty:
+            raise InputError(f"{path} has no regional columns such as Left-Hippocampus or lh_entorhinal_thickness.")
+        if size := find_column(table, "etiv"):
+            measures["etiv"] = head_size(table[size])
+    return pd.concat([ids, measures], axis=1)
 
 
 def regional_measures(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,6 +48,7 @@ def regional_measures(table: pd.DataFrame) -> pd.DataFrame:
 def regional_columns(names: Iterable[str]) -> dict[str, str]:
     """``kind:region`` for each column name that is a regional measure."""
     regions = {name: white_matter(name) or region_name(name) for name in names if not find_column([name], "id")}
+    regions = {name: region.replace("ventral_dc", "ventraldc") for name, region in regions.items()}
     are_volumes = not any(
         re.fullmatch("measure_(mean|std|nvoxels|nvertices|snr|max)", name) for name in regions.values()
     )

@@ -44,6 +44,7 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
     cells = read_cells(path, wanted or ["id"])
     names = list(cells.columns)
     identifiers = set(filter(is_identifier, names))
+    key = find_column(names, "id")
     if wanted:
         identifiers.add(key := first_column(names, wanted) or require_column(names, wanted[0], path))
         if "" in cells.columns[key]:
@@ -71,7 +72,7 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
             mark = _decimal_mark(marks[name], evident, numerals[name], cells.separator, f"{path}, column {name!r}")
             columns[name] = _numbers(values, numerals[name], mark)
         else:
-            _report_stray_text(path, cells, name, numerals[name], refuse=name in measures)
+            _report_stray_text(path, cells, key, name, numerals[name], refuse=name in measures)
             columns[name] = _labels(values, counts[name])
     return pd.DataFrame(columns)
 
@@ -137,10 +138,12 @@ def _decimal_mark(possible: str, evident: set[str], numerals: dict[str, str], se
     if len(possible) == 1 or example is None:
         return possible[0]
     if "." in example and separator in (None, ","):
-        return "."
-    if len(evident) == 1:
+        # A workbook's own numbers have points, so beside decimal commas it could be either.
+        if evident != {","}:
+            return "."
+    elif len(evident) == 1:
         return next(iter(evident))
-    if (mark := "," if separator == ";" else ".") in example:
+    elif (mark := "," if separator == ";" else ".") in example:
         return mark
     raise InputError(f"{where}: {example} may have a decimal or a thousands mark. Save it without thousands marks.")
 
@@ -156,7 +159,9 @@ def _narrowed(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _report_stray_text(path: Path, cells: Cells, name: str, numerals: dict[str, str], *, refuse: bool) -> None:
+def _report_stray_text(
+    path: Path, cells: Cells, key: str | None, name: str, numerals: dict[str, str], *, refuse: bool
+) -> None:
     """Speak up where a few cells keep a column of numbers from being one."""
     if not any(numerals.values()):
         return
@@ -165,8 +170,12 @@ def _report_stray_text(path: Path, cells: Cells, name: str, numerals: dict[str, 
         key=len,
     )
     if 2 * len(stray) <= len(numerals):
-        line = cells.lines[cells.columns[name].index(stray[0])]
-        problem = f"{path}, line {line}: {name} is {stray[0][:40]!r}, not a number like the rest of the column."
+        row = cells.columns[name].index(stray[0])
+        who = f" ({cells.columns[key][row][:40]})" if key and cells.columns[key][row] else ""
+        problem = (
+            f"{path}, line {cells.lines[row]}{who}: {name} is {stray[0][:40]!r}, not a number like the rest of the "
+            "column."
+        )
         if refuse:
             raise InputError(f"{problem} Correct it, or leave the cell empty.")
         warnings.warn(f"{problem} The column is read as text.", stacklevel=3)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from geosurf import InputError, io
+from geosurf.io.conventions import age_at_visits
 
 CLEAN = "id,age,group,site\n007,71.5,AD,Zürich\n7,68.25,CN,Köln\n012,,AD,Köln\n"
 EXPECTED = pd.DataFrame(
@@ -42,6 +43,7 @@ def read(tmp_path):
         CLEAN.replace(",", " , ").replace("\n7", "\n,,,\n\n7"),
         CLEAN.replace("012,,AD", "012,n/a,ad "),
         CLEAN.replace("012,,AD", "012,,AD."),
+        CLEAN.replace("site\n", "site\n,-,,-\n") + "-----\n",
         CLEAN.replace("\n", ",\n") + "Total,139.75,,,\n",
     ],
 )
@@ -73,10 +75,11 @@ def test_a_workbook_is_read_from_the_sheet_with_the_ids(tmp_path):
         ('id,volume\na,"1,234"\nb,"2,345"\n', "decimal or a thousands"),
         ("id,age,sex\na,70,M\nb,71,5,F\nc,72,F\n", "line 3"),
         ("id,age,sex\na,70,M\nb,71,F\nc,7", "line 4"),
-        ("id,age\na,70\nb,71\nc,7l\n", "line 4: age is '7l'"),
+        ("id,age\na,70\nb,71\nc,7l\n", r"line 4 \(c\): age is '7l'"),
         ("id,age\na,70\n,71\n", "line 3 has no id"),
         ("id,age,age\na,70,71\n", "two different columns"),
         ('id,note\na,"open\nb,x\nc,y\n', "never closed"),
+        ('id,age,days\na,"70,5",1.895\nb,71,560\n', "decimal or a thousands"),
         ("id,age\n", "no rows"),
         ("name,age\na,70\n", "It has: name, age"),
         (b"\x00\x01\x02\xff" * 50, "not a text table"),
@@ -89,6 +92,39 @@ def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(read, content, ca
 
 def test_other_columns_settle_a_thousands_mark(read):
     assert read("id;etiv;age\na;1.344;70,5\nb;1.520;71\n").etiv.tolist() == [1344, 1520]
+
+
+def test_a_bad_regional_value_is_refused_with_its_file_and_person(tmp_path):
+    path = tmp_path / "aseg.tsv"
+    path.write_text("Measure:volume\tLeft-Hippocampus\na\t3100\nb\tfailed\n")
+    with pytest.warns(UserWarning, match="line 3"), pytest.raises(InputError, match=r"aseg\.tsv, b: .* has 'failed'"):
+        io.read_regions(path)
+
+
+@pytest.mark.parametrize("name", ["e_tiv", "Estimated Total Intracranial Volume", "estimated_total_intra_cranial_vol"])
+def test_head_size_is_found_under_a_header_split_into_words(name):
+    assert io.find_column(["id", name], "etiv") == name
+
+
+@pytest.mark.parametrize(
+    ("id", "age", "ages", "months", "expected"),
+    [
+        ("id", "age", [70, 70], [0, 24], [70, 72]),
+        ("id", "age", [70, 72], [0, 24], None),
+        ("id", "age", [70, 70], [0, 6], None),
+        ("id", "age_bl", [70, 70], [0, 6], [70, 70.5]),
+        ("RID", "AGE", [70, 70], [0, 6], [70, 70.5]),
+        ("RID", "AGE", [70, 70.5], [0, 6], None),
+    ],
+)
+def test_an_age_at_baseline_is_told_from_an_age_at_each_visit(id, age, ages, months, expected):
+    found = age_at_visits(pd.DataFrame({id: "a", age: ages}), id, age, pd.Series(months))
+    assert (None if found is None else found.tolist()) == expected
+
+
+def test_freesurfers_headers_split_into_words_name_the_same_regions():
+    names = ["left_ventral_dc", "lh_mean_thickness_thickness", "lh_white_surf_area_area", "lh_insula_area"]
+    assert list(io.regional_measures(pd.DataFrame(1.0, [0], names))) == ["volume:lh_ventraldc", "area:lh_insula"]
 
 
 def test_adni_codes_and_bounds(read):
