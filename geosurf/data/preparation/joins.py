@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from geosurf.data.preparation.people import People, as_text, match_key
+from geosurf.data.preparation.people import People, as_text
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, simplified
 from geosurf.io.conventions import head_size, sex_codes
+from geosurf.io.faults import naming_rows
+from geosurf.io.ids import match_key
 
 _TOLERANCE = 1e-3  # numbers that were rounded differently still agree
 
@@ -54,7 +56,9 @@ def merged(
         if shared is None:
             columns[name] = values
             continue
-        if rows := np.flatnonzero(~_agree(ours[shared], values, is_sex=name == sexes[1])).tolist():
+        with naming_rows(sources, labels):
+            agree = _agree(ours[shared], values, is_sex=name == sexes[1])
+        if rows := np.flatnonzero(~agree).tolist():
             pairs = zip(rows, as_text(ours[shared].iloc[rows]), as_text(values.iloc[rows]), strict=True)
             people = [f"{labels[row]} ({first} and {second})" for row, first, second in pairs]
             problems.append(f"{sources} disagree about {shared} for {_some(people)}. Correct it, or rename one column.")

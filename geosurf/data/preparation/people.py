@@ -12,9 +12,8 @@ import pandas as pd
 from geosurf.data.preparation.options import MAX_SCANS, Table
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, first_column, is_identifier, require_column, simplified
+from geosurf.io.ids import match_key
 from geosurf.io.tables import read_table
-
-_SCAN_SUFFIX = re.compile(r"_(ses-\w+|MR\d+|MR_d\d+|tp\d+|visit\d+)(\.long\..+)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,11 +57,6 @@ class People:
         listed = [list(visits.get(key, ())) or [""] for key in self.person_keys]
         table = self.table.assign(**{column: listed}).explode(column, ignore_index=True)
         return replace(self, table=table, visit=column)
-
-
-def match_key(text: str) -> str:
-    """An id or visit without letter case or the prefixes of BIDS. Leading zeros count: 007 is not 7."""
-    return re.sub(r"(^|_)(?:sub|ses)-", r"\1", text.rstrip("/").casefold())
 
 
 def as_text(values: pd.Series) -> pd.Series:
@@ -118,11 +112,6 @@ def listed_twice(people: People) -> dict[int, str]:
         elif first != person:
             problems[row] = f"is also spelled {first} in {people.name}. Spell one person's id in one way."
     return problems
-
-
-def persons_behind(ids: pd.Series) -> pd.Series:
-    """Ids without an ending that names a scan: OAS1_0061_MR1 and OAS1_0061_MR2 are one person."""
-    return ids.str.replace(_SCAN_SUFFIX, "", regex=True)
 
 
 def is_simulated(table: pd.DataFrame) -> bool:

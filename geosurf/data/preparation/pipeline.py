@@ -21,7 +21,7 @@ from geosurf.data.preparation.joins import merged
 from geosurf.data.preparation.loading import Loader
 from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.patterns import Pattern
-from geosurf.data.preparation.people import home_of, is_simulated, persons_behind
+from geosurf.data.preparation.people import home_of, is_simulated
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
 from geosurf.data.preparation.recipe import recipe_for
@@ -30,6 +30,8 @@ from geosurf.data.preparation.survey import Survey, survey
 from geosurf.data.preparation.tables import with_head_size
 from geosurf.data.preparation.writing import MapWriter
 from geosurf.errors import InputError
+from geosurf.io.faults import naming_rows
+from geosurf.io.ids import persons_behind
 from geosurf.io.surfaces import read_atlas
 from geosurf.storage import PathLike, check_free, new_folder
 
@@ -69,7 +71,8 @@ def _write(folder: Path, found: Survey, loader: Loader, atlas: Atlas | None, opt
     writer = MapWriter(folder, loader, len(labels))
     stats = gather_stats(plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
     regions = merged(stats.regions, found.regions, labels, "The .stats files and the tables", found.problems)
-    table = with_head_size(people.table, stats.etiv)
+    with naming_rows(people.name, labels):
+        table = with_head_size(people.table, stats.etiv)
     scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
     written, failed = writer.write(scans, options.jobs, progress=options.progress)
     for problems in (found.failed, stats.problems, review.mixed_conventions(written, plan.features)):

@@ -9,8 +9,9 @@ from geosurf.data.preparation.joins import matching_rows, merged, taken
 from geosurf.data.preparation.options import Options, Table
 from geosurf.data.preparation.people import People, read_people
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, is_adni, simplified
-from geosurf.io.conventions import head_size, months_since_baseline, numeric
+from geosurf.io.columns import find_column, simplified
+from geosurf.io.conventions import age_at_visits, head_size, months_since_baseline
+from geosurf.io.faults import naming_rows
 from geosurf.io.regional import regional_columns, regional_measures
 
 
@@ -28,7 +29,8 @@ def read_beside(scans: People, source: Table, fallback_name: str) -> People:
 def join_tables(scans: People, options: Options, problems: list[str], notes: list[str]) -> tuple[People, pd.DataFrame]:
     """The scans with the columns of every joined table, and the regional measures found in any of them."""
     sources = options.tables if isinstance(options.tables, list | tuple) else [options.tables]
-    table, regions = scans.table, regional_measures(scans.table)
+    with naming_rows(scans.name, scans.labels):
+        table, regions = scans.table, regional_measures(scans.table)
     for number, source in enumerate(sources, 1):
         other = read_beside(scans, source, f"joined table {number}")
         rows = matching_rows(scans, other)
@@ -42,7 +44,8 @@ def join_tables(scans: People, options: Options, problems: list[str], notes: lis
                 problems.append(
                     f"{other.name} needs a visit column, as {scans.name} has: regional measures belong to one scan."
                 )
-            regions = merged(regions, regional_measures(theirs), scans.labels, both, problems)
+            with naming_rows(other.name, scans.labels):
+                regions = merged(regions, regional_measures(theirs), scans.labels, both, problems)
         table = merged(table, theirs.drop(columns=regional), scans.labels, both, problems)
         if absent := [label for label, row in zip(scans.labels, rows, strict=True) if row < 0]:
             notes.append(f"{other.name} has no row for {len(absent):,} of the scans, such as {absent[0]}.")
@@ -91,15 +94,16 @@ def with_months(table: pd.DataFrame, id: str, notes: list[str]) -> pd.DataFrame:
 
 
 def with_age_at_scan(scans: People) -> pd.DataFrame:
-    """ADNI repeats the age at baseline in every row, so such a table gets the age at each visit as well."""
+    """A table that repeats the age at baseline in every row gets the age at each visit as well."""
     table, name = scans.table, find_column(scans.table, "age")
-    if not (scans.visit and is_adni(table) and name == "AGE" and pd.api.types.is_numeric_dtype(table[name])):
+    if not (scans.visit and name and pd.api.types.is_numeric_dtype(table[name])) or find_column(table, "age_at_scan"):
         return table
     timed = with_months(table, scans.id, [])
     months = find_column(timed, "months")
-    if months is None or table.groupby(scans.id)[name].nunique().max() > 1:
+    if months is None or not pd.api.types.is_numeric_dtype(timed[months]):
         return table
-    return table.assign(age_at_scan=table[name] + numeric(timed[months]).fillna(0) / 12)
+    ages = age_at_visits(table, scans.id, name, timed[months])
+    return table if ages is None else table.assign(age_at_scan=ages)
 
 
 def with_head_size(table: pd.DataFrame, measured: Sequence[float]) -> pd.DataFrame:

@@ -24,12 +24,21 @@ def test_tables_are_joined_by_id(study, write):
         ("id,gender\na,male\n", "disagree about sex for a"),
         ("id,Group\nc,CN\n", "disagree about group for c"),
         ("id,mmse\na,20\na,25\n", "several different rows for a"),
+        ("id,sex\na,right\n", r"more\.csv .*, a: The column 'sex' has 'right'"),
         ("id,mmse\nx,20\n", "No row"),
     ],
 )
 def test_tables_that_disagree_are_refused(study, write, content, cause):
     with pytest.raises(gs.InputError, match=cause):
         from_files(**study, tables=write("more.csv", content))
+
+
+def test_an_age_that_never_changes_is_the_age_at_baseline(write, brain):
+    for scan in ("a_m00", "a_m24"):
+        write(f"{scan}.{{hemi}}.mgh", brain(scan))
+    people = write("people.csv", "id,visit,Age\na,m00,70\na,m24,70\n")
+    cohort = from_files(people, maps={"thickness": "{id}_{visit}.{hemi}.mgh"})
+    assert cohort.table.age_at_scan.tolist() == [70, 72]
 
 
 def test_visits_without_a_scan_are_follow_up(write, brain):
