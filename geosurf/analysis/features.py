@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
 from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
+from geosurf.io.columns import simplified
 from geosurf.io.regional import regional_columns
 
 Array = NDArray[np.float64]
@@ -20,6 +21,7 @@ MORPHOLOGY = ("volume", "thickness", "area")
 """The kinds that are positive, so that FreeSurfer's 0 for an absent region means missing."""
 _SUMMED = ("volume", "area")
 _MIN_OBSERVED = 0.8
+_OTHER_UNITS = 50  # below the 100 of a percentage, and far beyond any disease
 # Labels of a few voxels, whose size says more about the segmentation than about the person.
 _UNRELIABLE = re.compile(r"volume:([lr]h_)?(vessel|optic_chiasm|5th_ventricle|non_wm_hypointensities)")
 
@@ -52,8 +54,11 @@ def feature_columns(table: pd.DataFrame) -> dict[str, str]:
 def _feature_columns(headers: tuple[str, ...]) -> dict[str, str]:
     freesurfer, found = regional_columns(headers), {}
     for header in headers:
+        if header.lower().startswith("measure:"):  # asegstats2table's column of ids
+            continue
         # nWBV is OASIS's normalised whole-brain volume.
-        name = "volume:brain" if header.lower() == "nwbv" else feature_name(header) or freesurfer.get(header)
+        is_brain = simplified(header) in ("nwbv", "n_wbv")
+        name = "volume:brain" if is_brain else feature_name(header) or freesurfer.get(header)
         if name:
             found[header] = name
     return found
@@ -63,6 +68,19 @@ def feature_name(text: str) -> str | None:
     """``PET:Left-Putamen`` → ``pet:lh_putamen``; None for text that is not of that form."""
     named = re.fullmatch(r"\s*(\w[\w-]*):(\S.*)", text)
     return f"{named[1].lower()}:{region_name(named[2])}" if named else None
+
+
+def in_other_units(names: Sequence[str], values: Array, typical: Array, spread: Array) -> tuple[int, str] | None:
+    """The row and the cause, if a size that varies little between people is dozens of times off in someone."""
+    is_steady = np.array([kind_of(name) in MORPHOLOGY for name in names], dtype=bool) & (spread < typical / 4)
+    wrong = is_steady & ((values > typical * _OTHER_UNITS) | (values < typical / _OTHER_UNITS))
+    if not wrong.any():
+        return None
+    row, column = np.argwhere(wrong)[0]
+    return int(row), (
+        f"{names[column]} is {values[row, column]:,.7g}, where about {typical[column]:,.5g} is usual. Give it in the "
+        "same units or, if its segmentation failed, leave it empty."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
-from geosurf.analysis.features import MORPHOLOGY, Array, kind_of, region_of, some, spoken
+from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, some, spoken
 from geosurf.analysis.findings import describe
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
@@ -76,6 +76,8 @@ def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
         factors = np.exp(np.nansum(ratios, axis=1) / (~np.isnan(ratios)).sum(axis=1).clip(min=1))
         if (wrong := (factors < 1 / 8) | (factors > 8)).any():
             raise InputError(f"{kind} is {factors[wrong][0]:.3g} times the controls'. Give it in the same units.")
+    if fault := in_other_units(scorer.features.names, values, scorer.typical, scorer.subspace.norms.sd):
+        raise InputError(fault[1])
     return scorer.design.matrix(records.scans), values
 
 

@@ -10,8 +10,11 @@ import pandas as pd
 
 from geosurf.analysis import fields
 from geosurf.analysis.features import feature_columns, kind_of, some
+from geosurf.analysis.fields import Source
+from geosurf.analysis.joins import id_column, matching_rows
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, require_column
+from geosurf.io.columns import ROLES, find_column
+from geosurf.io.faults import naming_rows
 from geosurf.io.tables import read_table
 from geosurf.storage import PathLike
 
@@ -54,19 +57,23 @@ class Records:
         id and visit, and ``follow_up`` has further visits. Columns are found by their usual names; ``columns`` names
         others, for a role or as a feature: ``{"etiv": "ICV", "blood:ptau": "PTAU"}``.
         """
-        columns = dict(columns or {}) | ({"diagnosis": target} if target else {})
-        frame, where = _read(table, columns.get("id"))
+        columns = {key.lower() if key.lower() in ROLES else key: name for key, name in (columns or {}).items()}
+        columns |= {"diagnosis": target} if target else {}
+        source = _read(table, columns.get("id"), "The table")
+        frame, where = source.table, source.name
         roles = fields.roles(frame, columns, where)
-        further = [*regions, *([] if relevance is None else [relevance])]
-        parts = [frame, *(_joined(frame, roles, each) for each in further)]
-        features = fields.features(parts, columns, where)
         notes: list[str] = []
-        later = None if follow_up is None else _read(follow_up, None)[0]
+        further = [*regions, *([] if relevance is None else [relevance])]
+        parts = [source, *(_joined(frame, roles, each, notes) for each in further)]
+        ids = fields.text(frame[roles["id"]])
+        features = fields.features(parts, ids, columns)
+        later = None if follow_up is None else _read(follow_up, None, "The follow-up table")
         if len(further) and "etiv" not in roles:  # FreeSurfer's tables carry the head size
-            sizes = (part[name] for part in parts[1:] if (name := find_column(part, "etiv")))
+            sizes = (part.table[name] for part in parts[1:] if (name := find_column(part.table, "etiv")))
             if (size := next(sizes, None)) is not None:
                 frame, roles = frame.assign(etiv=size.to_numpy()), roles | {"etiv": "etiv"}
-        scans, visits = fields.scans_and_visits(frame, roles, later, "diagnosis" in columns, notes)
+        with naming_rows(where, ids):
+            scans, visits = fields.scans_and_visits(frame, roles, later, "diagnosis" in columns, notes)
 
         usable = features.notna().to_numpy().any(axis=1) & scans.months.notna().to_numpy()
         if not usable.any():
@@ -75,12 +82,13 @@ class Records:
             notes.append(f"{lost:,} of the people have no scan with regional values and a time, and are left out.")
         rows = np.flatnonzero(usable)
         rows = rows[np.lexsort([scans.months.to_numpy()[rows], pd.factorize(scans.id)[0][rows]])]
+        simulated = find_column(frame, "simulated")
         return cls(
             scans.iloc[rows].reset_index(drop=True),
             features.iloc[rows].reset_index(drop=True),
             visits,
-            _held_out(parts),
-            "simulated" in frame and bool(fields.is_true(frame.simulated).any()),
+            _held_out([part.table for part in parts]),
+            simulated is not None and bool(fields.is_true(frame[simulated]).any()),
             notes,
         )
 
@@ -148,45 +156,29 @@ def as_records(data: Any) -> Records:
     return Records.from_table(data) if isinstance(data, pd.DataFrame | str | Path) else Records.from_cohort(data)
 
 
-def _read(table: Table, id: str | None) -> tuple[pd.DataFrame, str]:
-    """The table, and what to call it in an error."""
+def _read(table: Table, id: str | None, fallback_name: str) -> Source:
     if isinstance(table, pd.DataFrame):
-        return table.reset_index(drop=not any(table.index.names) or table.index.name in table), "The table"
-    return read_table(table, id), str(table)
+        return Source(table.reset_index(drop=not any(table.index.names) or table.index.name in table), fallback_name)
+    return Source(read_table(table, id), str(table))
 
 
-def _joined(frame: pd.DataFrame, roles: Mapping[str, str], table: Table) -> pd.DataFrame:
+def _joined(frame: pd.DataFrame, roles: Mapping[str, str], table: Table, notes: list[str]) -> Source:
     """``table`` with a row for each row of ``frame``: by id and visit, or row for row if it is a frame without ids."""
-    other, where = _read(table, None)
-    plain = fields.plain_columns(other)
-    if len(plain) == other.shape[1]:
-        raise InputError(f"{where} has no regional features. {fields.HEADER_HINT}")
-    found = {
-        role: find_column(plain, roles[role]) or find_column(plain, role) for role in ("id", "visit") if role in roles
-    }
-    if not found["id"] and isinstance(table, pd.DataFrame) and len(other) == len(frame):
-        return other
-    found["id"] = found["id"] or require_column(plain, "id", where)
-    ours = pd.MultiIndex.from_arrays([fields.text(frame[roles[role]]) for role, name in found.items() if name])
-    theirs = pd.MultiIndex.from_arrays([fields.text(other[name]) for name in found.values() if name])
-    for keys, source in ((theirs, where), (ours, "The table of scans")):
-        if keys.has_duplicates:
-            raise InputError(
-                f"{source} has {' '.join(map(str, keys[keys.duplicated()][0]))} twice, so the rows of {where} can't be "
-                "matched. Give both tables a visit column, or remove the repeat."
-            )
-    rows = theirs.get_indexer(ours)
-    if (rows < 0).all():
-        raise InputError(f"{where} has none of the people: its first is {theirs[0][0]!r}, and ours {ours[0][0]!r}.")
-    return other.reindex(rows).reset_index(drop=True)
+    source = _read(table, None, "A further table")
+    other = source.table
+    if not feature_columns(other):
+        raise InputError(f"{source.name} has no regional features. {fields.HEADER_HINT}")
+    if not id_column(other, roles) and isinstance(table, pd.DataFrame) and len(other) == len(frame):
+        return source
+    rows = matching_rows(frame, roles, other, source.name, notes)
+    return replace(source, table=other.reindex(rows).reset_index(drop=True))
 
 
 def _held_out(parts: Sequence[pd.DataFrame]) -> bool | None:
     """What the tables that hold relevance say in their ``held_out`` column."""
     sources = [part for part in parts if "relevance" in map(kind_of, feature_columns(part).values())]
-    if not all("held_out" in part for part in sources):
-        return None
-    return all(fields.is_true(part.held_out.dropna()).all() for part in sources)
+    flags = [part[name] for part in sources if (name := find_column(part, "held_out"))]
+    return all(fields.is_true(each.dropna()).all() for each in flags) if len(flags) == len(sources) else None
 
 
 def _regional_thickness(cohort: "Cohort") -> pd.DataFrame:

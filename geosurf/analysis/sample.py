@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import Array, kind_of, some
+from geosurf.analysis.features import Array, in_other_units, kind_of, some
 from geosurf.analysis.norms import Design, require_controls
 from geosurf.analysis.records import Records
 from geosurf.analysis.settings import Settings
@@ -13,6 +13,7 @@ from geosurf.analysis.subspace import FOLDS, MOSTLY
 from geosurf.data.targets import find_control
 from geosurf.errors import InputError
 from geosurf.io.columns import ROLES, require_column
+from geosurf.io.ids import persons_behind
 
 USUAL_COVARIATES = ("age", "sex", "etiv", "field_strength")
 MOST_DIAGNOSES = 20
@@ -62,6 +63,8 @@ def draw_sample(records: Records, settings: Settings) -> Sample:
             f"younger than {settings.min_age:g}": scans[require_column(scans, "age")] < settings.min_age
         } | reasons
     reason = pd.Series(np.select(list(reasons.values()), list(reasons), ""), scans.index)
+    again = persons_behind(scans.id[reason == ""]).duplicated()
+    reason[again.index[again]] = "a further scan of a person"
     left_out = pd.DataFrame({"id": scans.id, "reason": reason})[reason != ""].reset_index(drop=True)
     if len(left_out):
         counts = "; ".join(f"{why}: {count:,}" for why, count in left_out.reason.value_counts().items())
@@ -69,12 +72,21 @@ def draw_sample(records: Records, settings: Settings) -> Sample:
     scans = scans[reason == ""]
     if scans.empty:
         raise InputError(notes[-1])
+    _check_units(records, scans)
     diagnoses = _diagnoses(scans.diagnosis, settings.control)
     is_control = (scans.diagnosis == diagnoses[0]).to_numpy()
     design = Design.fit(scans.loc[is_control, covariates])
     matrix = design.matrix(scans)
     require_controls(matrix[is_control])
     return Sample(scans, diagnoses, design, matrix, left_out, notes)
+
+
+def _check_units(records: Records, scans: pd.DataFrame) -> None:
+    """One such value among the controls would flatten everyone's w-scores."""
+    features = records.features[records.scans.id.isin(scans.id)]
+    lower, median, upper = features.quantile([0.16, 0.5, 0.84]).to_numpy()
+    if fault := in_other_units(list(features), features.to_numpy(), median, (upper - lower) / 2):
+        raise InputError(f"{records.scans.id[features.index[fault[0]]]}: {fault[1]}")
 
 
 def _check_relevance(records: Records, settings: Settings) -> list[str]:

@@ -53,6 +53,21 @@ def command(
 
     if run and (relevance or reference):
         raise InputError("--run makes new relevance, so it goes with neither --relevance nor --reference.")
+    settings = {
+        "covariates": _names(covariates),
+        "adjust": _names(adjust) or (),
+        "kinds": _names(kinds and kinds.lower()),
+        "min_age": min_age,
+        "threshold": threshold,
+        "n_clusters": clusters,
+        "contrast": _names(contrast),
+        "bootstrap": bootstrap,
+        "neighbours": neighbours,
+        "horizon": horizon,
+        "level": level,
+    }
+    if reference:
+        _refuse_settings(settings | {"control": control})
     protect(out, source, run, relevance, reference, follow_up, *(regions or []))
     check_free(out, overwrite=overwrite)
     cohort = _cohort(source)
@@ -84,22 +99,7 @@ def command(
         if model.classes and target in (None, model.target):
             target = model.target
             control = control or (None if model.control is None else str(model.control))
-    space = ExplanationSpace(
-        control=control,
-        covariates=_names(covariates),
-        adjust=_names(adjust) or (),
-        kinds=_names(kinds),
-        min_age=min_age,
-        threshold=threshold,
-        n_clusters=clusters,
-        contrast=_names(contrast),
-        bootstrap=bootstrap,
-        neighbours=neighbours,
-        horizon=horizon,
-        level=level,
-        trust_relevance=trust_relevance,
-        random_state=seed,
-    )
+    space = ExplanationSpace(control=control, trust_relevance=trust_relevance, random_state=seed, **settings)
     if estimator is None:
         space.fit(records(table)).save(out, overwrite=overwrite, crossfit=relevance and _crossfit(relevance))
     else:
@@ -118,7 +118,18 @@ def command(
     if run:
         finish(wrote, "report", run, source, "--analysis", out, "--out", "reports")
     else:
-        finish(wrote, "analyze", "NEW_PEOPLE", "--reference", out, "--out", "findings")
+        # An analysis keeps no column names, so new people need the same choices again.
+        chosen = [word for pair in column or [] for word in ("--column", pair)] + (["--id", id] if id else [])
+        finish(wrote, "analyze", "NEW_PEOPLE", "--reference", out, *chosen, "--out", "findings")
+
+
+def _refuse_settings(settings: dict[str, Any]) -> None:
+    from geosurf.analysis.settings import Settings
+
+    usual = Settings()
+    if changed := [name for name, value in settings.items() if value != getattr(usual, name)]:
+        option = changed[0].removeprefix("n_").replace("_", "-")
+        raise InputError(f"--{option} is fixed when an analysis is fitted. Leave it out, or fit again with it.")
 
 
 def _cohort(source: Path) -> Any:

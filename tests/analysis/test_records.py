@@ -44,6 +44,75 @@ def test_tables_are_joined_by_id_not_by_order():
     assert Records.from_table(table(), relevance=relevance.drop(columns="held_out")).held_out is None
 
 
+@pytest.mark.parametrize("folders", [["sub-A_ses-2", "sub-a_ses-1"], ["x_MR2", "x_MR1"], ["fs/a_2/", "fs/a_1/"]])
+def test_asegstats2table_is_joined_by_any_name_of_the_scan(folders):
+    scans = table(id="a", visit=[1, 2], months=[0, 12], mri_id=["x_MR1", "x_MR2"])
+    aseg = pd.DataFrame({"Measure:volume": folders, "Left-Amygdala": [1400, 1500]})
+    assert Records.from_table(scans, regions=[aseg]).features["volume:lh_amygdala"].tolist() == [1500, 1400]
+
+
+def test_follow_up_is_matched_in_any_letter_case():
+    visits = pd.DataFrame({"id": ["sub-A", "b"], "months": 12, "MMSE": [28, 27]})
+    assert Records.from_table(table(), follow_up=visits).visits.id.tolist() == ["a", "b"]
+
+
+def test_the_letter_case_of_headers_changes_nothing():
+    rows = table(subject=["p", "q"], simulated=True, held_out=True, **{"relevance:lh_insula": 1.0})
+    for records in map(Records.from_table, (rows, rows.rename(columns=str.upper))):
+        assert (records.ids, records.simulated, records.held_out) == (["p", "q"], True, True)
+
+
+def test_a_lone_adni_scan_has_its_own_age():
+    rows = table(RID=[1, 2], VISCODE=["m24", "bl"], AGE=70.0)
+    assert Records.from_table(rows).scans.age.tolist() == [72, 70]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "note"),
+    [
+        (table(id="a", months=0), {}, "several rows at one time for a"),
+        (table(eTIV=1400, ICV=1.45e6), {}, "read from eTIV, and ICV differs"),
+        (table(), {"regions": [pd.DataFrame({"id": ["a"], "Left-Amygdala": 1500})]}, "no row for b"),
+        (table(), {"follow_up": pd.DataFrame({"id": ["a"], "date": "2021-01-01", "cdr": 0})}, "first date"),
+    ],
+)
+def test_what_may_be_a_mistake_gets_a_note(rows, options, note):
+    assert note in " ".join(Records.from_table(rows, **options).notes)
+
+
+def test_a_bad_cell_is_refused_with_its_file_and_person(tmp_path):
+    table().to_csv(scans := tmp_path / "scans.csv", index=False)
+    (visits := tmp_path / "visits.csv").write_text("id,months,MMSE\nb,6,28\na,6,99\n")
+    with pytest.raises(gs.InputError, match=r"visits\.csv, a: The column 'MMSE' has 99"):
+        Records.from_table(scans, follow_up=visits)
+    table(sex=["F", "R"]).to_csv(scans, index=False)
+    with pytest.raises(gs.InputError, match=r"scans\.csv, b: The column 'sex' has 'R'"):
+        Records.from_table(scans)
+
+
+@pytest.fixture
+def reference():
+    cohort = gs.simulate({"CN": 30, "AD": 10}, order=2).cohort
+    return cohort.table.join(cohort.regions[["volume:lh_hippocampus", "volume:rh_hippocampus"]])
+
+
+def test_one_value_in_other_units_is_refused(reference):
+    space = gs.analysis.ExplanationSpace(bootstrap=0, threshold=0).fit(reference)
+    reference.loc[3, "volume:lh_hippocampus"] /= 100
+    message = f"{reference.participant_id[3]}: volume:lh_hippocampus is .* same units"
+    with pytest.raises(gs.InputError, match=message):
+        space.check(reference)
+    others = reference.assign(**{"volume:rh_hippocampus": reference["volume:rh_hippocampus"] * 3})
+    with pytest.raises(gs.InputError, match=message):
+        space.explain(others.loc[[3]])
+
+
+def test_ids_that_name_scans_count_once_in_a_reference(reference):
+    reference.loc[:1, "participant_id"] = ["x_MR1", "x_MR2"]
+    space = gs.analysis.ExplanationSpace(bootstrap=0, threshold=0).fit(reference)
+    assert space.left_out_.to_numpy().tolist() == [["x_MR2", "a further scan of a person"]]
+
+
 def test_a_region_under_two_versions_names_is_one_feature():
     pooled = table(**{"Left-Thalamus-Proper": [7000, 0], "Left-Thalamus": [0, 6000]})
     assert Records.from_table(pooled).features["volume:lh_thalamus"].tolist() == [7000, 6000]
@@ -69,6 +138,10 @@ def test_thickness_comes_from_the_maps_where_there_are_no_stats():
     [
         (table(id=["a", "a"]), {}, "a has several rows"),
         (table(diagnosis=["CN", "cn."]), {}, "Spell each diagnosis one way"),
+        (table(id=["a", "A"], months=[0, 12]), {}, "Spell one person's id in one way"),
+        (table(id="a", months=[0, 12], sex=["F", "M"]), {}, "a: The column 'sex' has 'M', but an earlier row"),
+        (table(age=[70, -9]), {}, "b: The column 'age' has -9"),
+        (pd.concat([table(age=70), table(id=["c", "d"], age=[71, 999])]), {}, "d: The column 'age' has 999"),
         (table(CDR=[0, 4.5]), {}, "sum of boxes"),
         (table(**{"Left-Hippocampus": 1.0}), {}, "volume:lh_hippocampus is given twice"),
         (table(**{"pet:insula": [1, "high"]}), {}, "'high', which is not a number"),

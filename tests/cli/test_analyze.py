@@ -10,6 +10,7 @@ def test_oasis_1_as_it_is_and_new_people_against_it(cli, real_data, tmp_path):
     source, analysis = real_data / "tables/oasis/oasis1_aseg.csv", tmp_path / "analysis"
     done = cli("analyze", source, "--min-age", 60, "--column", "etiv=ICV", "--bootstrap", 20, "--out", analysis)
     assert done.code == 0 and "Trajectories need follow-up" in done.out
+    assert "--column etiv=ICV" in done.out + done.err
     people, w = (pd.read_csv(analysis / f"tables/{name}.csv") for name in ("people", "w_scores"))
     assert (people.diagnosis == "CDR 0").sum() == 95
     old = pd.read_csv(source).query("Age >= 60 and CDR >= 0")
@@ -36,6 +37,8 @@ def test_oasis_2_as_it_is(cli, real_data, tmp_path):
     assert "already exists" in cli("analyze", source, "--out", tmp_path / "a").err
     refused = cli("analyze", source, "--reference", tmp_path / "a", "--out", tmp_path / "a", "--overwrite")
     assert "would replace the input" in refused.err
+    refused = cli("analyze", source, "--reference", tmp_path / "a", "--clusters", 3, "--out", tmp_path / "b")
+    assert "--clusters is fixed when an analysis is fitted" in refused.err
 
 
 @pytest.mark.parametrize(
