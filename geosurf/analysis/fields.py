@@ -114,8 +114,8 @@ def scans_and_visits(
         known["age"] = ages
     if (again := pd.DataFrame({"id": ids, "months": months}).duplicated() & months.notna()).any():
         notes.append(
-            f"There are several rows at one time for {some(ids[again].unique())}. A reference takes the first, and an "
-            "explanation the last."
+            f"{ids[again].nunique():,} of the people have several rows at one time. A reference takes the first, and "
+            "an explanation the last."
         )
     others = {name: frame[name] for name in plain_columns(frame) if name not in known}
 
@@ -146,8 +146,10 @@ def _follow_up(later: Source, ids: pd.Series, roles: Mapping[str, str]) -> tuple
     table = later.table
     found = {role: find_column(table, roles.get(role, role)) or find_column(table, role) for role in ROLES}
     id = found["id"] = found["id"] or require_column(table, "id", later.name)
+    if table[id].isna().any():
+        raise InputError(f"{later.name}: row {table[id].isna().argmax() + 1} has no {id}. Fill it in.")
     theirs, spellings = text(table[id]), dict(zip(ids.map(match_key), ids, strict=True))
-    ours = theirs.map(lambda each: spellings.get(match_key(each), each), na_action="ignore")
+    ours = theirs.map(lambda each: spellings.get(match_key(each), each))
     if len(table) and not ours.isin(ids).any():
         raise InputError(f"{later.name} has none of the people: its first is {theirs[0]!r}, and ours {ids[0]!r}.")
     table = table.copy()

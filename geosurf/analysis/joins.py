@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from itertools import product
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.analysis.features import some
 from geosurf.analysis.fields import plain_columns, text
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, is_identifier, require_column
@@ -48,7 +48,7 @@ def matching_rows(
     if (rows < 0).all():
         raise InputError(f"{where} has none of the people: its first is {their_labels[0]!r}, and ours {labels[0]!r}.")
     if (rows < 0).any():
-        notes.append(f"{where} has no row for {some(labels[rows < 0])}.")
+        notes.append(f"{PurePath(where).name} has no row for {(rows < 0).sum():,} of the scans.")
     return rows
 
 

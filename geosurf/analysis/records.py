@@ -39,6 +39,7 @@ class Records:
     """Whether all relevance comes from models that never trained on that person; None if that is not known."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
+    """What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous."""
 
     @classmethod
     def from_table(

@@ -70,9 +70,9 @@ def test_a_lone_adni_scan_has_its_own_age():
 @pytest.mark.parametrize(
     ("rows", "options", "note"),
     [
-        (table(id="a", months=0), {}, "several rows at one time for a"),
+        (table(id="a", months=0), {}, "1 of the people have several rows at one time"),
         (table(eTIV=1400, ICV=1.45e6), {}, "read from eTIV, and ICV differs"),
-        (table(), {"regions": [pd.DataFrame({"id": ["a"], "Left-Amygdala": 1500})]}, "no row for b"),
+        (table(), {"regions": [pd.DataFrame({"id": ["a"], "Left-Amygdala": 1500})]}, "no row for 1 of the scans"),
         (table(), {"follow_up": pd.DataFrame({"id": ["a"], "date": "2021-01-01", "cdr": 0})}, "first date"),
     ],
 )
@@ -142,6 +142,7 @@ def test_thickness_comes_from_the_maps_where_there_are_no_stats():
         (table(id="a", months=[0, 12], sex=["F", "M"]), {}, "a: The column 'sex' has 'M', but an earlier row"),
         (table(age=[70, -9]), {}, "b: The column 'age' has -9"),
         (pd.concat([table(age=70), table(id=["c", "d"], age=[71, 999])]), {}, "d: The column 'age' has 999"),
+        (table(), {"follow_up": pd.DataFrame({"id": ["a", None], "months": 6, "cdr": 0})}, "row 2 has no id"),
         (table(CDR=[0, 4.5]), {}, "sum of boxes"),
         (table(**{"Left-Hippocampus": 1.0}), {}, "volume:lh_hippocampus is given twice"),
         (table(**{"pet:insula": [1, "high"]}), {}, "'high', which is not a number"),
