@@ -17,6 +17,10 @@ PathLike = str | os.PathLike[str]
 MARKER = ".geosurf"
 
 
+class _WriteError(StoreError):
+    """The disk failed, and not the job, which is worth resuming."""
+
+
 def check_free(path: PathLike, *, overwrite: bool = False) -> None:
     """Raise unless a result may be written to ``path``."""
     path = Path(path)
@@ -52,7 +56,8 @@ def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = 
             yield staging
             marker.write_text("\n".join(sorted(_entries(staging))), "utf-8")
         except BaseException as error:
-            if resume is None or isinstance(error, GeosurfError):
+            refused = isinstance(error, GeosurfError) and not isinstance(error, _WriteError)
+            if resume is None or refused:
                 shutil.rmtree(staging, ignore_errors=True)
             raise
         replaced = _beside(target, "replaced")
@@ -134,4 +139,4 @@ def _claimed(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
     except Timeout:
         raise StoreError(f"Another run is writing {path}. Wait for it, or choose another name.") from None
     except OSError as error:
-        raise StoreError(f"Could not write {path}: {error}. Earlier results are unchanged.") from error
+        raise _WriteError(f"Could not write {path}: {error}. Earlier results are unchanged.") from error

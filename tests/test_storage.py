@@ -74,6 +74,15 @@ def test_only_the_same_job_resumes(tmp_path, job, found):
         assert (staging / "part").exists() == found
 
 
+def test_a_full_disk_under_a_checkpoint_keeps_the_finished_work(tmp_path):
+    with pytest.raises(StoreError, match="No space"), new_folder(tmp_path / "out", resume="job") as staging:
+        (staging / "part").touch()
+        with new_folder(staging / "checkpoint"):
+            raise OSError(28, "No space left on device")
+    with new_folder(tmp_path / "out", resume="job") as staging:
+        assert (staging / "part").exists()
+
+
 def test_a_kill_between_the_two_renames_loses_nothing(tmp_path):
     write(tmp_path / "out", "first")
     (tmp_path / "out").rename(tmp_path / ".replaced.out")
