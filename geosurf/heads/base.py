@@ -105,6 +105,10 @@ class Head(nn.Module):
         """An interpretable head's split of ``forward(tokens)[:, target]`` over the tokens."""
         return None
 
+    def covariate_evidence(self, tokens: Tokens) -> Tensor | None:
+        """[B, covariates, outputs] the parts of the evidence's remainder that come from the layout's covariates."""
+        return None
+
     def prototypes(self) -> Prototypes | None:
         """The training patches that a case-based head reasons from, once it is trained."""
         return None
@@ -112,8 +116,12 @@ class Head(nn.Module):
     def before_training(self, training: Examples) -> None:
         """Hook: called once, before the first epoch."""
 
-    def after_epoch(self, training: Examples, epoch: int) -> None:
-        """Hook: called after each epoch, counted from 1. Training goes on from the changed head."""
+    def after_epoch(self, training: Examples, epoch: int) -> bool | None:
+        """Hook: called after each epoch, counted from 1. Training goes on from the changed head.
+
+        True says that it has done the work of :meth:`before_scoring`, which this epoch's validation then skips.
+        """
+        return None
 
     def before_scoring(self, training: Examples) -> None:
         """Hook: bring the head into the form that is scored and saved. Training goes on from the unchanged head."""

@@ -133,9 +133,10 @@ class NeuralTreeHead(Head):
         self.usual_distance.copy_(usual)
         self.distance_spread.copy_(spread.clamp_min(0.03))
 
-    def after_epoch(self, training: Examples, epoch: int) -> None:
-        if epoch % self.project_every == 0:
+    def after_epoch(self, training: Examples, epoch: int) -> bool:
+        if due := epoch % self.project_every == 0:
             self.before_scoring(training)
+        return due
 
     def before_scoring(self, training: Examples) -> None:
         """Projection. It changes all distances, so each node's scale follows, and it divides the scans as before."""

@@ -81,9 +81,10 @@ class PSPHead(Head):
     def before_training(self, training: Examples) -> None:
         self.before_scoring(training)
 
-    def after_epoch(self, training: Examples, epoch: int) -> None:
-        if epoch % self.project_every == 0:
+    def after_epoch(self, training: Examples, epoch: int) -> bool:
+        if due := epoch % self.project_every == 0:
             self.before_scoring(training)
+        return due
 
     def before_scoring(self, training: Examples) -> None:
         """Projection, section 2.3."""

@@ -69,9 +69,10 @@ class ContrastivePSPHead(Head):
             self.prototype_vectors.index_add_(0, labels, self.unit(tokens.local))
         self.prototype_vectors.copy_(self.unit(self.prototype_vectors))
 
-    def after_epoch(self, training: Examples, epoch: int) -> None:
-        if self.project_every and epoch % self.project_every == 0:
+    def after_epoch(self, training: Examples, epoch: int) -> bool:
+        if due := self.project_every > 0 and epoch % self.project_every == 0:
             self.before_scoring(training)
+        return due
 
     def before_scoring(self, training: Examples) -> None:
         """Replace each prototype by the most similar training patch of its class at its place."""

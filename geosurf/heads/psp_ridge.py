@@ -98,9 +98,10 @@ class RidgePSPHead(Head):
         labels = torch.arange(self.num_outputs) if self.num_outputs > 1 else torch.tensor([-1, -1])
         return Prototypes.of_places(self.source_rows, labels, functional.normalize(gaps, p=1, dim=1))
 
-    def after_epoch(self, training: Examples, epoch: int) -> None:
-        if epoch % 5 == 1:
+    def after_epoch(self, training: Examples, epoch: int) -> bool:
+        if due := epoch % 5 == 1:
             self.before_scoring(training)
+        return due
 
     def before_scoring(self, training: Examples) -> None:
         """Solve the head for the tokens as they now are, and choose its prototypes."""

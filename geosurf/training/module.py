@@ -108,9 +108,9 @@ class SurfaceTraining(LightningModule):
                     torch.distributed.broadcast(buffer, 0)
         row = {"epoch": epoch, "loss": loss}
         with _inference(self.net):
-            self.net.head.after_epoch(self.scans, epoch)
+            ready = self.net.head.after_epoch(self.scans, epoch)
             if len(self.validation) and (epoch % self.recipe.validate_every == 0 or epoch == self.recipe.max_epochs):
-                row |= self._validate()
+                row |= self._validate(ready is True)
         self.history.append(row | {"seconds": time.monotonic() - self.started_at})
         stale = self.best and epoch - self.best_epoch >= self.recipe.patience
         self.trainer.should_stop = bool(stale) or epoch == self.recipe.max_epochs
@@ -129,11 +129,12 @@ class SurfaceTraining(LightningModule):
         scored = [row for row in self.history if "validation_loss" in row]
         return max(scored, key=merit)["epoch"] if scored else len(self.history)
 
-    def _validate(self) -> dict[str, float]:
+    def _validate(self, ready: bool) -> dict[str, float]:
         """Score the form of the model that would be saved, keep it if it is the best so far, and go on as before."""
         head = self.net.head
         unchanged = _copy_state(head)
-        head.before_scoring(self.scans)
+        if not ready:
+            head.before_scoring(self.scans)
         scores = validation_scores(self.validation, self.class_weights)
         if not self.best or merit(scores) > merit(self.history[self.best_epoch - 1]):
             self.best = _copy_state(self.net)

@@ -85,6 +85,13 @@ def test_projection_happens_every_five_epochs_and_at_the_end(cohort, monkeypatch
     assert calls == ["project", 1, 2, 3, 4, 5, "project", 6, 7, 8, 9, 10, "project", 11, "project"]
 
 
+def test_validation_does_not_project_a_second_time(cohort, monkeypatch):
+    calls, project = [], PSPHead.before_scoring
+    monkeypatch.setattr(PSPHead, "before_scoring", lambda *given: (calls.append(1), project(*given)))
+    gs.SurfaceClassifier("xsit", width=8, depth=1, max_epochs=10, classes=["CN", "AD"]).fit(cohort, "diagnosis")
+    assert len(calls) == len(["start", 5, 10, "end"])
+
+
 def test_calibration_agrees_with_logistic_regression():
     random = np.random.default_rng(0)
     labels = np.arange(4000) % 2
