@@ -57,6 +57,12 @@ def region_members(surface: Mesh, atlas: Atlas | None = None) -> tuple[list[str]
     return [atlas.names[label] for label in present], members
 
 
+def area_shares(surface: Mesh, atlas: Atlas | None = None) -> sparse.csr_array:
+    """[regions, V] each vertex's share of its region's area."""
+    areas = region_members(surface, atlas)[1] * surface.vertex_areas
+    return sparse.csr_array(areas / areas.sum(axis=1)[:, None])
+
+
 def region_sums(maps: NDArray[Any], surface: Mesh, atlas: Atlas | None = None) -> RegionSums:
     """The sums of ``maps`` [scans, V] in each region, whose size is its area: mm² of white surface on a cortex."""
     names, members = region_members(surface, atlas)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex
-from geosurf.anatomy.regions import region_members
+from geosurf.anatomy.regions import area_shares
 from geosurf.attribution.base import Attribution, Method, reference, scans_per_pass
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
@@ -72,8 +72,7 @@ def _shares(layout: TokenLayout, by: str | None, atlas: Atlas | None) -> sparse.
         raise InputError(f"Occlusion goes by region or by patch; got {by!r}.")
     if by == "patch":
         return layout.shares[layout.on_surface]
-    areas = region_members(surface, atlas)[1] * surface.vertex_areas
-    return sparse.csr_array(areas / areas.sum(axis=1)[:, None])
+    return area_shares(surface, atlas)
 
 
 def _reach(layout: TokenLayout, shares: sparse.csr_array) -> NDArray[np.bool_]:

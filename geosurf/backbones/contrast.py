@@ -13,7 +13,8 @@ from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere, vertex_count
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.neighbourhoods import averaging, membership, padded
+from geosurf.mesh.rings import padded_columns
+from geosurf.nn.neighbourhoods import averaging, membership
 from geosurf.nn.patches import patch_grid, patch_table
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import TokenLayout, Tokens
@@ -68,7 +69,7 @@ class ContrastEncoder(Backbone):
             patches,
             width=len(bands) * in_channels,
             n_whole=int(covariates),
-            field=padded(field + membership(patches, surface.n_vertices)),
+            field=padded_columns(field + membership(patches, surface.n_vertices)),
             groups=(bands[:, None] * in_channels + np.arange(in_channels)).ravel(),
             levels=tuple(range(in_channels)),
             covariates=tuple(names) if covariates else (),

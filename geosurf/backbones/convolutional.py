@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from geosurf.backbones.base import Backbone
 from geosurf.mesh.hierarchy import cells
 from geosurf.mesh.mesh import Mesh
-from geosurf.mesh.rings import padded
+from geosurf.mesh.rings import padded_columns
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.pooling import MeshAverage, MeshPool
 from geosurf.nn.stages import stage_meshes
@@ -73,4 +73,4 @@ def _receptive_fields(layers: nn.Sequential) -> NDArray[np.int64] | None:
         reach = reach @ stencil.pattern
         if reach.shape[0] * np.diff(reach.indptr).max() > _LARGEST_FIELD_TABLE:
             return None
-    return padded(reach.indices, np.diff(reach.indptr))
+    return padded_columns(reach)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.neighbourhoods import averaging, membership, padded, touching
+from geosurf.mesh.rings import padded_columns
+from geosurf.nn.neighbourhoods import averaging, membership, touching
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import TokenLayout, Tokens
@@ -42,7 +43,7 @@ class LocalEncoder(Backbone):
         ring = touching(field)
         for _ in range(rings):
             field = ring @ field
-        self.layout = TokenLayout(surface, patches, width, field=padded(field))
+        self.layout = TokenLayout(surface, patches, width, field=padded_columns(field))
         self.embedding = PatchEmbedding(patches, in_channels, width, bias)
         self.positions = Positions(len(patches), width, scale=0.2) if bias else nn.Identity()
         self.blocks = nn.Sequential(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.mesh.rings import padded
+from geosurf.mesh.rings import padded_columns
 
 FEWEST_VERTICES = 8
 """A mesh is not pooled to fewer vertices than this."""
@@ -70,8 +70,7 @@ def cells(count: int, steps: Sequence[Pooling]) -> NDArray[np.int64]:
     greatest = np.maximum.reduceat(weights.data, weights.indptr[:-1])
     weights.data = weights.data > np.repeat(greatest, np.diff(weights.indptr)) - 1e-9
     weights.eliminate_zeros()
-    members = weights.T.tocsr()
-    return padded(members.indices, np.diff(members.indptr))
+    return padded_columns(weights.T)
 
 
 def _means(counts: sparse.sparray) -> sparse.csr_array:

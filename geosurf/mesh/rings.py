@@ -16,6 +16,12 @@ def padded(values: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray
     return table
 
 
+def padded_columns(matrix: sparse.sparray) -> NDArray[np.int64]:
+    """The columns of each row's entries, as a table padded with −1."""
+    rows = sparse.csr_array(matrix)
+    return padded(rows.indices, np.diff(rows.indptr))
+
+
 class Rings:
     """Every vertex's neighbours in the direction that its faces wind, as one flat list of directed edges.
 

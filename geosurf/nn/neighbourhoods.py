@@ -19,12 +19,3 @@ def touching(members: sparse.csr_array) -> sparse.csr_array:
 def averaging(matrix: sparse.sparray) -> sparse.csr_array:
     """``matrix`` with each row that is not empty scaled to sum to 1."""
     return sparse.csr_array(sparse.diags_array(1 / matrix.sum(axis=1).clip(1e-30)) @ matrix)
-
-
-def padded(matrix: sparse.sparray) -> NDArray[np.int64]:
-    """The columns of each row's entries, as a table padded with −1."""
-    rows = sparse.csr_array(matrix)
-    counts = np.diff(rows.indptr)
-    table = np.full((len(counts), counts.max()), -1)
-    table[np.arange(table.shape[1]) < counts[:, None]] = rows.indices
-    return table

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.atlas import desikan_killiany
+from geosurf.anatomy.orders import order_of
 from geosurf.errors import InputError
-from geosurf.mesh.icosphere import MAX_ORDER, icosphere, vertex_count
+from geosurf.mesh.icosphere import icosphere
 from geosurf.report.raster import HEIGHT, VIEWS, WIDTH, raster
 from geosurf.report.style import GREY, MEASURED, PAGE_WIDTH, RISING, SIGNED, Picture, styled
 
@@ -82,21 +83,20 @@ def plot_surfaces(
     return figure
 
 
-def order_of(values: NDArray[np.floating]) -> int:
+def _order(values: NDArray[np.floating]) -> int:
     """The order of the cortex that has as many vertices as ``values``."""
-    orders = {(2 * vertex_count(order),): order for order in range(MAX_ORDER + 1)}
-    if values.shape not in orders:
+    if values.ndim != 1 or (order := order_of(len(values) / 2)) is None:
         raise InputError(
             "A map to draw has one value for each vertex of both hemispheres, left before right, such as 20,484 for "
             f"fsaverage5 or 81,924 for fsaverage6; got shape {list(values.shape)}."
         )
-    return orders[values.shape]
+    return order
 
 
 def on_cortex(values: ArrayLike) -> NDArray[np.float32]:
     """``values`` [V] on fsaverage5 or finer, with NaN on the medial wall and wherever they are not finite."""
     given = np.asarray(values, dtype=np.float32)
-    order = order_of(given)
+    order = _order(given)
     known = _with_weights(np.where(desikan_killiany(order).labels >= 0, given, np.nan))
     finer = max(order, TEMPLATE_ORDER)
     known = np.concatenate([icosphere(order).upsample(side, finer) for side in np.split(known, 2)])
@@ -127,7 +127,7 @@ def colour_scale(
 
 def paint(values: NDArray[np.float32], scale: ScalarMappable) -> NDArray[np.uint8]:
     """[HEIGHT, WIDTH, 3] the four lit views of a map from :func:`on_cortex`."""
-    views = raster(order_of(values))
+    views = raster(_order(values))
     shares = np.asarray(scale.norm(values), dtype=np.float32)
     level = _weighted(views.interpolate @ _with_weights(shares))
     table = np.vstack([scale.cmap(np.linspace(0, 1, 256), bytes=True)[:, :3], NO_VALUE]).astype(np.float32)
