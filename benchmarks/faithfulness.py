@@ -18,7 +18,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import geosurf as gs
-from geosurf.attribution.comparison import read_pattern
+from geosurf.attribution.patterns import read_pattern
 
 SHORT = {"max_epochs": 15, "learning_rate": 4e-3, "validation_fraction": 0, "precision": "fp32"}
 SPARSE = {"head": "sparse-linear", **SHORT}

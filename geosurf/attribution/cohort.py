@@ -1,12 +1,16 @@
 """Explaining a trained model's predictions for a cohort."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from geosurf.attribution.methods import Explainer
+import pandas as pd
+import torch
+
+from geosurf.attribution.methods import Explainer, default_target
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import match_label
+from geosurf.data.targets import match_label, require_control
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation, join
 from geosurf.models.trained import TrainedModel
@@ -15,6 +19,8 @@ from geosurf.progress import track
 
 def target_number(trained: TrainedModel, target: Any) -> int | None:
     """The network's output for the class ``target``."""
+    if target is None:
+        require_control(trained.classes, trained.control)
     if target is None or (not trained.classes and target == trained.target):
         return None
     if not trained.classes:
@@ -43,7 +49,8 @@ class CohortExplainer:
         simulated = trained.simulated or scans.simulated
         found = replace(found, features=trained.features, keys=scans.keys, simulated=simulated, atlas=scans.atlas)
         if trained.classes:
-            return replace(found, target=trained.classes[found.target])
+            label = trained.classes[found.target]
+            return replace(found, target=label, orientation=1 if label == trained.control else -1)
         scale = trained.output_scale
         return replace(
             found,
@@ -66,3 +73,18 @@ def explain_cohort(
     """:func:`~geosurf.attribution.methods.attribute` for a cohort or an array, with ``target`` as a class's label."""
     cohort = trained.cohort_of(data)
     return join(CohortExplainer(trained, method, target, **options).batches(cohort, progress=progress), len(cohort))
+
+
+@torch.no_grad()
+def covariate_evidence(trained: TrainedModel, data: Any, target: Any = None) -> pd.DataFrame:
+    """[scans, covariates] what each whole-brain covariate adds to the output. No columns if the head has none."""
+    cohort, net = trained.cohort_of(data), trained.net.eval()
+    number = default_target(net.head.num_outputs, target_number(trained, target))
+    parts = (net.head.covariate_evidence(net.encode(batch)) for batch in trained.batches(cohort))
+    if not (found := [part[..., number] for part in parts if part is not None]):
+        return pd.DataFrame(index=range(len(cohort)))
+    names = [
+        re.sub(r"channel (\d+)", lambda channel: trained.features[int(channel[1])], name)
+        for name in net.backbone.layout.covariates
+    ]
+    return pd.DataFrame(trained.output_scale * torch.cat(found).cpu().numpy(), columns=names)

@@ -10,17 +10,13 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.attribution.base import scans_per_pass
 from geosurf.attribution.cohort import target_number
 from geosurf.attribution.methods import Explainer, list_methods
-from geosurf.attribution.metrics import deletion, mass, match, rank_correlations, soft_patches
+from geosurf.attribution.metrics import Deletion, deletion, mass, match, rank_correlations, soft_patches
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
-from geosurf.io import read_map
-from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
-from geosurf.mesh.mesh import Mesh
 from geosurf.models.network import SurfaceModel
 from geosurf.models.trained import TrainedModel
 from geosurf.progress import track
@@ -87,39 +83,31 @@ def faithfulness(
     return Faithfulness(table, long, skipped, len(x))
 
 
-def read_pattern(template: str, surface: Mesh) -> NDArray[np.float32]:
-    """[V] the map in one file, or in one for each ``{hemi}``, which may lie on a finer fsaverage than ``surface``."""
-    paths = dict.fromkeys(template.replace("{hemi}", side) for side in HEMISPHERES)
-    values = np.concatenate([read_map(path) for path in paths])
-    if isinstance(surface, Cortex) and values.shape in [(2 * vertex_count(n),) for n in range(5, MAX_ORDER + 1)]:
-        values = values.reshape(2, -1)[:, : surface.part.n_vertices].ravel()
-    if values.shape != (surface.n_vertices,):
-        raise InputError(
-            f"{template} has {values.size:,} values, but the model's {surface} has {surface.n_vertices:,} vertices. "
-            "Name both hemispheres' files, as in '{hemi}.pattern.mgh'."
-        )
-    return np.where(surface.mask, values, 0)
+def network_deletion(net: SurfaceModel, target: int, x: torch.Tensor, maps: NDArray[Any], seed: int = 0) -> Deletion:
+    """:func:`deletion` for a network in evaluation mode, whose patches are replaced by the mean control's."""
+    control = net.normalisation.mean
+
+    @torch.no_grad()
+    def output(scans: NDArray[Any]) -> NDArray[Any]:
+        batches = torch.from_numpy(scans).split(scans_per_pass(net))
+        return torch.cat([net(batch.to(control))[:, target] for batch in batches]).cpu().numpy()
+
+    parts = soft_patches(net.backbone.layout)
+    return deletion(output, x.detach().cpu().numpy(), maps, control.cpu().numpy(), parts=parts, seed=seed)
 
 
 def _measure(
     explainer: Explainer, net: SurfaceModel, x: torch.Tensor, pattern: ArrayLike | None, seed: int
 ) -> tuple[dict[str, float], pd.DataFrame]:
     method, target, mask = explainer.method, explainer.target, net.surface.mask
-    plain, control = copy.deepcopy(net).eval(), net.normalisation.mean
     found = explainer(x)
     located = {} if pattern is None else {"mass": mass(found.maps, pattern), "match": match(found.maps, pattern)}
-    at_control = explainer(control[None])
-
-    @torch.no_grad()
-    def output(maps: NDArray[Any]) -> NDArray[Any]:
-        batches = torch.from_numpy(maps).split(scans_per_pass(net))
-        return torch.cat([plain(batch.to(control))[:, target] for batch in batches]).cpu().numpy()
+    at_control = explainer(net.normalisation.mean[None])
 
     def likeness(other: SurfaceModel, output: int = target) -> NDArray[np.float64]:
         return rank_correlations(found.maps[:, mask], Explainer(other, method, output)(x).maps[:, mask])
 
-    scans, baseline = x.detach().cpu().numpy(), control.cpu().numpy()
-    deleted = deletion(output, scans, found.maps, baseline, parts=soft_patches(net.backbone.layout), seed=seed)
+    deleted = network_deletion(copy.deepcopy(net).eval(), target, x, found.maps, seed)
     departure = np.linalg.norm(found.output - at_control.output)
     row = {
         "unexplained": np.linalg.norm(found.remainder - at_control.remainder) / departure if departure else np.nan,

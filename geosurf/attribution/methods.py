@@ -56,7 +56,7 @@ class Explainer:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size must be at least 1; got {batch_size}.")
         self.batch_size = batch_size or scans_per_pass(net)
-        self.target = _target(net.architecture.num_outputs, target)
+        self.target = default_target(net.architecture.num_outputs, target)
         with torch.inference_mode(False):
             self.net = copy.deepcopy(net).eval().requires_grad_(False)
             if method is None:
@@ -89,7 +89,8 @@ def attribute(
     return Explainer(net, method, target, **options)(x)
 
 
-def _target(outputs: int, target: int | None) -> int:
+def default_target(outputs: int, target: int | None) -> int:
+    """``target`` checked, or by default the disease, or among several diseases the control class."""
     if target is None:
         return 1 if outputs == 2 else 0
     if not isinstance(target, Integral) or not 0 <= target < outputs:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish, pairs, protect
+from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, Target, finish, pairs, protect
 
 MAX_GROUPS_DRAWN = 12
 
@@ -21,7 +21,7 @@ def command(
             "rollout. By default the head's own evidence, or else the backbone's method."
         ),
     ] = None,
-    target: Annotated[str | None, Option(help="The class that the maps speak for; by default the disease.")] = None,
+    target: Target = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE for the method, such as alpha=2; repeatable.")] = None,
     cross_fit: Annotated[
         int | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, finish, protect
+from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, Target, finish, protect
 
 LEGEND = """\
 unexplained: the share of the output's departure from the mean control that the map misses; 0 is best.
@@ -19,7 +19,7 @@ def command(
     cohort: CohortFolder,
     out: Annotated[Path, Option(help="A folder for the table and the deletion curves.")] = Path("faithfulness"),
     method: Annotated[list[str] | None, Option(help="A method to measure; repeatable. By default all.")] = None,
-    target: Annotated[str | None, Option(help="The class that the maps speak for; by default the disease.")] = None,
+    target: Target = None,
     pattern: Annotated[
         str | None, Option(help="Maps of where the disease is known to be, such as '{hemi}.pattern.mgh'.")
     ] = None,
@@ -29,7 +29,8 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure how faithful each attribution method is to a trained model, on people it did not train on."""
-    from geosurf.attribution.comparison import faithfulness, read_pattern
+    from geosurf.attribution.comparison import faithfulness
+    from geosurf.attribution.patterns import read_pattern
     from geosurf.data.cohort import Cohort
     from geosurf.io import write_table
     from geosurf.models.hardware import choose_device

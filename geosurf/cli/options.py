@@ -12,6 +12,10 @@ from geosurf.errors import InputError
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result at --out.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Target = Annotated[
+    str | None,
+    typer.Option(help="The class that the maps speak for: by default the disease, or among several the control."),
+]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf train`, or its model/ part.")]
 CohortFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`.")]

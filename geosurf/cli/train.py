@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, pairs, protect
-from geosurf.errors import InputError
 
 
 def command(
@@ -39,23 +38,18 @@ def command(
 ) -> None:
     """Train a model on a cohort and score it on held-out people."""
     from geosurf.data.cohort import Cohort
-    from geosurf.data.targets import looks_continuous
+    from geosurf.data.targets import is_regression
 
     protect(out, cohort)
     people = Cohort.open(cohort)
-    if task == "auto" and not control and not classes and looks_continuous(people.column(target)):
-        task = "regression"
-    if task == "regression" and (control or classes):
-        raise InputError("--control and --classes are for classification, but --task is regression.")
+    regression = is_regression(people.column(target), task, control, classes)
 
     from geosurf.estimators.classifier import SurfaceClassifier
     from geosurf.estimators.evaluation import train_run
     from geosurf.estimators.regressor import SurfaceRegressor
     from geosurf.training.processes import Processes
 
-    estimator = (
-        SurfaceRegressor() if task == "regression" else SurfaceClassifier(control=control, classes=_classes(classes))
-    )
+    estimator = SurfaceRegressor() if regression else SurfaceClassifier(control=control, classes=_classes(classes))
     estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=pairs(option))
     estimator.set_params(max_epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
     estimator.set_params(augmentation=pairs(augment), device=device, precision=precision, random_state=seed)

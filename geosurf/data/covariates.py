@@ -13,6 +13,8 @@ from geosurf.errors import InputError
 from geosurf.io import find_column, require_column, sex_codes
 
 USUAL = ("age", "sex", "site")
+_AGE_RANGE = r"\d\s*(?:[-–]\s*\d|\+)"
+"""Such as 22-25 and 36+, in which studies publish ages."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,11 @@ class Covariate:
         column = require_column(cohort.table, name, "The cohort")
         name = next((role for role in USUAL if find_column(cohort.table, role) == column), column)
         values = _column(cohort, name).dropna()
-        if name in ("sex", "site") or (name != "age" and pd.to_numeric(values, errors="coerce").isna().all()):
+        if name == "age":
+            is_category = values.map(str).str.contains(_AGE_RANGE).all() and len(values)
+        else:
+            is_category = name in ("sex", "site") or pd.to_numeric(values, errors="coerce").isna().all()
+        if is_category:
             return cls(name, tuple(sorted(set(values.map(_level)))))
         numbers = cls(name).values(cohort).dropna()
         return cls(name, (), float(numbers.mean()), float(numbers.std(ddof=0)) or 1.0) if len(numbers) else cls(name)

@@ -66,6 +66,15 @@ def find_control(labels: Iterable[Any], control: Label | None = None) -> Label |
     return usual[0] if len(usual) == 1 else None
 
 
+def require_control(classes: Sequence[Label], control: Label | None) -> None:
+    """An explanation speaks for the disease by default, and the alphabet does not say which class that is."""
+    if classes and control is None:
+        raise InputError(
+            f"Nothing says which of {', '.join(map(str, classes))} is the control class. Train with --control "
+            "(control=), or name the class to explain with --target (target=)."
+        )
+
+
 def select_classes(labels: Iterable[Any], classes: Selection | None, *, strict: bool = True) -> pd.Series:
     """``labels`` after merging, with those that ``classes`` does not name missing.
 
@@ -92,6 +101,14 @@ def select_classes(labels: Iterable[Any], classes: Selection | None, *, strict: 
 def looks_continuous(values: pd.Series) -> bool:
     """Whether a target is numbers with more than 10 values."""
     return pd.api.types.is_numeric_dtype(values.infer_objects()) and values.nunique() > 10
+
+
+def is_regression(values: pd.Series, task: str, control: Any, classes: Any) -> bool:
+    """Whether to regress, where ``task`` is regression, classification or auto."""
+    chosen = control is not None or classes is not None
+    if task == "regression" and chosen:
+        raise InputError("control and classes are for classification, but the task is regression.")
+    return task == "regression" or (task == "auto" and not chosen and looks_continuous(values))
 
 
 def class_targets(

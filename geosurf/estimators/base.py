@@ -165,16 +165,22 @@ class SurfaceEstimator(BaseEstimator):
     def explain(self, X: Any, method: str | None = None, target: Any = None, **options: Any) -> "Explanation":
         """Maps of what drove each prediction: the head's own evidence, or an attribution ``method`` such as ``lrp``.
 
-        ``target`` is the class that the maps speak for, by default the disease.
+        ``target`` is the class that the maps speak for: by default the disease, or among several the control.
         """
         from geosurf.attribution.cohort import explain_cohort
 
         return explain_cohort(self._placed(), X, method=method, target=target, **{"progress": self.progress, **options})
 
+    def covariate_evidence(self, X: Any, target: Any = None) -> pd.DataFrame:
+        """[scans, covariates] the parts of an explanation's remainder that whole-brain covariates add, if any."""
+        from geosurf.attribution.cohort import covariate_evidence
+
+        return covariate_evidence(self._placed(), X, target)
+
     def prediction_table(self, X: Any) -> pd.DataFrame:
         """A row per scan: its id, the prediction and, for classes, a probability ``p_<class>`` for each."""
         cohort = self.trained_.cohort_of(X)
-        return self.trained_.prediction_table(cohort, self._outputs(cohort))
+        return self.trained_.prediction_table(cohort, self.outputs(cohort))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder, which is private like the cohort. Its ``model/`` part can be shared alone."""
@@ -187,7 +193,8 @@ class SurfaceEstimator(BaseEstimator):
         chosen = {k: v for k, v in self.get_params().items() if k not in ("surface", "device", "progress")}
         return json.loads(json.dumps(chosen, default=lambda value: np.asarray(value).tolist()))
 
-    def _outputs(self, X: Any) -> NDArray[np.float64]:
+    def outputs(self, X: Any) -> NDArray[np.float64]:
+        """[scans, classes] probabilities in the network's order, the control first; or [scans, 1] values."""
         return self._placed().predict(X, bf16=self.precision == "bf16", progress=self.progress)
 
     def _placed(self) -> TrainedModel:

@@ -6,19 +6,18 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from geosurf.anatomy.regions import region_members
+from geosurf.anatomy.regions import area_shares
 from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
 from geosurf.data.covariates import Covariate, usual_covariates
 from geosurf.data.splits import PersonSplit, people_of
-from geosurf.data.targets import Label, Selection, Targets, distinct_labels, match_label
+from geosurf.data.targets import Label, Selection, Targets, distinct_labels, match_label, require_control
 from geosurf.errors import InputError
 from geosurf.estimators.classifier import SurfaceClassifier
 from geosurf.estimators.regressor import SurfaceRegressor
@@ -72,7 +71,7 @@ class LinearBaseline(BaseEstimator):
         on_maps = self.inputs != "covariates"
         names = [] if on_maps else usual_covariates(training, targets.name)
         self.covariates_ = [Covariate.learn(training, name) for name in names]
-        self.regions_ = _region_means(cohort) if self.inputs == "regions" else None
+        self.regions_ = area_shares(cohort.surface, cohort.atlas) if self.inputs == "regions" else None
         self.adjustment_ = (
             Adjustment.fit(cohort, self.adjust, targets, targets.known) if self.adjust and on_maps else None
         )
@@ -121,6 +120,8 @@ class LinearBaseline(BaseEstimator):
         check_is_fitted(self)
         if not self.labels_:
             return self.target_, np.ones(1)
+        if target is None:
+            require_control(self.labels_, self.control_)
         label = self.labels_[-1] if target is None else match_label(target, self.labels_)
         return label, np.array([1 if each == label else -1 / (len(self.labels_) - 1) for each in self.labels_])
 
@@ -222,12 +223,6 @@ class LinearRegressor(RegressorMixin, LinearBaseline):
     def predict(self, X: Any) -> NDArray[np.float64]:
         """[scans] in the target's units."""
         return self.outputs(X)[:, 0]
-
-
-def _region_means(cohort: Cohort) -> sparse.csr_array:
-    """[regions, V] the weights of area-weighted means."""
-    areas = region_members(cohort.surface, cohort.atlas)[1] * cohort.surface.vertex_areas
-    return sparse.csr_array(areas / areas.sum(axis=1)[:, None])
 
 
 def _blocks(count: int, width: int) -> Iterator[NDArray[np.int64]]:

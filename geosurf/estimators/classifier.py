@@ -44,11 +44,11 @@ class SurfaceClassifier(ClassifierMixin, SurfaceEstimator):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """[scans, classes] with columns in the order of :attr:`classes_`."""
         classes = self.trained_.classes
-        return self._outputs(X)[:, [classes.index(label) for label in distinct_labels(classes)]]
+        return self.outputs(X)[:, [classes.index(label) for label in distinct_labels(classes)]]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """[scans] the most probable class."""
-        return np.array(self.trained_.classes)[self._outputs(X).argmax(axis=1)]
+        return np.array(self.trained_.classes)[self.outputs(X).argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Balanced accuracy over the scans of the selected classes, after merging."""

@@ -10,6 +10,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.covariates import usual_covariates
 from geosurf.data.splits import PersonSplit
 from geosurf.data.targets import Targets
+from geosurf.errors import InputError
 from geosurf.estimators.baselines import LinearClassifier, LinearRegressor
 from geosurf.estimators.metrics import scores
 from geosurf.io import find_column
@@ -24,6 +25,13 @@ def confound_warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequen
 
     ``adjust`` names the columns for which the model's maps are adjusted.
     """
+    try:
+        return _warning(cohort, targets, rows, adjust)
+    except InputError as error:
+        return f"Whether age, sex and site alone predict {targets.name} could not be checked. {error}"
+
+
+def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] | None) -> str | None:
     rows = np.intersect1d(np.arange(len(cohort))[rows], targets.known)
     rows = rows[np.unique(cohort.ids[rows], return_index=True)[1]]
     people, truth = cohort[rows], targets.values[rows]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,11 +16,13 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import atlas_for
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
+from geosurf.data.identity import find_people
 from geosurf.data.splits import PersonSplit, per_scan
 from geosurf.data.targets import Targets
 from geosurf.errors import InputError
 from geosurf.estimators.harmonisation import harmonised
 from geosurf.explanation.explanation import Explanation, join
+from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -94,6 +96,7 @@ class CrossFit:
                     run.save(stored)
             else:
                 run = Run.load(stored)
+            run.model.net.to(choose_device(template.device))
             self.runs_.append(run)
             parts = self._explainer(fold).batches(cohort[self._reference(targets, train, run)])
             references.append(pd.concat([part.relevance(self.atlas_) for part in parts]))
@@ -112,12 +115,12 @@ class CrossFit:
         cohort = self._cohort(data)
         by_maps = dict(zip(self._digests, self.folds_, strict=True))
         scans = list(zip(_digests(cohort), cohort.ids, strict=True))
-        by_id = {id: by_maps[scan] for scan, id in scans if scan in by_maps} | self._fold_of_person()
+        by_id = {id: by_maps[scan] for scan, id in scans if scan in by_maps} | self._known(cohort.ids)
         return np.array([by_maps.get(scan, by_id.get(id, self._drawn(id))) for scan, id in scans], dtype=np.int64)
 
     def run_for(self, id: str) -> Run:
         """The run of the model that explains this person."""
-        return self.runs_[self._fold_of_person().get(str(id), self._drawn(str(id)))]
+        return self.runs_[self._known([str(id)]).get(str(id), self._drawn(str(id)))]
 
     def relevance(self, data: Any) -> pd.DataFrame:
         """The table of :attr:`relevance_`, for any people."""
@@ -206,7 +209,7 @@ class CrossFit:
                     )
         with torch.random.fork_rng(devices=[]):
             net = template._create_network(cohort, targets)
-        untrained = TrainedModel(net, cohort.features, targets.name, targets.classes)
+        untrained = TrainedModel(net, cohort.features, targets.name, targets.classes, targets.control)
         CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
 
     def _reference(self, targets: Targets, train: NDArray[np.int64], run: Run) -> NDArray[np.int64]:
@@ -226,9 +229,11 @@ class CrossFit:
             raise InputError("The cohort has no scans to explain.")
         return cohort
 
-    def _fold_of_person(self) -> dict[str, int]:
+    def _known(self, ids: Collection[str]) -> dict[str, int]:
+        """The folds of those who are in the cohort."""
         self._require_fitted()
-        return dict(zip(self.keys_.iloc[:, 0].astype(str), self.folds_.tolist(), strict=True))
+        rows = find_people(ids, self.keys_.iloc[:, 0])
+        return {id: int(self.folds_[row]) for id, row in zip(ids, rows, strict=True) if row >= 0}
 
     def _drawn(self, id: str) -> int:
         return int.from_bytes(hashlib.sha256(id.encode()).digest()) % self.n_splits

@@ -43,6 +43,8 @@ class Evaluation:
             + (f", and kept epoch {kept} of {len(history)}." if kept else "."),
             "Scans: " + ", ".join(f"{count:,} {part}" for part, count in split["part"].value_counts().items()) + ".",
         ]
+        if labels and model.control is None:
+            lines.append("No class is known to be the control. Name it with --control, or explain with --target.")
         if self.metrics:
             folds = self.predictions["fold"].nunique()
             lines.append(
@@ -81,7 +83,7 @@ def train_run(
         tables = []
         for fold, (train, test) in enumerate(parts):
             checkpoint = staging and staging / "checkpoints" / f"{fold}.safetensors"
-            labels = cohort.column(target).where(np.isin(np.arange(len(cohort)), known[train]))
+            labels = cohort.column(target).astype(object).where(np.isin(np.arange(len(cohort)), known[train]))
             fitted = clone(estimator).fit(cohort, labels, checkpoint=checkpoint)
             if len(rows := known[test]):
                 table = fitted.prediction_table(cohort[rows]).set_index(rows)

@@ -34,3 +34,12 @@ def scores(truth: NDArray[Any], predicted: NDArray[np.float64]) -> dict[str, flo
         "f1": float(metrics.f1_score(truth, chosen, labels=positives, average="macro", zero_division=0)),
         "auc": float(np.mean(areas)),
     }
+
+
+def weighted_main_score(weights: NDArray[Any], truth: NDArray[Any], predicted: NDArray[np.float64]) -> NDArray[Any]:
+    """[draws] the MAE or the balanced accuracy, where each row of ``weights`` [draws, n] counts the scans."""
+    if predicted.shape[1] == 1:
+        return weights @ np.abs(predicted[:, 0] - truth) / weights.sum(axis=1)
+    members = (truth[:, None] == np.unique(truth)).astype(float)
+    drawn, right = weights @ members, weights @ (members * (predicted.argmax(axis=1) == truth)[:, None])
+    return np.nanmean(right / np.where(drawn > 0, drawn, np.nan), axis=1)

@@ -23,7 +23,7 @@ class SurfaceRegressor(RegressorMixin, SurfaceEstimator):
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """[scans] in the target's units."""
-        return self._outputs(X)[:, 0]
+        return self.outputs(X)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the scans that have a target."""

@@ -16,6 +16,8 @@ class Preset:
     backbone_options: Mapping[str, Any] = field(default_factory=dict)
     head_options: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
+    tuned_share: str | None = None
+    """The head's option, from 0 to 1, that a benchmark tunes where there is no learning rate."""
 
 
 DEFAULT_MODEL = "xsit-local"
@@ -27,6 +29,7 @@ PRESETS = {
         "contrast",
         "psp-ridge",
         recipe=Recipe(validation_fraction=0),
+        tuned_share="keep",
     ),
     "xsit": Preset(
         "X-SiT as published: a surface transformer with prototypical patches",
@@ -57,6 +60,7 @@ def preset(name: str) -> Preset:
 
 
 def recipe_for(backbone: str, head: str) -> Recipe:
-    """The recipe of the preset with this backbone and head, or else of the first with this backbone."""
-    related = sorted((each for each in PRESETS.values() if each.backbone == backbone), key=lambda p: p.head != head)
-    return related[0].recipe if related else Recipe()
+    """The recipe of the preset with this backbone and head, or else of the first with this backbone that validates."""
+    related = [each for each in PRESETS.values() if each.backbone == backbone]
+    suited = [each for each in related if each.head == head] or [p for p in related if p.recipe.validation_fraction]
+    return suited[0].recipe if suited else Recipe()

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
+from geosurf.data.identity import find_people
 from geosurf.io import write_table
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -36,7 +37,7 @@ class Run:
         """[scans] whether the person is known to have been in training or validation."""
         if self.split is None:
             return np.zeros(len(cohort), dtype=bool)
-        return np.isin(cohort.ids, self.split[self.split["part"].isin(["train", "validation"])].iloc[:, 0].astype(str))
+        return find_people(cohort.ids, self.split[self.split["part"].isin(["train", "validation"])].iloc[:, 0]) >= 0
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         with new_folder(folder, overwrite=overwrite) as staging:

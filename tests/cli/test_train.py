@@ -1,6 +1,7 @@
 """train, predict and list."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -78,3 +79,40 @@ def test_xsit_from_real_files_to_explanations(cli, real_data, tmp_path, monkeypa
     assert list(pd.read_csv("predictions.csv")) == ["ID2", "prediction", "p_minor", "p_adult"]
     assert cli("explain", "run", "cohort", "--out", "explanations").code == 0
     assert list((tmp_path / "explanations").glob("*.png"))
+
+
+def changed(cohort, **columns):
+    cohort.table = cohort.table.assign(**columns)
+    cohort.save("cohort", overwrite=True)
+
+
+@pytest.mark.parametrize("kind", [int, float, bool, "Int64"])
+def test_a_target_of_zeros_and_ones(cli, cohort, kind):
+    changed(cohort, ill=(cohort.table["diagnosis"] != "CN").astype(kind))
+    assert "balanced accuracy" in cli("train", "cohort", "--target", "ill").out
+    assert gs.load("run").control_ == 0
+    assert cli("explain", "run", "cohort", "--no-each-scan").code == 0
+
+
+def test_ages_in_ranges_are_categories(cli, cohort):
+    changed(cohort, age=np.where(cohort.table["diagnosis"] == "CN", "61-70", "71+"))
+    assert "mainly through age" in cli("train", "cohort", "--target", "diagnosis", "--classes", "CN,AD").out
+
+
+def test_an_unreadable_age_does_not_cost_the_run(cli, cohort):
+    changed(cohort, age=cohort.table["age"].astype(str).mask(cohort.table["diagnosis"] == "AD", "old"))
+    trained = cli("train", "cohort", "--target", "diagnosis", "--classes", "CN,AD")
+    assert trained.code == 0
+    assert "could not be checked" in trained.out
+    assert cli("report", "run", "cohort").code == 0
+    page = Path("reports/cohort.html").read_text("utf-8")
+    assert "could not be trained" in page
+    assert not [person for person in set(cohort.ids) if person in page]
+
+
+def test_an_unknown_control_is_asked_for_before_explaining(cli, cohort):
+    changed(cohort, group=np.where(cohort.table["diagnosis"] == "CN", "Well", "Ill"))
+    assert "--control" in cli("train", "cohort", "--target", "group").out
+    assert "--control" in cli("explain", "run", "cohort").err
+    relevance = gs.load("run").explain(cohort, target="Ill").relevance().sum(axis=1)
+    assert relevance[cohort.table["group"] == "Ill"].mean() < relevance[cohort.table["group"] == "Well"].mean()

@@ -63,7 +63,11 @@ def test_patches_covariates_and_offset_add_up_to_the_output(fitted, cohort):
     tokens = net.encode(torch.tensor(cohort.read()))
     evidence = net.head.evidence(tokens, 0)
     torch.testing.assert_close(evidence.local.sum(dim=1) + evidence.remainder, net.decode(tokens)[:, 0])
-    assert net.head.covariate_evidence(tokens).shape[1] == len(net.backbone.layout.covariates) == 4
+    covariates = fitted.covariate_evidence(cohort)
+    assert covariates.shape[1] == 4
+    assert covariates["mean of thickness"].std() > 0
+    offset = fitted.explain(cohort).remainder - covariates.sum(axis=1)
+    assert np.ptp(offset) < 1e-3
 
 
 def test_a_patch_is_judged_by_its_own_neighbourhood(cohort):
