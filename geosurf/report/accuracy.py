@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
-from geosurf.estimators.metrics import NAMES, scores
+from geosurf.estimators.metrics import NAMES, scores, weighted_main_score
 from geosurf.models.run import Run
 from geosurf.report import held_out
 from geosurf.report.held_out import HeldOut, truth_numbers
@@ -103,8 +103,9 @@ def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str,
                     raise InputError("A class has nobody to train on.")
                 predicted[test] = baseline.outputs(cohort[rows[test]])
             outputs[name] = predicted
-        except InputError as error:
-            lacking.append(omitted(f"{name}: {error}"))
+        except InputError:
+            # Its message may name a person.
+            lacking.append(omitted(f"{name}: it could not be trained. `geosurf benchmark` gives the cause."))
     return outputs, lacking
 
 
@@ -112,7 +113,7 @@ def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataF
     person = pd.factorize(trial.ids)[0]
     people = person.max() + 1
     weights = np.random.default_rng(0).multinomial(people, np.full(people, 1 / people), RESAMPLES)[:, person]
-    resampled = {name: _main_score(weights, trial.truth, values) for name, values in outputs.items()}
+    resampled = {name: weighted_main_score(weights, trial.truth, values) for name, values in outputs.items()}
     measured = {name: scores(trial.truth, values) for name, values in outputs.items()}
     main, *others = measured[MODEL]
     rows = []
@@ -130,14 +131,3 @@ def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataF
             }
         )
     return pd.DataFrame(rows)
-
-
-def _main_score(
-    weights: NDArray[np.int64], truth: NDArray[np.float64], outputs: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """[resamples] MAE or balanced accuracy, where ``weights`` [resamples, scans] count each scan."""
-    if outputs.shape[1] == 1:
-        return weights @ np.abs(outputs[:, 0] - truth) / weights.sum(axis=1)
-    members = (truth[:, None] == np.unique(truth)).astype(float)
-    drawn, right = weights @ members, weights @ (members * (outputs.argmax(axis=1) == truth)[:, None])
-    return np.nanmean(right / np.where(drawn > 0, drawn, np.nan), axis=1)

@@ -12,8 +12,9 @@ from geosurf.analysis.space import ExplanationSpace
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import region_sums
-from geosurf.attribution.cohort import explain_cohort
+from geosurf.attribution.cohort import covariate_evidence, explain_cohort
 from geosurf.data.cohort import Cohort
+from geosurf.data.identity import find_people
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation
 from geosurf.io import find_column, months_since_baseline, sex_codes
@@ -79,7 +80,7 @@ def person_report(
 
     others = held_out.from_folds(run.model, folds) or held_out.from_training(run)
     origin, seen = [], bool(run.saw(scan)[0])
-    if folds is not None and (seen or run.split is None) and (folds.keys_.iloc[:, 0].astype(str) == who).any():
+    if folds is not None and (seen or run.split is None) and find_people([who], folds.keys_.iloc[:, 0])[0] >= 0:
         run, seen = folds.run_for(who), False
         origin = [
             Text(
@@ -102,7 +103,9 @@ def person_report(
             )
         )
     else:
-        first.append(uncertainty(model, output, others and others[others.firsts & (others.ids != who)]))
+        first.append(
+            uncertainty(model, output, others and others[others.firsts & (find_people(others.ids, [who]) < 0)])
+        )
     first += _probabilities(model, output, person)
     facts = person.facts if person else _plain_facts(model, scan, explanation)
     first += [Bullets(facts, "Key facts")] if facts else []
@@ -240,23 +243,25 @@ def _maps(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[B
             f"The model's evidence: red {meaning} {explanation.target}, blue the opposite. The scale is this person's "
             "own, so faint evidence looks as strong as any.",
         ),
-        _shares(model, explanation),
+        _shares(model, scan, explanation),
         Viewer(plot_surface_3d(density(explanation)[0], units=density_units(explanation)), "The evidence again."),
         Image(deviation, f"The measurement itself: red is lower {name} than in {mean_person(model)}."),
     ]
 
 
-def _shares(model: TrainedModel, explanation: Explanation) -> Text:
+def _shares(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text:
     """How much of the output the map shows, and how much belongs to no place."""
     values, rest = explanation.maps[0], explanation.remainder[0]
     kind = "value" if not model.classes else "score" if model.net.head.output == "logits" else "probability"
-    source = "the model's offset" + " and whole-brain measures" * bool(model.net.backbone.layout.covariates)
+    parts = {"the red cortex": values.clip(min=0).sum(), "the blue": values.clip(max=0).sum()}
+    if explanation.method == "evidence":
+        covariates = covariate_evidence(model, scan, explanation.target).iloc[0]
+        parts |= {f"the whole cortex's {name}": value for name, value in covariates.items()}
+        rest -= covariates.sum()
     return Text(
         f"The {kind} of {explanation.output[0]:.3g} for {explanation.target} is the sum of "
-        f"{values.clip(min=0).sum():+.3g} "
-        f"from the red cortex, {values.clip(max=0).sum():+.3g} from the blue, and {rest:+.3g} that no map can show, "
-        "such as "
-        f"{source}."
+        f"{', '.join(f'{value:+.3g} from {name}' for name, value in parts.items())}, and {rest:+.3g} that no map can "
+        "show, such as the model's offset."
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
+from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
@@ -88,9 +90,12 @@ def folds_of(model: TrainedModel, crossfit: "CrossFit | None") -> "CrossFit | No
     """``crossfit``, if its fold models are of ``model``'s kind and task: only then do they speak for it."""
     if crossfit is None:
         return None
-    fold = crossfit.runs_[0].model
-    ours, theirs = ((each.target, each.classes, each.features, each.net.architecture) for each in (model, fold))
-    return crossfit if ours == theirs else None
+    return crossfit if _kind(model) == _kind(crossfit.runs_[0].model) else None
+
+
+def _kind(model: TrainedModel) -> tuple[Any, ...]:
+    training = [model.settings.get(name) for name in ("adjust", *(each.name for each in fields(Recipe)))]
+    return model.target, model.classes, model.features, model.net.architecture, training
 
 
 def cortex_of(surface: Mesh) -> Cortex:

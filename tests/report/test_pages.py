@@ -15,6 +15,7 @@ from geosurf.report import prediction
 from geosurf.report.cue import Cue
 from geosurf.report.folder import file_name
 from geosurf.report.page import Text
+from geosurf.report.sources import folds_of
 
 
 def lines(report, tone):
@@ -162,3 +163,21 @@ def test_cross_validated_scores_are_not_called_the_saved_model_s(study, tmp_path
     scores = gs.report.cohort_report(tmp_path / "run", study.cohort).sections["Held-out performance"][0]
     assert scores.caption.startswith("Cross-validated models of its kind, on 72 held-out scans of 72 people in 2 folds")
     assert len(scores.rows) == 3
+
+
+def test_a_training_person_is_known_under_their_folder_s_name(fitted, study):
+    person = study.cohort[np.flatnonzero(fitted.run.saw(study.cohort))[0]]
+    name, folds = person.ids[0], fitted.analysis["crossfit"]
+    person.table = person.table.assign(**{person.id_column: f"sub-{name.upper()}_ses-2"})
+    assert any(
+        "trained on this person" in line for line in lines(gs.report.person_report(fitted.run, person), "caution")
+    )
+    assert folds.run_for(person.ids[0]) is folds.run_for(name)
+    assert not folds.run_for(person.ids[0]).saw(person)[0]
+
+
+def test_folds_that_were_trained_otherwise_do_not_speak_for_a_model(fitted, study):
+    folds = fitted.analysis["crossfit"]
+    adjusted = gs.SurfaceClassifier(classes=["CN", "AD"], adjust=["age"]).fit(study.cohort, "diagnosis")
+    assert folds_of(fitted.run.model, folds) is folds
+    assert folds_of(adjusted.trained_, folds) is None
