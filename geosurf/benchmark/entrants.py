@@ -23,7 +23,7 @@ from geosurf.estimators.baselines import DEFAULT_C, LinearBaseline, LinearClassi
 from geosurf.estimators.classifier import SurfaceClassifier
 from geosurf.estimators.regressor import SurfaceRegressor
 from geosurf.heads.base import HEADS
-from geosurf.models.presets import DEFAULT_MODEL, preset, recipe_for
+from geosurf.models.presets import DEFAULT_MODEL, PRESETS, preset, recipe_for
 from geosurf.models.recipe import Recipe
 
 
@@ -121,11 +121,15 @@ class Network:
         return None if kind in HEADS.get(head).tasks else f"the head {head} does no {kind} tasks"
 
     def candidates(self, problem: Problem, budget: int) -> list[dict[str, Any]]:
-        """``budget`` draws from the search, or else as many learning rates around the model's own."""
+        """``budget`` draws from the search, or else as many values around the model's own learning rate or share."""
         if self.search:
             return list(ParameterSampler(self.search, budget, random_state=0))
         if budget == 1:
             return [{}]
+        for each in PRESETS.values():
+            if (name := each.tuned_share) and (each.backbone, each.head) == self._parts():
+                own = (HEADS.options(each.head) | dict(self.settings.get("options") or {}))[name]
+                return [{name: min(value, 1)} for value in _around(own, 3**0.5, budget)]
         rate = self.settings.get("learning_rate") or recipe_for(*self._parts()).learning_rate
         return [{"learning_rate": value} for value in _around(rate, 3, budget)]
 

@@ -64,8 +64,7 @@ def _train(
 
 
 def _outputs(estimator: Estimator, problem: Problem, rows: Rows) -> NDArray[np.float64]:
-    scans = problem.cohort[rows]
-    outputs = estimator.outputs(scans) if isinstance(estimator, LinearBaseline) else estimator.trained_.predict(scans)
+    outputs = estimator.outputs(problem.cohort[rows])
     if not np.isfinite(outputs).all():
         raise GeosurfError("The model predicts values that are not finite.")
     return outputs

@@ -30,6 +30,7 @@ _DETAILS: Columns = {
     "deletion": ("Deletion", 1, 2),
     "patches_kept": ("Kept, %", 100, 0),
     "overlap": ("Overlap, %", 100, 0),
+    "fold_overlap": ("Across folds, %", 100, 0),
     "seconds": ("Seconds", 1, 1),
     "memory_mb": ("MB", 1, 0),
     "gpu_memory_mb": ("GPU MB", 1, 0),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -162,15 +163,12 @@ class _Entry:
         return pd.DataFrame(rows).groupby("site", as_index=False).mean().to_dict("records") if rows else []
 
     def _overlap(self) -> dict[str, float]:
-        """The share of patches kept, and their Dice coefficient between seeds that were trained on the same people."""
+        """The share of patches kept, and their Dice coefficient between a fold's seeds and between a seed's folds."""
         facts = [fit.facts for fits in self.runs.values() for fit in fits if "kept" in fit.facts]
-        pairs = [
-            (set(one["kept"]), set(other["kept"]))
-            for one, other in combinations(facts, 2)
-            if (one["repeat"], one["fold"]) == (other["repeat"], other["fold"])
-        ]
-        dice = [2 * len(one & other) / max(len(one) + len(other), 1) for one, other in pairs]
-        found = {"patches_kept": [len(each["kept"]) / each["patches"] for each in facts], "overlap": dice}
+        found = {"patches_kept": [len(each["kept"]) / each["patches"] for each in facts]}
+        for name, same in (("overlap", itemgetter("repeat", "fold")), ("fold_overlap", itemgetter("repeat", "seed"))):
+            pairs = ((set(a["kept"]), set(b["kept"])) for a, b in combinations(facts, 2) if same(a) == same(b))
+            found[name] = [2 * len(one & other) / max(len(one) + len(other), 1) for one, other in pairs]
         return {name: float(np.mean(values)) for name, values in found.items() if values}
 
     def _tuning(self) -> Iterator[dict[str, Any]]:

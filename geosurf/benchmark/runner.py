@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from geosurf import __version__
 from geosurf.benchmark.config import Suite
@@ -61,7 +62,8 @@ def run_suite(
         raise InputError(f"A shard is K of N, with K from 1 to N or from 0 to N − 1; got {index} of {count}.")
     if overwrite and count > 1:
         raise InputError("With --overwrite each shard would remove the others' fits. Give the shards a new --out.")
-    choose_device(device)
+    if (chosen := choose_device(device)).type == "cuda" and chosen.index is not None:
+        torch.cuda.set_device(chosen)  # whose memory is measured
     import_files(suite.imports)
     plan, jobs = _plan(suite, models, tasks)
     runner = _Runner(suite, out, device, overwrite, Processes.launched(), log or (lambda line: None))

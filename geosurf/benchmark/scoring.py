@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
-from geosurf.estimators.metrics import scores
+from geosurf.estimators.metrics import scores, weighted_main_score
 
 DRAWS = 1000
 _BINS = 10
@@ -89,14 +89,13 @@ def person_weights(count: int) -> NDArray[np.float32]:
 def weighted_scores(predictions: pd.DataFrame, weights: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:
     """[draws] the balanced accuracy and AUC, or the MAE, with people weighted by each row of ``weights``."""
     (truth, outputs), weights = unpack(predictions), weights[:, predictions["person"]].astype(float)
+    main = weighted_main_score(weights, truth, outputs)
     if outputs.shape[1] == 1:
-        return {"mae": weights @ np.abs(outputs[:, 0] - truth) / weights.sum(axis=1)}
-    members = truth[:, None] == np.unique(truth)
-    recalls = weights @ (members & (outputs.argmax(axis=1) == truth)[:, None]) / (weights @ members)
+        return {"mae": main}
     areas = [
         ranked / np.where(compared > 0, compared, np.nan) for ranked, compared in _rankings(truth, outputs, weights)
     ]
-    return {"balanced_accuracy": recalls.mean(axis=1), "auc": np.mean(areas, axis=0)}
+    return {"balanced_accuracy": main, "auc": np.mean(areas, axis=0)}
 
 
 def _rankings(

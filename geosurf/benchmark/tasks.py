@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import ValidationError, validate_call
 
-from geosurf.anatomy.cortex import HEMISPHERES, Cortex
-from geosurf.anatomy.orders import change_order
+from geosurf.attribution.patterns import read_pattern
 from geosurf.benchmark.config import Suite, Task
 from geosurf.benchmark.protocols import Split, draw_splits
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.simulation import simulate
 from geosurf.data.splits import people_of
-from geosurf.data.targets import Targets, class_targets, looks_continuous, number_targets
+from geosurf.data.targets import Targets, class_targets, is_regression, number_targets
 from geosurf.errors import GeosurfError, InputError
-from geosurf.io import find_column, read_map
-from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
-from geosurf.mesh.mesh import Mesh
+from geosurf.io import find_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +64,7 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
     cohort, planted = _cohort(task)
     cohort = cohort if task.order is None else cohort.at_order(task.order)
     column = cohort.column(task.target)
-    chosen = task.control is not None or task.classes is not None
-    if task.task == "regression" and chosen:
-        raise InputError('control and classes are for classification, but task is "regression".')
-    if task.task == "regression" or (task.task == "auto" and not chosen and looks_continuous(column)):
+    if is_regression(column, task.task, task.control, task.classes):
         targets = number_targets(column, column.name, cohort.ids)
     else:
         targets = class_targets(column, column.name, task.control, task.classes)
@@ -81,7 +74,7 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
     pattern = task.pattern
     if pattern is None and not task.shuffle and len(targets.classes) == 2 and targets.name == "diagnosis":
         pattern = planted.get(targets.classes[1])
-    pattern = None if pattern is None else _pattern(pattern, cohort.surface)
+    pattern = None if pattern is None else read_pattern(pattern, cohort.surface)
     arrays: list[Any] = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
     digest = fingerprint(cohort, targets.classes, task.adjust, suite.budget, suite.explain, suite.deletion, contents)
@@ -119,22 +112,3 @@ def _cohort(task: Task) -> tuple[Cohort, Any]:
         problems = [f"simulate.{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()]
         raise InputError.listing(problems) from None
     return simulation.cohort, simulation.patterns
-
-
-def _pattern(source: NDArray[Any] | Path, surface: Mesh) -> NDArray[np.float64]:
-    if isinstance(source, Path):
-        paths = dict.fromkeys(str(source).replace("{hemi}", side) for side in HEMISPHERES)
-        source = np.concatenate([read_map(path) for path in paths])
-    values = np.nan_to_num(np.asarray(source, dtype=float))
-    finer = isinstance(surface, Cortex) and [2 * vertex_count(each) for each in range(surface.order + 1, MAX_ORDER + 1)]
-    if isinstance(surface, Cortex) and finer and values.ndim == 1 and len(values) in finer:
-        halves = enumerate(values.reshape(2, -1))
-        values = np.concatenate([change_order(half, side, surface.order) for side, half in halves]).astype(float)
-    if values.shape != (surface.n_vertices,):
-        raise InputError(
-            f"The pattern has shape {list(values.shape)}, but {surface} has {surface.n_vertices:,} vertices. Give one "
-            "file for all of them, or a path with {hemi} in place of lh and rh."
-        )
-    if values.min() < 0 or values.min() == values.max():
-        raise InputError("The pattern must be 0 where the disease does nothing, and positive where it acts.")
-    return values / values.max()

@@ -214,3 +214,13 @@ def test_the_real_suite(real_data, tmp_path):
     (suites / "real.toml").write_text((BENCHMARKS / "suites/real.toml").read_text())
     linear = run_suite(suites / "real.toml", tmp_path / "out", models=[], tasks=["planted"]).summary.iloc[0]
     assert list(linear[["auc", "mass", "match"]]) == pytest.approx([0.951, 0.295, 0.46], abs=0.01)
+
+
+def test_the_default_model_spends_its_trials_on_the_patches_it_keeps(tmp_path):
+    protocol = {"kind": "cross-validation", "folds": 2}
+    results = run_suite({**SUITE, "seeds": 1, "budget": 2, "protocol": protocol, "models": ["xsit-local"]}, tmp_path)
+    facts = [json.loads(path.read_text()) for path in tmp_path.glob("fits/*/xsit-local.*/*/fit.json")]
+    assert {each["chosen"]["keep"] for each in facts} == {0.333, 0.192}
+    one, other = (set(each["kept"]) for each in facts if each["trial"] is None)
+    dice = 2 * len(one & other) / (len(one) + len(other))
+    assert results.summary.set_index("model").loc["xsit-local", "fold_overlap"] == pytest.approx(dice)
