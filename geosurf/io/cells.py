@@ -57,10 +57,11 @@ def read_cells(path: Path, ids: Sequence[str]) -> Cells:
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_path
+    from bs4 import UnicodeDammit
 
-    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    # A byte-order mark decides, and then the first of these that fits; statistical detectors misread short UTF-8.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
     return text
 

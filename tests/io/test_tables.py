@@ -193,3 +193,8 @@ def test_sex_and_head_size_get_one_coding():
     np.testing.assert_allclose(io.head_size(pd.Series([1.5, 1500, 1.5e6, 0])), [1.5e6] * 3 + [np.nan])
     with pytest.raises(InputError, match="no code for sex"):
         io.sex_codes(pd.Series(["M", "right"]))
+
+
+@pytest.mark.parametrize("site", ["Köln°", "龘齉", "Ã", "Łódź"])
+def test_utf_8_is_never_taken_for_another_encoding(read, site):
+    assert read(f"id,site\na,{site}\n")["site"].tolist() == [site]
