@@ -16,6 +16,7 @@ from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, pack, unpack
 from geosurf.analysis.tables import write_reference
+from geosurf.data.identity import find_people
 from geosurf.errors import InputError
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -78,9 +79,9 @@ class ExplanationSpace:
         who, *others = records.ids
         if others:
             raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
-        row = self.ids_.get_loc(who) if who in self.ids_ else None
+        row = self.ids_.get_loc(who) if who in self.ids_ else int(find_people([who], self.ids_)[0])
         try:
-            return explain_person(self.reference_, scorer, records, row, self.settings.neighbours)
+            return explain_person(self.reference_, scorer, records, row if row >= 0 else None, self.settings.neighbours)
         except InputError as error:
             raise InputError(f"{who}: {error}") from error
 

@@ -1,6 +1,5 @@
 """``geosurf analyze``."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from typer import Option
 
 from geosurf.cli.options import Device, Overwrite, Seed, finish, protect
 from geosurf.errors import InputError
-from geosurf.storage import check_free, new_folder
+from geosurf.storage import check_free
 
 
 def command(
@@ -94,25 +93,24 @@ def command(
     if run:
         from geosurf.estimators.loading import load
 
-        estimator = load(run)
+        estimator = load(run).set_params(device=device)
         model = estimator.trained_
         if model.classes and target in (None, model.target):
             target = model.target
             control = control or (None if model.control is None else str(model.control))
+            if model.control is None:
+                estimator.set_params(control=control)
     space = ExplanationSpace(control=control, trust_relevance=trust_relevance, random_state=seed, **settings)
     if estimator is None:
         space.fit(records(table)).save(out, overwrite=overwrite, crossfit=relevance and _crossfit(relevance))
     else:
-        from geosurf.data.fingerprint import fingerprint
         from geosurf.estimators.crossfit import CrossFit
+        from geosurf.estimators.explaining import cross_fitted
 
         space.check(records(None))
-        job = fingerprint(cohort, estimator.trained_.settings, estimator.trained_.target, folds, seed)
-        with new_folder(out, overwrite=overwrite, resume=job) as staging:
-            crossfit = CrossFit(estimator.set_params(device=device), folds, method, random_state=seed)
-            crossfit.fit(cohort, checkpoints=staging / "checkpoints")
+        crossfit = CrossFit(estimator, folds, method, random_state=seed)
+        with cross_fitted(crossfit, cohort, out, overwrite=overwrite) as staging:
             space.fit(records(crossfit.relevance_.assign(held_out=True))).write_into(staging, crossfit)
-            shutil.rmtree(staging / "checkpoints")
     print(space.reference_.summary())
     wrote = f"{out}, with its results in {out / 'tables'}. It names participants, so keep it as private as the data."
     if run:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import Covariate
+from geosurf.data.covariates import Covariate, columns_for
 from geosurf.data.targets import Targets
 from geosurf.errors import InputError
 from geosurf.io import find_column
@@ -154,7 +154,7 @@ def _check(covariates: Sequence[Covariate], training: Cohort, controls: Cohort, 
     problems = [] if covariates else ["Name at least one column to adjust for, such as age, sex or site."]
     for covariate in covariates:
         name, values = covariate.name, covariate.values(controls)
-        if find_column(training.table, name) == target:
+        if target in columns_for(training, name):
             problems.append(f"{target} is the target, so the maps can't be adjusted for it.")
         elif covariate.levels:
             people = pd.Series(controls.ids).groupby(values).nunique()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.io import find_column, require_column, sex_codes
+from geosurf.io.columns import find_role
 
 USUAL = ("age", "sex", "site")
 _AGE_RANGE = r"\d\s*(?:[-–]\s*\d|\+)"
@@ -31,10 +32,10 @@ class Covariate:
     def learn(cls, cohort: Cohort, name: str) -> "Covariate":
         """The covariate as it occurs in ``cohort``. Sex and site are categories, even if written as numbers."""
         column = require_column(cohort.table, name, "The cohort")
-        name = next((role for role in USUAL if find_column(cohort.table, role) == column), column)
+        name = next((role for role in USUAL if column in columns_for(cohort, role)), column)
         values = _column(cohort, name).dropna()
         if name == "age":
-            is_category = values.map(str).str.contains(_AGE_RANGE).all() and len(values)
+            is_category = len(values) and values.map(str).str.contains(_AGE_RANGE).all()
         else:
             is_category = name in ("sex", "site") or pd.to_numeric(values, errors="coerce").isna().all()
         if is_category:
@@ -70,12 +71,20 @@ class Covariate:
 
 def usual_covariates(cohort: Cohort, target: str) -> list[str]:
     """Those of age, sex and site that the cohort has, but not the target itself."""
-    columns = {role: find_column(cohort.table, role) for role in USUAL}
-    return [role for role, name in columns.items() if name not in (None, target) and cohort.table[name].notna().any()]
+    columns = {role: columns_for(cohort, role) for role in USUAL}
+    others = [role for role, names in columns.items() if names and target not in names]
+    return [role for role in others if cohort.table[columns[role][0]].notna().any()]
+
+
+def columns_for(cohort: Cohort, name: str) -> list[str]:
+    """The columns that stand for a covariate, best first: the age at the scan comes before an age at baseline."""
+    found = [find_role(cohort.table, name) if name in USUAL else None, find_column(cohort.table, name)]
+    return [each for each in found if each is not None]
 
 
 def _column(cohort: Cohort, name: str) -> pd.Series:
-    values = cohort.table[require_column(cohort.table, name, "The cohort")]
+    require_column(cohort.table, name, "The cohort")
+    values = cohort.table[columns_for(cohort, name)[0]]
     return sex_codes(values) if name == "sex" else values
 
 

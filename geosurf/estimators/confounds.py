@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import usual_covariates
+from geosurf.data.covariates import columns_for, usual_covariates
 from geosurf.data.splits import PersonSplit
 from geosurf.data.targets import Targets
 from geosurf.errors import InputError
@@ -60,7 +60,7 @@ def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] 
 def _score(people: Cohort, names: Sequence[str], truth: Any, classify: bool) -> str | None:
     """The cross-validated score of these covariates in words, or None if it is no better than chance."""
     only = people[:]
-    only.table = people.table[[people.id_column, *(find_column(people.table, name) for name in names)]]
+    only.table = people.table[[people.id_column, *(columns_for(people, name)[0] for name in names)]]
     predicted = np.empty((len(truth), int(truth.max()) + 1 if classify else 1))
     for train, test in PersonSplit(_FOLDS).split(only, truth):
         model = (LinearClassifier if classify else LinearRegressor)("covariates").fit(only[train], truth[train])

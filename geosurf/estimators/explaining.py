@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,24 +50,30 @@ def explain_run(
     group = group or (model.target if model.classes and model.target in cohort.table else None)
     groups = cohort.column(group) if group else None
     write = partial(write_explanation, groups=groups, formats=formats, each_scan=each_scan)
-    job = None if cross_fit is None else fingerprint(cohort, model.settings, model.target, cross_fit, seed)
-    with new_folder(out, overwrite=overwrite, resume=job) as staging:
-        if cross_fit is None:
+    if cross_fit is None:
+        with new_folder(out, overwrite=overwrite) as staging:
             model.net.to(choose_device(device))
             parts = CohortExplainer(model, method, target, **(options or {})).batches(cohort, progress=True)
-            held_out = ~opened.saw(cohort) & (opened.split is not None)
-            written = write(parts, staging, held_out=held_out)
-        else:
-            from geosurf.estimators.loading import load
+            yield write(parts, staging, held_out=~opened.saw(cohort) & (opened.split is not None))
+        return
 
-            fit = CrossFit(
-                load(run).set_params(device=device), cross_fit, method, target, options=options, random_state=seed
-            )
-            fit.fit(cohort, checkpoints=staging / "checkpoints").save(staging / "crossfit", overwrite=True)
-            held_out = np.ones(len(cohort), dtype=bool)
-            parts = track(fit.batches(cohort), "Writing maps")
-            written = write(parts, staging, held_out=held_out, relevance=fit.relevance_)
-            predictions = fit.runs_[0].model.prediction_table(cohort, fit.probabilities_.to_numpy())
-            write_table(predictions.assign(observed=fit.observed_, fold=fit.folds_), staging / "predictions.csv")
-        yield written
-        shutil.rmtree(staging / "checkpoints", ignore_errors=True)
+    from geosurf.estimators.loading import load
+
+    fit = CrossFit(load(run).set_params(device=device), cross_fit, method, target, options=options, random_state=seed)
+    with cross_fitted(fit, cohort, out, overwrite=overwrite) as staging:
+        fit.save(staging / "crossfit", overwrite=True)
+        predictions = fit.runs_[0].model.prediction_table(cohort, fit.probabilities_.to_numpy())
+        write_table(predictions.assign(observed=fit.observed_, fold=fit.folds_), staging / "predictions.csv")
+        parts = track(fit.batches(cohort), "Writing maps")
+        yield write(parts, staging, held_out=np.ones(len(cohort), dtype=bool), relevance=fit.relevance_)
+
+
+@contextmanager
+def cross_fitted(fit: CrossFit, cohort: Cohort, out: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Fit the folds of a fitted estimator, and yield the folder that becomes ``out``. An interrupted call resumes."""
+    assert fit.estimator is not None
+    job = fingerprint(cohort, fit.estimator.settings(), fit.estimator.trained_.target, fit.n_splits, fit.random_state)
+    with new_folder(out, overwrite=overwrite, resume=job) as staging:
+        fit.fit(cohort, checkpoints=staging / "checkpoints")
+        yield staging
+        shutil.rmtree(staging / "checkpoints")

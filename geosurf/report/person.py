@@ -18,6 +18,7 @@ from geosurf.data.identity import find_people
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation
 from geosurf.io import find_column, months_since_baseline, sex_codes
+from geosurf.io.columns import find_role
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.report import held_out
@@ -166,7 +167,7 @@ def _about(scan: Cohort) -> str:
     table, words = scan.table, []
     if (name := find_column(table, "sex")) and pd.notna(code := sex_codes(table[name])[0]):
         words.append("female" if code == "F" else "male")
-    if (name := find_column(table, "age")) and pd.notna(age := table[name][0]):
+    if (name := find_role(table, "age")) and pd.notna(age := table[name][0]):
         words.append(f"age {age:.3g}" if isinstance(age, float) else f"age {age}")
     if scan.visit_column:
         words.append(f"visit {table[scan.visit_column][0]}")

@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 import geosurf as gs
 from geosurf.data import adjustment
 from geosurf.data.adjustment import Adjustment
+from geosurf.data.covariates import Covariate, usual_covariates
 from geosurf.data.targets import class_targets, number_targets
 
 ALL = slice(None)
@@ -142,3 +143,10 @@ def test_new_people_need_known_covariates():
         model.terms(study(site=99))
     with pytest.raises(gs.InputError, match="no column for age, sex, site"):
         model.terms(gs.Cohort.from_array(study().read(), surface=gs.Cortex(2)))
+
+
+def test_the_age_at_the_scan_comes_before_the_age_at_baseline():
+    cohort = gs.simulate({"CN": 6}, order=2).cohort
+    cohort.table = cohort.table.assign(age_at_scan=cohort.table["age"] + np.arange(6))
+    assert Covariate.learn(cohort, "age").values(cohort).tolist() == cohort.table["age_at_scan"].tolist()
+    assert "age" not in usual_covariates(cohort, "age") + usual_covariates(cohort, "age_at_scan")
