@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import kind_of, region_of
+from geosurf.analysis.features import kind_of, region_of, some
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 
 ABNORMAL = 2.0
@@ -52,6 +52,23 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
         rows.append((*described, sentence, *(kinds.get(kind, np.nan) for kind in every_kind)))
     findings = pd.DataFrame(rows, columns=[*_COLUMNS, *(kind + "_w" * (kind in _COLUMNS) for kind in every_kind)])
     return findings if rows else findings.astype({"shown": bool})
+
+
+def isolated(w_scores: pd.DataFrame, findings: pd.DataFrame) -> str | None:
+    """A sentence on strongly abnormal measurements in ``w_scores`` [regions × kinds] that are no finding.
+
+    The paper's rule needs all kinds to agree, so it passes over any lesion at a place that the model ignores.
+    """
+    kinds = [(kind, w) for kind, w in w_scores.items() if kind != "relevance"]
+    found = set(findings.region)
+    strong = [
+        (abs(value), f"{readable(region)} {kind} {value:+.1f}")
+        for kind, w in kinds
+        for region, value in w[(-w if kind in _ONLY_LOW else w.abs()) > _SEVERITIES[0][0]].items()
+        if region not in found
+    ]
+    named = [words for _, words in sorted(strong, reverse=True)]
+    return f"Strongly abnormal in one measure, though not in all (w-scores): {some(named)}." if named else None
 
 
 def _direction(region: str, kinds: dict[str, float]) -> tuple[str, str]:

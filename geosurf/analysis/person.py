@@ -1,6 +1,7 @@
 """One person against the reference: their group, similar cases, findings, outlook, and how far to trust them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
 from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, some, spoken
-from geosurf.analysis.findings import describe
+from geosurf.analysis.findings import describe, isolated
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.subspace import MOSTLY
@@ -60,11 +61,16 @@ class PersonResult:
         """The findings in words, without those that a parent stands for."""
         return self.findings.sentence[self.findings.shown].tolist()
 
+    @cached_property
+    def isolated(self) -> str | None:
+        """A sentence on measurements that are strongly abnormal, but no finding since another kind is not."""
+        return isolated(self.w_scores, self.findings)
+
     def summary(self) -> str:
         """The facts, cautions and findings as plain text."""
         lines = [self.id + " (simulated data)" * self.simulated, *(f"  {fact}" for fact in self.facts)]
         lines += [f"  Caution: {caution}" for caution in self.cautions if caution not in self.facts]
-        return "\n".join([*lines, *(f"  - {sentence}" for sentence in self.sentences)])
+        return "\n".join([*lines, *(f"  - {each}" for each in filter(None, [*self.sentences, self.isolated]))])
 
 
 def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:

@@ -111,7 +111,10 @@ def _diagnoses(labels: pd.Series, control: str | int | None) -> list[str]:
     stage = f"CDR {0 if control is None else control}".removesuffix(".0")
     first = stage if stage in found else find_control(found, control)
     if first is None:
-        raise InputError(f"Which of {', '.join(found)} are the controls? Say so with --control (control=).")
+        raise InputError(
+            f"Which of {', '.join(found)} are the controls? Say so with --control (control=), or name another column "
+            "of diagnoses with --target."
+        )
     if (patients := (labels != first).sum()) < FOLDS:
         raise InputError(
             f"A reference needs at least {FOLDS} people who are not {first}, and there are {patients}. With controls "

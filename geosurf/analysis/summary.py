@@ -40,7 +40,7 @@ def _diagnosis(person: "PersonResult") -> str | None:
 def _findings(person: "PersonResult") -> str:
     sentences = person.sentences
     if not sentences:
-        return "No region is abnormal in all of its measures."
+        return person.isolated or "No region is abnormal in all of its measures."
     more = len(sentences) - 1
     return sentences[0].removesuffix(".") + (f", and {more} further finding{'s' * (more > 1)}." if more else ".")
 
@@ -64,7 +64,8 @@ def _group(person: "PersonResult", reference: Reference) -> str:
         )
     members = reference.people.diagnosis.to_numpy()[reference.people.cluster.to_numpy() == person.cluster]
     return (
-        f"In the {person.cluster} group, of which {np.mean(members == reference.control):.0%} are {reference.control}."
+        f"In the cluster named {person.cluster}, of which {np.mean(members == reference.control):.0%} are "
+        f"{reference.control}. No conversion was measured, so the name is no prognosis."
     )
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from geosurf.analysis import describe
 from geosurf.analysis.features import Features, feature_columns
+from geosurf.analysis.findings import isolated
 from geosurf.anatomy.hierarchy import CHILDREN, leaves
 
 
@@ -75,3 +76,12 @@ def test_headers():
     headers = ["Left-Thalamus-Proper", "lh_insula_thickness", "PET:Left-Putamen", "lh_MeanThickness_thickness", "Age"]
     expected = ["volume:lh_thalamus", "thickness:lh_insula", "pet:lh_putamen"]
     assert list(feature_columns(pd.DataFrame(columns=headers)).values()) == expected
+
+
+def test_a_lesion_that_the_model_ignores_is_still_named():
+    regions = ["lh_entorhinal", "rh_entorhinal", "lh_insula", "rh_insula"]
+    w = pd.DataFrame({"thickness": [-5.6, -4.5, 5, -3], "relevance": [0.1, -3, 0, -0.5]}, regions)
+    findings = describe({f"{kind}:{region}": w.at[region, kind] for kind in w for region in regions})
+    assert list(findings.region) == ["rh_entorhinal"]
+    assert isolated(w, findings).endswith(": left entorhinal cortex thickness -5.6.")
+    assert isolated(w[1:], findings) is None
