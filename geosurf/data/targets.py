@@ -103,6 +103,16 @@ def looks_continuous(values: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(values.infer_objects()) and values.nunique() > 10
 
 
+def thirds(values: pd.Series, name: str) -> pd.Series:
+    """The words for each number's third, as categories in rising order."""
+    values = pd.to_numeric(values, errors="coerce").astype(float)
+    low, high = values.quantile([1 / 3, 2 / 3])
+    spans = f"1st third: up to {low:.4g}", f"2nd third: to {high:.4g}", f"3rd third: above {high:.4g}"
+    words = [f"{name}, {span}" for span in spans]
+    codes = np.where(values.isna(), -1, (values > low).astype(int) + (values > high))
+    return pd.Series(pd.Categorical.from_codes(codes, words), values.index)
+
+
 def is_regression(values: pd.Series, task: str, control: Any, classes: Any) -> bool:
     """Whether to regress, where ``task`` is regression, classification or auto."""
     chosen = control is not None or classes is not None

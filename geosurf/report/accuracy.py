@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
+from geosurf.data.covariates import usual_covariates
 from geosurf.errors import InputError
 from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
 from geosurf.estimators.metrics import NAMES, scores, weighted_main_score
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 RESAMPLES = 1000
 MODEL = "This model"
-BASELINES: dict[str, Inputs] = {"Linear, on every vertex": "vertices", "Linear, on age, sex and site": "covariates"}
 
 
 def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dict[str, list[Block]]:
@@ -89,7 +89,12 @@ def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str,
     if rows is None or not run.saw(cohort).any():
         return outputs, [omitted("The linear baselines need the cohort that the model was trained on.")]
     lacking: list[Block] = []
-    for name, inputs in BASELINES.items():
+    baselines: dict[str, Inputs] = {"Linear, on every vertex": "vertices"}
+    if covariates := usual_covariates(cohort, run.model.target):
+        baselines[f"Linear, on {', '.join(covariates)}"] = "covariates"
+    else:
+        lacking.append(omitted("A baseline that shows confounding needs age, sex or site."))
+    for name, inputs in baselines.items():
         baseline = (LinearClassifier if run.model.classes else LinearRegressor)(
             inputs, adjust=run.model.settings.get("adjust")
         )

@@ -10,7 +10,7 @@ from geosurf.analysis.reference import Reference
 from geosurf.anatomy.cortex import Cortex
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import distinct_labels
+from geosurf.data.targets import distinct_labels, thirds
 from geosurf.io import find_column, sex_codes
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
@@ -31,6 +31,7 @@ from geosurf.report.sources import (
     folds_of,
     mean_person,
     observed,
+    other_model,
     shown_feature,
 )
 from geosurf.report.style import LOW_IS_RED
@@ -71,7 +72,10 @@ def cohort_report(
         ]
     else:
         sections |= {
-            "Comparison of spaces": _spaces(space.reference_),
+            "Comparison of spaces": [
+                *other_model(model, crossfit, "The analysis's sections"),
+                *_spaces(space.reference_),
+            ],
             "Clusters": _clusters(space.reference_),
             "Trajectories": _trajectories(space.reference_),
             "Conversion": _conversion(space.reference_),
@@ -84,14 +88,8 @@ def cohort_report(
 def _groups(model: TrainedModel, cohort: Cohort) -> dict[Any, NDArray[np.bool_]]:
     """The scans of each value of the target as the table has it, the control first; or of each third of a number."""
     if not model.classes:
-        values = observed(model, cohort)
-        lower, upper = values.quantile([1 / 3, 2 / 3])
-        thirds = {
-            f"{model.target} up to {lower:.4g}": values <= lower,
-            f"{model.target} between": (values > lower) & (values <= upper),
-            f"{model.target} above {upper:.4g}": values > upper,
-        }
-        return {name: rows.to_numpy() for name, rows in thirds.items() if rows.any()}
+        parts = thirds(observed(model, cohort), model.target)
+        return {name: rows for name in parts.cat.categories if (rows := (parts == name).to_numpy()).any()}
     given = cohort.table.get(model.target, pd.Series(None, cohort.table.index, object)).astype(object)
     labels = sorted(distinct_labels(given), key=lambda label: label != model.control)
     return {label: given.isin([label]).to_numpy() for label in labels}
@@ -128,9 +126,11 @@ def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, NDArray[
     channel, name, units = shown_feature(model)
     usual, maps = model.net.normalisation.mean[:, channel].cpu().numpy(), {}
     for label in [label for label in groups if label != model.control][:MOST_MAPS]:
-        rows = _some(groups[label])
+        rows, count = _some(groups[label]), int(groups[label].sum())
         total = sum(batch[..., channel].sum(dim=0).cpu().numpy() for batch in model.batches(cohort[rows]))
-        maps[f"{label}, mean of {len(rows):,} scans"] = total / len(rows) - usual
+        maps[f"{label}, mean of {len(rows):,}{f' of {count:,}' * (len(rows) < count)} scans"] = (
+            total / len(rows) - usual
+        )
     if not maps:
         return [omitted(f"Maps of each group need the column {model.target}, with patients in it.")]
     figure = plot_surfaces(maps, units=f"{name} minus {mean_person(model)}{units}", signed=True, cmap=LOW_IS_RED)
@@ -169,9 +169,8 @@ def _prototypes(run: Run) -> list[Block]:
         return [omitted(why_no_prototypes(run))]
     used = run.prototypes.weight > 0
     caption = (
-        f"The {used.sum():,} prototypes that the model uses, of {len(used):,}: real patches of different training "
-        "scans, "
-        "stitched together. Grey patches are ignored."
+        f"The {used.sum():,} prototypes that the model uses, at {run.prototypes.patch[used].nunique():,} places: real "
+        "patches of different training scans, stitched together. Grey patches are ignored."
     )
     return [
         Image(plot_prototypes(run), caption),

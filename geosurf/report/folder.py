@@ -62,9 +62,13 @@ def file_name(id: str, taken: Sequence[str] = ()) -> str:
 
 
 def _example(run: Run, cohort: Cohort) -> str:
-    """Of the first held-out patients, the one to whom the model gives the highest probability of their own class."""
+    """Of the first held-out patients, the surest right prediction; for a number, the one with the median error."""
     model, labels = run.model, observed(run.model, cohort)
     merit = 2 * ~run.saw(cohort) + (labels.notna() & ~labels.isin([model.control])).to_numpy()
     rows = np.flatnonzero(merit == merit.max())[:EXAMPLE_CANDIDATES]
+    predicted = model.predict(cohort[rows])
+    if not model.classes:
+        errors = np.abs(predicted[:, 0] - labels.to_numpy(float, na_value=np.nan)[rows])
+        return str(cohort.ids[rows[np.argsort(errors)[len(rows) // 2]]])
     own = labels.to_numpy()[rows, None] == np.array(model.classes, dtype=object)
-    return str(cohort.ids[rows[(model.predict(cohort[rows]) * own).sum(axis=1).argmax()]])
+    return str(cohort.ids[rows[(predicted * own).sum(axis=1).argmax()]])

@@ -37,6 +37,7 @@ from geosurf.report.sources import (
     describe,
     folds_of,
     mean_person,
+    other_model,
     shown_feature,
 )
 from geosurf.report.style import LOW_IS_RED
@@ -107,8 +108,10 @@ def person_report(
         first.append(
             uncertainty(model, output, others and others[others.firsts & (find_people(others.ids, [who]) < 0)])
         )
+    first += _outlier(cohort, scan)
+    first += other_model(model, crossfit, "The second opinion, facts, findings and similar cases") if person else []
     first += _probabilities(model, output, person)
-    facts = person.facts if person else _plain_facts(model, scan, explanation)
+    facts = person.facts if person else _plain_facts(model, scan, explanation, output)
     first += [Bullets(facts, "Key facts")] if facts else []
     first += [Text(caution, "caution") for caution in (person.cautions if person else []) if caution not in facts]
     first += [departure(model, output, scan, folds)] if model.classes else []
@@ -143,6 +146,18 @@ def _scans_of(cohort: Cohort, id: str | None, visit: str | None) -> tuple[Cohort
         return scans, int(months_since_baseline(scans.table, scans.id_column).fillna(-np.inf).argmax())
     except InputError as error:
         raise InputError(f"{scans.ids[0]} has {len(scans)} scans: name one with --visit (visit=). {error}") from error
+
+
+def _outlier(cohort: Cohort, scan: Cohort) -> list[Block]:
+    """What preparing the cohort had to say of this scan."""
+    person, *visit = scan.keys.iloc[0]
+    labels = (f"{person}: ", *(f"{person} ({each}): " for each in visit))
+    causes = [
+        note.removeprefix(own) for note in cohort.notes.get("outliers", []) for own in labels if note.startswith(own)
+    ]
+    return [
+        Text(f"This scan is an outlier in its cohort ({cause}). Check its surfaces.", "caution") for cause in causes
+    ]
 
 
 def _relevance_source(space: ExplanationSpace, crossfit: "CrossFit | None") -> "CrossFit | None":
@@ -187,7 +202,7 @@ def _deviation(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
     return (model.read(scan, [0])[0, :, channel] - model.net.normalisation.mean[:, channel].cpu()).numpy()
 
 
-def _plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[str]:
+def _plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation, output: NDArray[np.float64]) -> list[str]:
     """What can be said without an analysis."""
     surface = model.net.surface
     if not isinstance(surface, Cortex):
@@ -197,8 +212,10 @@ def _plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation) ->
     evidence, deviation = (
         pd.Series(row, list(map(readable, sums.names))) for row in (sums.sums[0], sums.sums[1] / sums.sizes)
     )
+    against = bool(model.classes) and model.classes[output.argmax()] != explanation.target
+    evidence, words = (-evidence, "speak most against") if against else (evidence, "add most to")
     if len(most := evidence[evidence > 0].nlargest(3)):
-        facts.append(f"The regions that add most to {explanation.target}: {', '.join(most.index)}.")
+        facts.append(f"The regions that {words} {explanation.target}: {', '.join(most.index)}.")
     _, name, units = shown_feature(model)
     furthest = ", ".join(f"{region} {deviation[region]:+.2f}" for region in deviation.abs().nlargest(3).index)
     return [*facts, f"Where {name} differs most from {mean_person(model)}{units}: {furthest}."]
@@ -219,6 +236,7 @@ def _findings(person: PersonResult) -> list[Block]:
         blocks.append(Image(plot_findings(person.findings), caption))
     else:
         blocks.append(Text(f"No region is abnormal in all of its measures ({', '.join(person.w_scores.columns)})."))
+    blocks += [Text(person.isolated)] if person.isolated else []
     if "volume" not in person.w_scores:
         blocks.append(omitted("Subcortical findings need volumes, from FreeSurfer's aseg.stats."))
     if "change" in person.omitted:
@@ -290,7 +308,7 @@ def _similar(person: PersonResult, space: ExplanationSpace) -> list[Block]:
     counts = person.neighbours.diagnosis.value_counts()
     blocks: list[Block] = [
         Text(
-            f"This person is in the {person.cluster} group, which in the reference cohort holds "
+            f"This person is in the cluster named {person.cluster}, which in the reference cohort holds "
             f"{', '.join(f'{count:,} {name}' for name, count in members.items())}. The {len(person.neighbours)} most "
             f"similar people are {', '.join(f'{count} {name}' for name, count in counts.items())}."
         )

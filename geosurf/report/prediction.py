@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 
 from geosurf.analysis.confidence import Calibrator
 from geosurf.data.cohort import Cohort
+from geosurf.data.identity import find_people
 from geosurf.models.trained import TrainedModel
 from geosurf.report.cue import Cue
 from geosurf.report.held_out import HeldOut, truth_numbers
@@ -47,8 +48,9 @@ def uncertainty(model: TrainedModel, output: NDArray[np.float64], others: HeldOu
     calibrator = Calibrator.fit(pd.DataFrame(others.outputs), others.truth.astype(int), LEVEL)
     possible = calibrator.apply(output[None])[1][0]
     rivals = [str(model.classes[number]) for number in np.argsort(-output) if possible[number] and number != best]
-    rest = f"{' and '.join(rivals)} can't be ruled out" if rivals else "the model's other classes can be set aside"
-    return Text(f"{_track_record(model, output, others)} At the {LEVEL:.0%} level, {rest}.")
+    rest = f"{' and '.join(rivals)} can't be ruled out" if rivals else "it is the only one"
+    shortlist = f"On a shortlist that holds the true class for {LEVEL:.0%} of people, {rest}."
+    return Text(f"{_track_record(model, output, others)} {shortlist}")
 
 
 def _track_record(model: TrainedModel, output: NDArray[np.float64], others: HeldOut) -> str:
@@ -61,15 +63,14 @@ def _track_record(model: TrainedModel, output: NDArray[np.float64], others: Held
     lower, upper = binomtest(right, len(alike)).proportion_ci()
     return (
         f"Of {len(alike):,} held-out people predicted {label} with the nearest probabilities ({percent(given.min())} "
-        "to "
-        f"{percent(given.max())}), it was right for {right:,} (95% interval {lower:.0%} to {upper:.0%})."
+        f"to {percent(given.max())}), it was right for {right:,} (95% interval {lower:.0%} to {upper:.0%})."
     )
 
 
 def fit_cue(model: TrainedModel, crossfit: "CrossFit", without: str | None = None) -> Cue:
     """The cue, measured on the first scan of everyone who was cross-fitted but the person ``without``."""
     truth, ids = truth_numbers(model, crossfit.observed_), crossfit.keys_.iloc[:, 0].astype(str)
-    rows = np.flatnonzero(~np.isnan(truth) & (ids != without))
+    rows = np.flatnonzero(~np.isnan(truth) & (find_people(ids, [without] if without else []) < 0))
     rows = rows[~ids.iloc[rows].duplicated().to_numpy()]
     return Cue.fit(crossfit.relevance_.iloc[rows], crossfit.probabilities_[list(model.classes)].iloc[rows], truth[rows])
 
@@ -87,8 +88,7 @@ def departure(model: TrainedModel, output: NDArray[np.float64], scan: Cohort, cr
     rank = cue.rank(crossfit.relevance(scan).to_numpy()[0], best)
     return Text(
         f"This explanation is {'unusual' if rank >= UNUSUAL else 'within the usual range'} for {model.classes[best]}: "
-        f"it departs further from the usual pattern than {rank:.0%} of right predictions do. A large departure is a "
-        "cue "
+        f"{1 - rank:.0%} of right predictions depart as far from the usual pattern. A large departure is a cue "
         f"for a wrong prediction. {cue.verdict()}",
         "caution" if rank >= UNUSUAL else "plain",
     )

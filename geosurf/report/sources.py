@@ -18,6 +18,7 @@ from geosurf.mesh.mesh import Mesh
 from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
+from geosurf.report.page import Text
 from geosurf.storage import PathLike
 
 if TYPE_CHECKING:
@@ -91,6 +92,14 @@ def folds_of(model: TrainedModel, crossfit: "CrossFit | None") -> "CrossFit | No
     if crossfit is None:
         return None
     return crossfit if _kind(model) == _kind(crossfit.runs_[0].model) else None
+
+
+def other_model(model: TrainedModel, crossfit: "CrossFit | None", parts: str) -> list[Text]:
+    """A caution if the analysis behind these ``parts`` of a report was made with another model."""
+    if crossfit is None or folds_of(model, crossfit):
+        return []
+    other = describe(crossfit.runs_[0].model)
+    return [Text(f"{parts} come from the analysis of another model, or of other settings. {other}", "caution")]
 
 
 def _kind(model: TrainedModel) -> tuple[Any, ...]:

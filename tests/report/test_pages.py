@@ -62,7 +62,7 @@ def test_the_cue_is_shown_only_where_it_works(study, fitted, monkeypatch):
         monkeypatch.setattr(prediction, "fit_cue", lambda *_, cue=cue: cue)
         said = prediction.departure(model, np.array([0.2, 0.8]), study.cohort[0], fitted.analysis["crossfit"])
         assert said.tone == tone
-        assert ("further from the usual pattern than 100%" in said.text) == (tone == "caution")
+        assert (": 0% of right predictions depart as far" in said.text) == (tone == "caution")
 
 
 def test_the_cohort_s_report_sets_the_model_beside_the_linear_baseline(study, fitted):
@@ -181,3 +181,18 @@ def test_folds_that_were_trained_otherwise_do_not_speak_for_a_model(fitted, stud
     adjusted = gs.SurfaceClassifier(classes=["CN", "AD"], adjust=["age"]).fit(study.cohort, "diagnosis")
     assert folds_of(fitted.run.model, folds) is folds
     assert folds_of(adjusted.trained_, folds) is None
+
+
+def test_the_analysis_of_another_model_is_named(fitted, study):
+    other, who = gs.SurfaceRegressor().fit(study.cohort, "age"), study.cohort.ids[0]
+    for run, expected in ((other, 1), (fitted.run, 0)):
+        cautions = lines(gs.report.person_report(run, study.cohort, who, **fitted.analysis), "caution")
+        assert sum("another model" in line and "diagnosis" in line for line in cautions) == expected
+
+
+def test_an_outlier_of_the_cohort_is_told_in_its_own_report_only(fitted, study):
+    cohort = study.cohort[:2]
+    cohort.notes = {"outliers": [f"{cohort.ids[0]}: left thickness: mean 1.2, usually 2.5"]}
+    own, other = (" ".join(lines(gs.report.person_report(fitted.run, cohort, who), "caution")) for who in cohort.ids)
+    assert "outlier in its cohort (left thickness: mean 1.2" in own
+    assert "outlier" not in other
