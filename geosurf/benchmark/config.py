@@ -98,6 +98,11 @@ class Protocol(_Table):
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 1
     seed: Annotated[int, Field(ge=0)] = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_alone(cls, given: Any) -> Any:
+        return {"kind": given} if isinstance(given, str) else given
+
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
         own = {"holdout": "test", "cross-validation": "folds"}.get(self.kind, "column")

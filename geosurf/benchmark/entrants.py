@@ -4,12 +4,9 @@ import hashlib
 import inspect
 import json
 import math
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
 from typing import Any
 
 from sklearn.model_selection import ParameterGrid, ParameterSampler
@@ -145,16 +142,6 @@ class Network:
 
 
 Entrant = Baseline | Network
-
-
-def import_files(paths: Sequence[Path]) -> None:
-    """Run the Python files that register a suite's own heads and backbones."""
-    for path in paths:
-        spec = spec_from_file_location(f"geosurf_suite_{path.stem}", path)
-        if not path.is_file() or spec is None or spec.loader is None:
-            raise InputError(f"The suite imports {path}, which is not a Python file.")
-        sys.modules[spec.name] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
 
 
 def _around(value: float, factor: float, count: int) -> list[float]:

@@ -100,8 +100,8 @@ def _shortcuts(intervals: pd.DataFrame, task: Mapping[str, Any]) -> Iterator[str
     rows = intervals[(intervals.index == "linear-covariates") & (intervals["metric"] == "auc")]
     if len(rows) and rows["lower"].item() > 0.5 and rows["value"].item() >= 0.6 and not task["shuffled"]:
         yield (
-            f"**Age, sex and site alone reach AUC {rows['value'].item():.2f}.** A model of the maps can score by "
-            "learning them in place of the target."
+            f"**The covariates alone reach AUC {rows['value'].item():.2f}:** those of age, sex and site that the "
+            "cohort has. A model of the maps can score by learning them in place of the target."
         )
 
 

@@ -12,7 +12,7 @@ import torch
 
 from geosurf import __version__
 from geosurf.benchmark.config import Suite
-from geosurf.benchmark.entrants import BASELINES, Baseline, Entrant, Network, import_files
+from geosurf.benchmark.entrants import BASELINES, Baseline, Entrant, Network
 from geosurf.benchmark.fitting import fit_and_test, try_out
 from geosurf.benchmark.protocols import Split
 from geosurf.benchmark.quality import explanation_quality
@@ -22,8 +22,11 @@ from geosurf.benchmark.tasks import Problem, prepare
 from geosurf.errors import GeosurfError, InputError
 from geosurf.io import find_column
 from geosurf.models.hardware import choose_device
+from geosurf.nn.imports import import_files
 from geosurf.storage import PathLike, new_folder
 from geosurf.training.processes import Processes
+
+_ABOVE_THE_TASKS = " A task chooses among the suite's models, which stand in [models] or above the first table."
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,10 @@ def run_suite(
     return results
 
 
-def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
+def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str], hint: str = "") -> list[str]:
     wanted = [wanted] if isinstance(wanted, str) else wanted
     if unknown := [name for name in wanted or () if name not in known]:
-        raise InputError(f"The suite has no {kind} {unknown[0]!r}. It has: {', '.join(known)}.")
+        raise InputError(f"The suite has no {kind} {unknown[0]!r}. It has: {', '.join(known)}.{hint}")
     return [name for name in known if wanted is None or name in wanted]
 
 
@@ -98,7 +101,7 @@ def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | Non
     jobs: list[_Job] = []
     for name in _chosen("task", tasks, list(suite.tasks)):
         problem, entries = prepare(name, suite), dict[str, Any]()
-        entered = _chosen("model", problem.task.models, names)
+        entered = _chosen("model", problem.task.models, names, _ABOVE_THE_TASKS)
         for entrant in (each for each in entrants if isinstance(each, Baseline) or each.name in entered):
             # A linear model draws no random numbers.
             seeds = [0] if isinstance(entrant, Baseline) else suite.seeds

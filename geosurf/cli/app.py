@@ -3,10 +3,13 @@
 import sys
 import warnings
 from importlib import import_module
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from geosurf.errors import GeosurfError
+from geosurf.nn.imports import import_files
 
 COMMANDS = (
     "demo",
@@ -30,7 +33,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
+
+
+@app.callback()
+def _before(
+    imports: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--import", envvar="GEOSURF_IMPORT", help="A Python file that registers your own parts; repeatable."
+        ),
+    ] = None,
+) -> None:
+    import_files(imports or [])
+
+
 for name in COMMANDS:
     app.command(name)(import_module(f"geosurf.cli.{name}").command)
 

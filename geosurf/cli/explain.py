@@ -59,7 +59,8 @@ def command(
         if on_cortex := isinstance(explained.last.surface, Cortex):
             from geosurf.report.surface import plot_surfaces
 
-            drawn = dict(list(explained.means.items())[:MAX_GROUPS_DRAWN])
+            # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
+            drawn = dict(list(explained.means.items())[len(explained.means) > 1 :][:MAX_GROUPS_DRAWN])
             picture = plot_surfaces(drawn, title=f"Mean {explained.last.title}", units="relevance per vertex")
             picture.savefig(explained.folder / "groups.png")
     if seen := (~explained.scans["held_out"]).sum():
@@ -68,11 +69,14 @@ def command(
             "which explains everyone by a model that has not."
         )
     if explained.last.method == "evidence" and not cross_fit and (share := explained.remainder_share) >= 0.01:
-        print(f"{share:.0%} of the differences between scans lies in whole-brain terms that no map shows (scans.csv).")
+        print(
+            f"{share:.0%} of the differences between scans lies in terms that no map shows, such as whole-brain "
+            "covariates (the remainder in scans.csv)."
+        )
     wrote = f"{explained.last.title} in {len(people):,} scans to {out}"
     if not on_cortex:
         finish(wrote)
     elif cross_fit:
         finish(f"{wrote}; see groups.png", "analyze", cohort, "--relevance", out, "--out", "analysis")
     else:
-        finish(f"{wrote}; see groups.png", "analyze", cohort, "--run", run, "--out", "analysis")
+        finish(f"{wrote}; see groups.png", "report", run, cohort, "--out", "reports")

@@ -22,6 +22,11 @@ def checked_maps(X: ArrayLike, surface: Mesh | None) -> tuple[NDArray[np.float32
         raise InputError(f"Maps must be a Cohort or an array of numbers ({error}).") from None
     if maps.ndim not in (2, 3) or not maps.size:
         raise InputError(f"Maps have shape [subjects, vertices] or [subjects, vertices, channels]; got {maps.shape}.")
+    if not isinstance(surface, Mesh | None):
+        raise InputError(
+            f"surface must be a geosurf.Mesh; got a {type(surface).__name__}. Convert it with Mesh.from_trimesh, "
+            "from_pyg or from_nilearn, or make it as Mesh(vertices, faces)."
+        )
     count = maps.shape[1]
     if surface is None:
         order = order_of(count / 2)

@@ -191,7 +191,7 @@ class SurfaceEstimator(BaseEstimator):
     def settings(self) -> dict[str, Any]:
         """The parameters that decide what is learned, as JSON holds them."""
         chosen = {k: v for k, v in self.get_params().items() if k not in ("surface", "device", "progress")}
-        return json.loads(json.dumps(chosen, default=lambda value: np.asarray(value).tolist()))
+        return _as_json(chosen)
 
     def outputs(self, X: Any) -> NDArray[np.float64]:
         """[scans, classes] probabilities in the network's order, the control first; or [scans, 1] values."""
@@ -203,6 +203,7 @@ class SurfaceEstimator(BaseEstimator):
 
     def _create_network(self, cohort: Cohort, targets: Targets) -> SurfaceModel:
         size = {name: value for name, value in (("width", self.width), ("depth", self.depth)) if value is not None}
+        options = _as_json(dict(self.options or {}))
         net = create_model(
             self.model or (None if self.backbone else DEFAULT_MODEL),
             backbone=self.backbone,
@@ -210,7 +211,7 @@ class SurfaceEstimator(BaseEstimator):
             surface=cohort.surface,
             in_channels=len(cohort.features),
             num_classes=len(targets.classes) or 1,
-            **{**(self.settings()["options"] or {}), **{name: int(value) for name, value in size.items()}},
+            **{**options, **{name: int(value) for name, value in size.items()}},
         )
         if net.head.needs_control and targets.classes and targets.control is None:
             raise InputError(
@@ -241,6 +242,10 @@ class SurfaceEstimator(BaseEstimator):
             float(targets.values[rows].std()) or 1,
         )
         return model, torch.tensor((targets.values - model.output_offset) / model.output_scale).float()
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=lambda value: np.asarray(value).tolist()))
 
 
 def _parts(

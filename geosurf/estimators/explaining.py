@@ -12,6 +12,7 @@ import numpy as np
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
+from geosurf.data.targets import looks_continuous, thirds
 from geosurf.estimators.crossfit import CrossFit
 from geosurf.explanation.files import Written, check_formats, write_explanation
 from geosurf.io import write_table
@@ -40,15 +41,17 @@ def explain_run(
 ) -> Iterator[Written]:
     """Write the explanations of ``cohort``, which appear at ``out`` when the block ends, in constant memory.
 
-    Mean maps are made for each value of the column ``group``, by default a classifier's own target. With ``cross_fit``
+    Mean maps are made for each class, or each third, of the column ``group``, by default the target. With ``cross_fit``
     folds, the run's settings are fitted anew on this cohort, and an interrupted call resumes after its finished folds.
     """
     check_formats(formats)
     opened = Run.load(run)
     model = opened.model
     cohort = model.cohort_of(cohort)
-    group = group or (model.target if model.classes and model.target in cohort.table else None)
+    group = group or (model.target if model.target in cohort.table else None)
     groups = cohort.column(group) if group else None
+    if groups is not None and looks_continuous(groups):
+        groups = thirds(groups, groups.name)
     write = partial(write_explanation, groups=groups, formats=formats, each_scan=each_scan)
     if cross_fit is None:
         with new_folder(out, overwrite=overwrite) as staging:

@@ -45,6 +45,11 @@ class Registry(Generic[Part]):
 
     def get(self, name: str) -> type[Part]:
         """The class registered under ``name``."""
+        if not isinstance(name, str):
+            raise InputError(
+                f"A stored model holds its {self._kind}'s name, so register {getattr(name, '__name__', name)} with "
+                f"@geosurf.register_{self._kind}('name'), and pass that name."
+            )
         if name not in self._classes:
             self._import_built_in()
         if name not in self._classes:
@@ -58,7 +63,7 @@ class Registry(Generic[Part]):
         if name not in self._classes:
             raise InputError(
                 f"There is no {self._kind} named {name!r}. Choose from {', '.join(self.names())}, or install or import "
-                "the code that registers it."
+                "the code that registers it (geosurf --import FILE.py COMMAND …)."
             )
         return self._classes[name]
 

@@ -39,6 +39,11 @@ class TokenLayout:
     covariates: tuple[str, ...] = ()
     """The names of the first entries of the first whole-surface token, if these are stated measures."""
 
+    def __post_init__(self) -> None:
+        for name in ("vertices", "field", "groups"):
+            if (table := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.asarray(table))
+
     @property
     def n_local(self) -> int:
         return len(self.vertices)

@@ -33,7 +33,7 @@ SUITES = sorted((Path(__file__).parents[2] / "benchmarks" / "suites").glob("*.to
         (f'{TASK}[models.mine]\nbackbone = "sit"\nhead = "mine?"', "no head named"),
         (f"{TASK}[models.sit]\nsearch.depth = [1, 2]", "the budget is 1"),
         (f"budget = 3\n{TASK}[models.sit]\nsearch.depth = [1, 2]", "2 combinations, but every model gets 3"),
-        (f'imports = ["mine.py"]\n{TASK}', "mine.py, which is not a Python file"),
+        (f'imports = ["mine.py"]\n{TASK}', "mine.py can't be imported: it does not exist"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(tmp_path, text, message):

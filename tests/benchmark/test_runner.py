@@ -194,7 +194,7 @@ def test_a_site_shortcut_is_exposed_and_the_adjustment_removes_it(tmp_path):
     linear = results.summary.query("model == 'linear-vertices'").set_index("task")
     assert linear.loc["no-disease", "auc"] > 0.7 and linear.loc["no-disease", "within_site_auc"] < 0.6
     assert linear.loc["no-disease-adjusted", "auc"] < 0.58
-    assert "Age, sex and site alone reach AUC" in results.markdown()
+    assert "The covariates alone reach AUC" in results.markdown()
 
 
 def test_under_torchrun_one_process_writes(tmp_path):

@@ -1,6 +1,8 @@
 """train, predict and list."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -116,3 +118,19 @@ def test_an_unknown_control_is_asked_for_before_explaining(cli, cohort):
     assert "--control" in cli("explain", "run", "cohort").err
     relevance = gs.load("run").explain(cohort, target="Ill").relevance().sum(axis=1)
     assert relevance[cohort.table["group"] == "Ill"].mean() < relevance[cohort.table["group"] == "Well"].mean()
+
+
+def test_a_head_in_a_script_is_imported_on_request(cohort):
+    Path("mine.py").write_text(
+        "import geosurf as gs\nfrom geosurf.heads.psp_ridge import RidgePSPHead\n"
+        "@gs.register_head('mine')\nclass Mine(RidgePSPHead): ...\n"
+    )
+    command = [sys.executable, "-m", "geosurf"]
+    train = ["--import", "mine.py", "train", "cohort", "--target", "diagnosis", "--head", "mine"]
+    subprocess.run([*command, *train], check=True)
+    assert "--import" in subprocess.run([*command, "predict", "run", "cohort"], capture_output=True, text=True).stderr
+
+
+def test_a_number_is_explained_in_thirds(cli, cohort):
+    assert cli("train", "cohort", "--target", "age").code == cli("explain", "run", "cohort", "--no-each-scan").code == 0
+    assert len(list(Path("explanations/group").glob("age*_lh.mgh"))) == 3

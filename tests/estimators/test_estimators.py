@@ -135,3 +135,8 @@ def test_unfitted_and_misspelt(cohort):
         gs.SurfaceClassifier("xsit", options={"widht": 8}).fit(cohort, "diagnosis")
     with pytest.raises(gs.InputError, match="width"):
         gs.SurfaceClassifier("xsit", options={"width": "wide"}).fit(cohort, "diagnosis")
+
+
+def test_a_class_in_place_of_its_name_says_what_to_pass():
+    with pytest.raises(gs.InputError, match="register_head"):
+        gs.SurfaceClassifier(head=gs.Head).fit(gs.simulate({"CN": 4, "AD": 4}, order=2).cohort, "diagnosis")
