@@ -277,10 +277,11 @@ def _shares(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text
         covariates = covariate_evidence(model, scan, explanation.target).iloc[0]
         parts |= {f"the whole cortex's {name}": value for name, value in covariates.items()}
         rest -= covariates.sum()
+    decimals = max(0, 2 - int(np.floor(np.log10(max(map(abs, parts.values())) or 1))))
     return Text(
-        f"The {kind} of {explanation.output[0]:.3g} for {explanation.target} is the sum of "
-        f"{', '.join(f'{value:+.3g} from {name}' for name, value in parts.items())}, and {rest:+.3g} that no map can "
-        "show, such as the model's offset."
+        f"The {kind} of {explanation.output[0]:.{decimals}f} for {explanation.target} is the sum of "
+        f"{', '.join(f'{value:+z.{decimals}f} from {name}' for name, value in parts.items())}, and "
+        f"{rest:+z.{decimals}f} that no map can show, such as the model's offset."
     )
 
 
