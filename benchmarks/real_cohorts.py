@@ -10,8 +10,22 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 import geosurf as gs
+from geosurf.nn.neighbourhoods import averaging
+
+
+def smoothed_like_the_maps(values: np.ndarray, cortex: gs.Cortex) -> np.ndarray:
+    """[scans, V] after 18 rounds of averaging with the neighbours, which is about 20 mm on fsaverage5.
+
+    That is how FreeSurfer smooths. ``gs.smooth`` follows the uneven white surface, and so leaves a trace from one
+    vertex to the next that these maps lack.
+    """
+    ring = averaging((cortex.adjacency + sparse.eye_array(cortex.n_vertices)) * cortex.mask * cortex.mask[:, None])
+    for _ in range(18):
+        values = values @ ring.T
+    return values
 
 
 def build(data: Path, out: Path) -> None:
@@ -26,7 +40,7 @@ def build(data: Path, out: Path) -> None:
         thinnings = {"planted": np.outer(real.table["severity"], pattern), "mixed": mixed["thinning"][rows]}
     for name, thinning in thinnings.items():
         lost = real.read()[..., 0] * thinning
-        for suffix, change in {"": lost, "-smoothed": gs.smooth(lost.T, real.surface, fwhm=20).T}.items():
+        for suffix, change in {"": lost, "-smoothed": smoothed_like_the_maps(lost, real.surface)}.items():
             maps = real.read() - change.astype(np.float32)[..., None]
             cohort = gs.Cohort(real.table, maps, real.features, real.surface, id="ID2", provenance=real.provenance)
             cohort.save(out / (name + suffix), overwrite=True)
