@@ -58,27 +58,28 @@ def write_explanation(
     """
     check_formats(formats)
     groups = None if groups is None else list(groups)
-    scans, regions, own, names, means = [], [], [], _Names(), _Means()
+    scans, regions, own, names, means = _Rows(), _Rows(), _Rows(), _Names(), _Means()
     for part in parts:
         first = means.counts.get(None, 0)
         keys = pd.DataFrame({"row": range(first, first + len(part))}) if part.keys is None else part.keys
-        scans.append(pd.concat([keys, pd.DataFrame({"output": part.output, "remainder": part.remainder})], axis=1))
+        rows = pd.concat([keys, pd.DataFrame({"output": part.output, "remainder": part.remainder})], axis=1)
         if atlas or part.atlas or isinstance(part.surface, Cortex):
             regions.append(part.regions(atlas))
             own.append(part.relevance(atlas))
         for row, values in enumerate(part.maps):
             means.add(values, None if groups is None else groups[first + row])
         if each_scan:
-            scans[-1]["file"] = stems = [names.new(*key) for key in keys.itertuples(index=False)]
+            rows["file"] = stems = [names.new(*key) for key in keys.itertuples(index=False)]
             for row, stem in enumerate(stems):
                 _write_maps(*_columns(part, row), part.surface, folder / "maps", stem, formats)
+        scans.append(rows)
 
-    table = pd.concat(scans, ignore_index=True).assign(held_out=False if held_out is None else held_out)
+    table = scans.table().assign(held_out=False if held_out is None else held_out)
     labels = table.iloc[:, : keys.shape[1]].assign(**({"simulated": True} if part.simulated else {}))
     write_table(pd.concat([labels, table.iloc[:, keys.shape[1] :]], axis=1), folder / "scans.csv")
-    if regions:
-        write_table(pd.concat([labels, pd.concat(regions, ignore_index=True)], axis=1), folder / "regions.csv")
-        oriented = pd.concat(own, ignore_index=True) if relevance is None else relevance
+    if regions.parts:
+        write_table(pd.concat([labels, regions.table()], axis=1), folder / "regions.csv")
+        oriented = own.table() if relevance is None else relevance
         write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
     names = _Names()
     for label, values in means.maps.items():
@@ -91,6 +92,25 @@ def write_explanation(
 def check_formats(formats: Sequence[str]) -> None:
     if not formats or set(formats) - set(ENDINGS):
         raise InputError(f"formats is a list of {' and '.join(ENDINGS)}, or of one of them; got {formats!r}.")
+
+
+class _Rows:
+    """A table that grows by batches.
+
+    Small tables are merged as they come. Each would otherwise stay in a hole that a batch's maps have left in the heap,
+    and cost megabytes.
+    """
+
+    def __init__(self) -> None:
+        self.parts: list[pd.DataFrame] = []
+
+    def append(self, rows: pd.DataFrame) -> None:
+        while self.parts and len(self.parts[-1]) <= len(rows):
+            rows = pd.concat([self.parts.pop(), rows], ignore_index=True)
+        self.parts.append(rows)
+
+    def table(self) -> pd.DataFrame:
+        return pd.concat(self.parts, ignore_index=True)
 
 
 class _Names:
