@@ -37,7 +37,7 @@ def occlusion(
     passes = _passes(reach)
     hidden = torch.from_numpy(np.stack([shares[parts].sum(axis=0) > 0 for parts in passes])).to(start.device)
     reached = torch.from_numpy(reach).to(start.device)
-    size = (start.is_cpu and net.backbone.scans_per_pass) or scans_per_pass(net)
+    size = (start.is_cpu and layout.is_local and net.backbone.scans_per_pass) or scans_per_pass(net)
 
     def drops(scan: Tensor) -> Tensor:
         """[1 + parts] the output for one scan [1, V, C], then its drops."""

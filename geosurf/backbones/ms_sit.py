@@ -13,6 +13,7 @@ from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.attention import TransformerBlock, head_count, scans_in_cache
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
+from geosurf.nn.products import Linear
 from geosurf.nn.tokens import TokenLayout, Tokens
 
 DEPTHS = (2, 2, 6, 2)
@@ -81,7 +82,7 @@ class PatchMerging(nn.Module):
     def __init__(self, width: int, bias: bool) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(4 * width, bias=bias)
-        self.linear = nn.Linear(4 * width, 2 * width, bias=False)
+        self.linear = Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(self.norm(x.unflatten(1, (-1, 4)).flatten(2)))

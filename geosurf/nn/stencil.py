@@ -84,6 +84,13 @@ class Stencil:
         return Stencil(self.slot, self.source, self.target, self.value, self.n_slots, self.n_sources, self.n_targets)
 
     @cached_property
+    def returning(self) -> "Stencil":
+        """One matrix that takes a row for each target and slot back to the sources, with the entries in order."""
+        rows = self.target.astype(np.int64) * self.n_slots + self.slot
+        count = self.n_targets * self.n_slots
+        return Stencil(np.zeros_like(self.slot), self.source, rows, self.value, 1, self.n_sources, count)
+
+    @cached_property
     def unsigned(self) -> "Stencil":
         """The size of each entry."""
         return replace(self, value=np.abs(self.value)) if (self.value < 0).any() else self
@@ -198,9 +205,11 @@ class _Convolve(torch.autograd.Function):
         dx = dweight = dvalues = None
         dy = dy.contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            if for_x:
+            if for_x and weight.shape[1] <= len(weight):
+                dx = _narrowing_first(ctx.stencil, x, weight, values, dy)
+            elif for_x:
                 dx, dweight = _through_transpose(ctx.stencil, x, weight, values, dy, for_weight and not for_values)
-            if for_values or (for_weight and not for_x):
+            if for_values or (for_weight and dweight is None):
                 dweight, dvalues = _gathering_again(ctx.stencil, x, weight, values, dy, for_values)
             dbias = dy.sum(dim=(0, 1)).to(weight.dtype) if for_bias else None
         return dx, dweight, dbias, dvalues, None, None
@@ -221,6 +230,15 @@ def _through_transpose(
         if for_weight:
             total += product(block.T, flat_x[rows].to(dy.dtype))
     return dx, total.unflatten(0, (stencil.n_slots, -1)).transpose(0, 1).flatten(1) if for_weight else None
+
+
+def _narrowing_first(stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor) -> Tensor:
+    """The gradient of x as ``Σ_k S_kᵀ (dy W_k)``, for a first layer, whose few channels are cheaper to gather."""
+    narrow = product(dy.flatten(0, 1), weight.to(dy.dtype)).view(len(x), -1, x.shape[2])
+    dx = x.new_empty(x.shape)
+    for rows, block in stencil.returning.tiles(narrow, x.dtype, values):
+        dx.flatten(0, 1)[rows] = block
+    return dx
 
 
 def _gathering_again(

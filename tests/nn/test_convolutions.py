@@ -36,8 +36,8 @@ def tile_rows(request, monkeypatch):
     monkeypatch.setattr(stencil, "_FEWEST_ROWS", request.param)
 
 
-def built(name, mesh, **options):
-    layer = getattr(gs.nn, name)(mesh, 3, 4, **options).double()
+def built(name, mesh, out=4, **options):
+    layer = getattr(gs.nn, name)(mesh, 3, out, **options).double()
     torch.nn.init.normal_(layer.bias)
     return layer
 
@@ -150,6 +150,17 @@ def test_lower_precision_follows_fp64(name, bf16, tolerance):
     assert y.dtype == (torch.bfloat16 if bf16 else torch.float32)
     for wanted, found in zip(*results, strict=True):
         assert (wanted - found).norm() < tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_layer_that_widens_much_has_the_gradients_of_finite_differences(name):
+    layer = built(name, gs.Cortex(2), out=32)
+    names, values = zip(*layer.named_parameters(), strict=True)
+
+    def run(x, *given):
+        return torch.func.functional_call(layer, dict(zip(names, given, strict=True)), x)
+
+    assert torch.autograd.gradcheck(run, (maps_for(layer).requires_grad_(), *values), fast_mode=True)
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONS)
