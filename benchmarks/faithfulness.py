@@ -30,6 +30,12 @@ MODELS: dict[str, dict[str, Any]] = {
     "spherical": {"backbone": "spherical", "options": {"channels": [4, 4, 8], "sparsity": 0.25}, **SPARSE},
     "xsit": {"model": "xsit", "width": 32, "depth": 1, "options": {"grid": 1}, **SHORT},
     "spiral+linear": {"model": "spiralnet", "options": {"channels": [8, 8]}, **SHORT},
+    "spherical+linear": {"model": "sunet", "options": {"channels": [4, 4, 8]}, **SHORT},
+    **{
+        f"{name}+linear": {"model": name, "options": {"channels": [8, 8]}, **SHORT}
+        for name in ("gcn", "chebnet", "monet")
+    },
+    "ms-sit+linear": {"model": "ms-sit", "width": 16, "depth": 1, **SHORT},
     "sit+linear": {"model": "sit", "width": 16, "depth": 1, "options": {"grid": 1}, **SHORT},
 }
 
