@@ -164,14 +164,18 @@ def multiply(x: Tensor, stencil: Stencil) -> Tensor:
     return _Multiply.apply(x, stencil)
 
 
+def _gathered(stencil: Stencil, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Tensor:
+    y = stencil.empty_result(x, x.shape[2], dtype)
+    for rows, block in stencil.tiles(x, dtype, values):
+        y.flatten(0, 1)[rows] = block
+    return y
+
+
 class _Multiply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, stencil: Stencil) -> Tensor:
         ctx.stencil = stencil
-        y = stencil.empty_result(x, x.shape[2], x.dtype)
-        for rows, block in stencil.tiles(x, x.dtype):
-            y.flatten(0, 1)[rows] = block
-        return y
+        return _gathered(stencil, x, x.dtype)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
@@ -205,11 +209,12 @@ class _Convolve(torch.autograd.Function):
         dx = dweight = dvalues = None
         dy = dy.contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            if for_x and weight.shape[1] <= len(weight):
+            # In training, one gather through the transpose serves the weights too.
+            if for_x and not for_weight and weight.shape[1] <= len(weight):
                 dx = _narrowing_first(ctx.stencil, x, weight, values, dy)
             elif for_x:
                 dx, dweight = _through_transpose(ctx.stencil, x, weight, values, dy, for_weight and not for_values)
-            if for_values or (for_weight and dweight is None):
+            if for_values or (for_weight and not for_x):
                 dweight, dvalues = _gathering_again(ctx.stencil, x, weight, values, dy, for_values)
             dbias = dy.sum(dim=(0, 1)).to(weight.dtype) if for_bias else None
         return dx, dweight, dbias, dvalues, None, None
@@ -235,10 +240,7 @@ def _through_transpose(
 def _narrowing_first(stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor) -> Tensor:
     """The gradient of x as ``Σ_k S_kᵀ (dy W_k)``, for a first layer, whose few channels are cheaper to gather."""
     narrow = product(dy.flatten(0, 1), weight.to(dy.dtype)).view(len(x), -1, x.shape[2])
-    dx = x.new_empty(x.shape)
-    for rows, block in stencil.returning.tiles(narrow, x.dtype, values):
-        dx.flatten(0, 1)[rows] = block
-    return dx
+    return _gathered(stencil.returning, narrow, x.dtype, values)
 
 
 def _gathering_again(

@@ -161,6 +161,7 @@ def test_a_layer_that_widens_much_has_the_gradients_of_finite_differences(name):
         return torch.func.functional_call(layer, dict(zip(names, given, strict=True)), x)
 
     assert torch.autograd.gradcheck(run, (maps_for(layer).requires_grad_(), *values), fast_mode=True)
+    assert torch.autograd.gradcheck(layer.requires_grad_(False), maps_for(layer).requires_grad_(), fast_mode=True)
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONS)
