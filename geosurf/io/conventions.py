@@ -26,8 +26,8 @@ def sex_codes(values: pd.Series) -> pd.Series:
     """
     words = values.dropna().map(lambda value: simplified(value).removesuffix("_0"))
     codes = _SEXES | {"0": None if (words == "2").any() else "F"}
-    wrong = values.map(lambda value: pd.notna(value) and simplified(value).removesuffix("_0") not in codes)
-    refuse_cells(values, wrong.astype(bool), "which is no code for sex. Use M and F.")
+    unknown = values.dropna()[~words.isin(codes).to_numpy()]
+    refuse_cells(values, values.isin(unknown), "which is no code for sex. Use M and F.")
     known = {value: codes[word] for value, word in zip(values.dropna(), words, strict=True) if codes[word]}
     return values.astype(object).map(known).astype(object)
 
