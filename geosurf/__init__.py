@@ -17,7 +17,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "explanation.explanation": ["Explanation"],
         "data.cohort": ["Cohort"],
         "data.splits": ["PersonSplit"],
-        "data.simulation": ["simulate"],
+        "simulation": ["simulate"],
         "nn.tokens": ["TokenLayout", "Tokens"],
         "backbones.base": ["Backbone", "list_backbones", "register_backbone"],
         "heads.base": ["Evidence", "Head", "list_heads", "register_head"],

@@ -20,7 +20,7 @@ from geosurf.cli.app import app
 from geosurf.heads.base import HEADS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n)?```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 

@@ -14,11 +14,11 @@ from geosurf.benchmark.config import Suite, Task
 from geosurf.benchmark.protocols import Split, draw_splits
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
-from geosurf.data.simulation import simulate
 from geosurf.data.splits import people_of
 from geosurf.data.targets import Targets, class_targets, is_regression, number_targets
 from geosurf.errors import GeosurfError, InputError
 from geosurf.io import find_column
+from geosurf.simulation import simulate
 
 
 @dataclass(frozen=True, eq=False)

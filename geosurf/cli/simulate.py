@@ -24,7 +24,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a simulated dementia study with a known truth, as the files that a real one has."""
-    from geosurf.data.simulation.study import simulate
+    from geosurf.simulation.study import simulate
     from geosurf.storage import check_free
 
     check_free(out, overwrite=overwrite)

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.cortex import cortex
 from geosurf.data.cohort import Cohort
-from geosurf.data.simulation.brains import BASE, FEATURES, draw_maps, from_order, soft_regions
-from geosurf.data.simulation.diseases import THINNING, own_patterns, planted_regions, typical_loss
-from geosurf.data.simulation.files import prepare_arguments, write_study
-from geosurf.data.simulation.people import (
+from geosurf.errors import InputError
+from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+from geosurf.simulation.brains import BASE, FEATURES, draw_maps, from_order, soft_regions
+from geosurf.simulation.diseases import THINNING, own_patterns, planted_regions, typical_loss
+from geosurf.simulation.files import prepare_arguments, write_study
+from geosurf.simulation.people import (
     CONVERSION_RATES,
     DIAGNOSES,
     VISIT_MONTHS,
@@ -22,9 +24,7 @@ from geosurf.data.simulation.people import (
     draw_people,
     planted_slopes,
 )
-from geosurf.data.simulation.volumes import SUBCORTICAL, draw_regions
-from geosurf.errors import InputError
-from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
+from geosurf.simulation.volumes import SUBCORTICAL, draw_regions
 from geosurf.storage import PathLike, new_folder
 
 DEFAULT_SIZES = {"CN": 120, "MCI": 80, "AD": 80, "FTD": 40}

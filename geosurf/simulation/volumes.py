@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.cortex import cortex
-from geosurf.data.simulation.brains import BASE
-from geosurf.data.simulation.diseases import structure
+from geosurf.simulation.brains import BASE
+from geosurf.simulation.diseases import structure
 
 
 class Structure(NamedTuple):

@@ -7,13 +7,13 @@ import numpy as np
 
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.data.cohort import Cohort
-from geosurf.data.simulation.volumes import MIDLINE, PAIRED
 from geosurf.io import write_map, write_table
 from geosurf.progress import track
+from geosurf.simulation.volumes import MIDLINE, PAIRED
 from geosurf.storage import write_manifest
 
 if TYPE_CHECKING:
-    from geosurf.data.simulation.study import Simulation
+    from geosurf.simulation.study import Simulation
 
 FORMAT_VERSION = 1
 _FSAVERAGE = {5: "fwhm0.fsaverage5", 6: "fwhm0.fsaverage6", 7: "fwhm0.fsaverage"}

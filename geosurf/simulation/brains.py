@@ -10,8 +10,8 @@ from scipy import sparse
 
 from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.templates import template
-from geosurf.data.simulation.people import SITES
 from geosurf.mesh.icosphere import icosphere, vertex_count
+from geosurf.simulation.people import SITES
 
 # Every brain is made on fsaverage5, so that a seed gives the same people and regional measures at every order.
 BASE = 5
