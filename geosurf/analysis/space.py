@@ -14,7 +14,7 @@ from geosurf.analysis.records import as_records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
-from geosurf.analysis.store import FORMAT_VERSION, pack, unpack
+from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
 from geosurf.analysis.tables import write_reference
 from geosurf.data.identity import find_people
 from geosurf.errors import InputError
@@ -115,7 +115,7 @@ class ExplanationSpace:
             "left_out": self.left_out_,
         }
         (folder / "parts").mkdir(exist_ok=True)
-        content = {name: pack(part, folder / "parts", name) for name, part in parts.items()}
+        content = {name: write_tree(part, folder / "parts", name) for name, part in parts.items()}
         write_manifest(folder, "analysis", FORMAT_VERSION, content)
         write_reference(folder / "tables", self.reference_, self.ids_, self.left_out_)
         if crossfit is not None:
@@ -125,9 +125,9 @@ class ExplanationSpace:
     def load(cls, folder: PathLike) -> Self:
         """What :meth:`save` or ``geosurf analyze`` wrote."""
         with open_store(folder, "analysis", FORMAT_VERSION) as content:
-            parts = {name: unpack(part, Path(folder) / "parts") for name, part in content.items()}
+            parts = read_trees(content, Path(folder) / "parts")
             space = cls(**parts["settings"])
-            space.reference_, space._scorer = parts["reference"], parts["scorer"]
+            space.reference_, space._scorer = build(Reference, parts["reference"]), build(Scorer, parts["scorer"])
             space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
         return space
 
