@@ -1,6 +1,6 @@
 """The errors that users can act on. The command line prints them without a traceback."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 class GeosurfError(Exception):
@@ -20,3 +20,9 @@ class InputError(GeosurfError, ValueError):
 
 class StoreError(GeosurfError):
     """A stored cohort, model or analysis that can't be read, or a result that can't be written."""
+
+
+def some(names: Iterable[object], most: int = 3) -> str:
+    """The first few names for a message, and how many more there are."""
+    shown = list(map(str, names))
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

@@ -1,7 +1,7 @@
 """Regional features: which columns of a table hold them, and how the hierarchy's parents follow from their leaves."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
 from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
+from geosurf.errors import some as some
 from geosurf.io.columns import simplified
-from geosurf.io.regional import regional_columns
+from geosurf.tables.regions import regional_columns
 
 Array = NDArray[np.float64]
 
@@ -37,12 +38,6 @@ def region_of(feature: str) -> str:
 def spoken(feature: str) -> str:
     """``volume:lh_hippocampus`` → ``left hippocampus volume``."""
     return f"{readable(region_of(feature))} {kind_of(feature)}"
-
-
-def some(names: Iterable[object], most: int = 3) -> str:
-    """The first few names for a message, and how many more there are."""
-    shown = list(map(str, names))
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
 def feature_columns(table: pd.DataFrame) -> dict[str, str]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import MORPHOLOGY, feature_columns, feature_name, kind_of, some
+from geosurf.analysis.features import MORPHOLOGY, feature_columns, feature_name, kind_of
 from geosurf.analysis.norms import label
 from geosurf.analysis.trajectories import SCORES
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, find_column, find_role, require_column, simplified
-from geosurf.io.conventions import age_at_visits, head_size, months_since_baseline, numeric, sex_codes
-from geosurf.io.faults import naming_rows, refuse_cells
 from geosurf.io.ids import match_key
+from geosurf.tables.conventions import age_at_visits, head_size, months_since_baseline, numeric, sex_codes
+from geosurf.tables.faults import naming_rows, refuse_cells
 
 HEADER_HINT = (
     "Name such columns kind:region (volume:lh_hippocampus) or as FreeSurfer's tables do, or say which they are: "

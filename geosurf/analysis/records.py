@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis import fields
-from geosurf.analysis.features import feature_columns, kind_of, some
+from geosurf.analysis.features import feature_columns, kind_of
 from geosurf.analysis.fields import Source
 from geosurf.analysis.joins import id_column, matching_rows
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, find_column
-from geosurf.io.faults import naming_rows
 from geosurf.io.tables import read_table
 from geosurf.storage import PathLike
+from geosurf.tables.faults import naming_rows
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
-from geosurf.io import find_column, require_column, sex_codes
+from geosurf.io import find_column, require_column
 from geosurf.io.columns import find_role
+from geosurf.tables.conventions import sex_codes
 
 USUAL = ("age", "sex", "site")
 _AGE_RANGE = r"\d\s*(?:[-–]\s*\d|\+)"

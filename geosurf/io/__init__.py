@@ -7,10 +7,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
     {
         "tables": ["read_table", "write_table"],
         "columns": ["find_column", "require_column"],
-        "conventions": ["head_size", "months_since_baseline", "sex_codes"],
         "maps": ["read_map", "write_map"],
         "surfaces": ["read_atlas", "read_surface"],
         "stats": ["read_stats"],
-        "regional": ["read_regions", "regional_measures"],
     },
 )

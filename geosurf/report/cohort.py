@@ -11,7 +11,7 @@ from geosurf.anatomy.cortex import Cortex
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, thirds
-from geosurf.io import find_column, sex_codes
+from geosurf.io import find_column
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.accuracy import accuracy_sections
@@ -37,6 +37,7 @@ from geosurf.report.sources import (
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surfaces
 from geosurf.report.viewer import plot_surface_3d
+from geosurf.tables.conventions import sex_codes
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit

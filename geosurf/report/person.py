@@ -13,7 +13,7 @@ from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.data.identity import find_people
 from geosurf.errors import InputError
-from geosurf.io import find_column, months_since_baseline, sex_codes
+from geosurf.io import find_column
 from geosurf.io.columns import find_role
 from geosurf.models.trained import TrainedModel
 from geosurf.report import held_out
@@ -32,6 +32,7 @@ from geosurf.report.sources import (
     folds_of,
     other_model,
 )
+from geosurf.tables.conventions import months_since_baseline, sex_codes
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from geosurf import InputError, io
-from geosurf.io.conventions import age_at_visits
+from geosurf import InputError, io, tables
+from geosurf.tables.conventions import age_at_visits
 
 CLEAN = "id,age,group,site\n007,71.5,AD,Zürich\n7,68.25,CN,Köln\n012,,AD,Köln\n"
 EXPECTED = pd.DataFrame(
@@ -98,7 +98,7 @@ def test_a_bad_regional_value_is_refused_with_its_file_and_person(tmp_path):
     path = tmp_path / "aseg.tsv"
     path.write_text("Measure:volume\tLeft-Hippocampus\na\t3100\nb\tfailed\n")
     with pytest.warns(UserWarning, match="line 3"), pytest.raises(InputError, match=r"aseg\.tsv, b: .* has 'failed'"):
-        io.read_regions(path)
+        tables.read_regions(path)
 
 
 @pytest.mark.parametrize("name", ["e_tiv", "Estimated Total Intracranial Volume", "estimated_total_intra_cranial_vol"])
@@ -124,7 +124,7 @@ def test_an_age_at_baseline_is_told_from_an_age_at_each_visit(id, age, ages, mon
 
 def test_freesurfers_headers_split_into_words_name_the_same_regions():
     names = ["left_ventral_dc", "lh_mean_thickness_thickness", "lh_white_surf_area_area", "lh_insula_area"]
-    assert list(io.regional_measures(pd.DataFrame(1.0, [0], names))) == ["volume:lh_ventraldc", "area:lh_insula"]
+    assert list(tables.regional_measures(pd.DataFrame(1.0, [0], names))) == ["volume:lh_ventraldc", "area:lh_insula"]
 
 
 def test_adni_codes_and_bounds(read):
@@ -171,18 +171,18 @@ def test_columns_are_found_by_role(real_data):
     ],
 )
 def test_months_since_baseline(name, values):
-    months = io.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
+    months = tables.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
     np.testing.assert_allclose(months, [0, 6, 24], atol=0.05)
 
 
 @pytest.mark.parametrize(("name", "values"), [("date", ["01/02/2020", "01/08/2020"]), ("visit", [1, 3])])
 def test_unclear_times_are_not_guessed(name, values):
     with pytest.raises(InputError, match=r"day or the month first|gives no times"):
-        io.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
+        tables.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
 
 
 def test_sex_and_head_size_get_one_coding():
-    assert io.sex_codes(pd.Series(["male", " F", 1, 2.0, "other", None])).fillna("").tolist() == [
+    assert tables.sex_codes(pd.Series(["male", " F", 1, 2.0, "other", None])).fillna("").tolist() == [
         "M",
         "F",
         "M",
@@ -190,9 +190,9 @@ def test_sex_and_head_size_get_one_coding():
         "",
         "",
     ]
-    np.testing.assert_allclose(io.head_size(pd.Series([1.5, 1500, 1.5e6, 0])), [1.5e6] * 3 + [np.nan])
+    np.testing.assert_allclose(tables.head_size(pd.Series([1.5, 1500, 1.5e6, 0])), [1.5e6] * 3 + [np.nan])
     with pytest.raises(InputError, match="no code for sex"):
-        io.sex_codes(pd.Series(["M", "right"]))
+        tables.sex_codes(pd.Series(["M", "right"]))
 
 
 @pytest.mark.parametrize("site", ["Köln°", "龘齉", "Ã", "Łódź"])

@@ -8,12 +8,12 @@ import pandas as pd
 
 from geosurf.data.preparation.files import sphere_pattern
 from geosurf.data.preparation.options import Options
-from geosurf.data.preparation.people import People
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, stated_fwhm, usual_features
 from geosurf.errors import InputError
 from geosurf.io.files import is_dir, is_file, names_in
 from geosurf.io.ids import match_key
 from geosurf.io.tables import read_table
+from geosurf.tables.people import People
 
 _NAME = re.compile(r"sub-[^_]+((?:_[a-zA-Z]+-[^_]+)*)_([^_.]+)\.((?:shape|func|surf)\.gii(?:\.gz)?|dscalar\.nii)")
 _SPHERE = "sphere"

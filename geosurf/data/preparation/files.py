@@ -8,13 +8,13 @@ from pathlib import Path
 
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
-from geosurf.data.preparation.people import People, read_people
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, stated_fwhm
 from geosurf.errors import InputError
 from geosurf.io.files import reading
 from geosurf.io.ids import match_key
 from geosurf.io.maps import open_maps
 from geosurf.storage import PathLike
+from geosurf.tables.people import People, read_people
 
 Finder = Callable[[int], tuple[Source, Source]]
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
-from geosurf.data.preparation.people import People
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, usual_features
 from geosurf.errors import InputError
 from geosurf.io.files import is_dir, is_file, names_in
 from geosurf.io.ids import match_key
+from geosurf.tables.people import People
 
 _QCACHE = re.compile(r"lh\.(.+?)(?:\.fwhm(\d+))?\.(fsaverage[56]?)\.mg[hz]")
 

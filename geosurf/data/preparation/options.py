@@ -2,18 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
-
-import pandas as pd
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere
 from geosurf.storage import PathLike
+from geosurf.tables.people import Table
 
-Table: TypeAlias = PathLike | pd.DataFrame
-
-MAX_SCANS = 100_000
 MAX_FEATURES = 128
 MAX_FWHM = 100
 

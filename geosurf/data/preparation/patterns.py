@@ -4,11 +4,11 @@ import glob
 import re
 from pathlib import Path
 
-from geosurf.data.preparation.people import People, as_text
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column
 from geosurf.io.files import exists
 from geosurf.storage import PathLike
+from geosurf.tables.people import People, as_text
 
 SIDES = {"hemi": ("lh", "rh"), "H": ("L", "R"), "side": ("left", "right")}
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")

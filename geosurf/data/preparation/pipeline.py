@@ -17,23 +17,23 @@ from geosurf.anatomy.regions import region_members
 from geosurf.data import store
 from geosurf.data.cohort import Cohort
 from geosurf.data.preparation import review
-from geosurf.data.preparation.joins import merged
 from geosurf.data.preparation.loading import Loader
-from geosurf.data.preparation.options import Options, Table
+from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
-from geosurf.data.preparation.people import home_of, is_simulated
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
 from geosurf.data.preparation.recipe import recipe_for
-from geosurf.data.preparation.stats import gather_stats
 from geosurf.data.preparation.survey import Survey, survey
-from geosurf.data.preparation.tables import with_head_size
 from geosurf.data.preparation.writing import MapWriter
 from geosurf.errors import InputError
-from geosurf.io.faults import naming_rows
 from geosurf.io.ids import persons_behind
 from geosurf.io.surfaces import read_atlas
 from geosurf.storage import PathLike, check_free, new_folder
+from geosurf.tables.faults import naming_rows
+from geosurf.tables.joins import merged
+from geosurf.tables.people import Table, home_of, is_simulated
+from geosurf.tables.stats import gather_stats
+from geosurf.tables.study import with_head_size
 
 _IN_MEMORY_BYTES = 2**28
 

@@ -9,11 +9,13 @@ import pandas as pd
 from geosurf.data.preparation.bids import bids_sessions, plan_bids, session_tables
 from geosurf.data.preparation.files import plan_files, split_pick
 from geosurf.data.preparation.freesurfer import folder_sessions, plan_freesurfer, subject_folders
-from geosurf.data.preparation.options import Options, Table
+from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
-from geosurf.data.preparation.people import People, check_count, home_of, listed_twice, read_scans
 from geosurf.data.preparation.plan import Plan, ScanFiles
-from geosurf.data.preparation.tables import (
+from geosurf.errors import InputError
+from geosurf.io.files import is_dir, is_file
+from geosurf.tables.people import People, Table, check_count, home_of, listed_twice, read_scans
+from geosurf.tables.study import (
     join_tables,
     join_visits,
     read_beside,
@@ -21,8 +23,6 @@ from geosurf.data.preparation.tables import (
     with_age_at_scan,
     with_months,
 )
-from geosurf.errors import InputError
-from geosurf.io.files import is_dir, is_file
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def survey(table: Table, options: Options) -> Survey:
     check_count(people)
     if visits:
         people = join_visits(people, visits, problems, expanded=people is not listed)
-    people, regions = join_tables(people, options, problems, notes)
+    people, regions = join_tables(people, options.tables, problems, notes)
     if people.visit and not people.table[people.id].is_unique:
         people = replace(people, table=with_months(people.table, people.id, notes))
     people = replace(people, table=with_age_at_scan(people))

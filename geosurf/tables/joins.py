@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from geosurf.data.preparation.people import People, as_text
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, simplified
-from geosurf.io.conventions import head_size, sex_codes
-from geosurf.io.faults import naming_rows
 from geosurf.io.ids import match_key
+from geosurf.tables.conventions import head_size, sex_codes
+from geosurf.tables.faults import naming_rows
+from geosurf.tables.people import People, as_text
 
 _TOLERANCE = 1e-3  # numbers that were rounded differently still agree
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, is_adni, require_column, simplified
-from geosurf.io.faults import refuse_cells
+from geosurf.tables.faults import refuse_cells
 
 _DAYS_PER_MONTH = 365.25 / 12
 _SEXES = {

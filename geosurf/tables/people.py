@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
-from geosurf.data.preparation.options import MAX_SCANS, Table
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, first_column, is_identifier, require_column, simplified
 from geosurf.io.ids import match_key
 from geosurf.io.tables import read_table
+from geosurf.storage import PathLike
+
+Table: TypeAlias = PathLike | pd.DataFrame
+
+MAX_SCANS = 100_000
 
 
 @dataclass(frozen=True)

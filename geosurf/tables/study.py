@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from geosurf.data.preparation.joins import matching_rows, merged, taken
-from geosurf.data.preparation.options import Options, Table
-from geosurf.data.preparation.people import People, read_people
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, simplified
-from geosurf.io.conventions import age_at_visits, head_size, months_since_baseline
-from geosurf.io.faults import naming_rows
-from geosurf.io.regional import regional_columns, regional_measures
+from geosurf.tables.conventions import age_at_visits, head_size, months_since_baseline
+from geosurf.tables.faults import naming_rows
+from geosurf.tables.joins import matching_rows, merged, taken
+from geosurf.tables.people import People, Table, read_people
+from geosurf.tables.regions import regional_columns, regional_measures
 
 
 def read_beside(scans: People, source: Table, fallback_name: str) -> People:
@@ -26,9 +25,11 @@ def read_beside(scans: People, source: Table, fallback_name: str) -> People:
     return other
 
 
-def join_tables(scans: People, options: Options, problems: list[str], notes: list[str]) -> tuple[People, pd.DataFrame]:
+def join_tables(
+    scans: People, tables: Table | Sequence[Table], problems: list[str], notes: list[str]
+) -> tuple[People, pd.DataFrame]:
     """The scans with the columns of every joined table, and the regional measures found in any of them."""
-    sources = options.tables if isinstance(options.tables, list | tuple) else [options.tables]
+    sources = tables if isinstance(tables, list | tuple) else [tables]
     with naming_rows(scans.name, scans.labels):
         table, regions = scans.table, regional_measures(scans.table)
     for number, source in enumerate(sources, 1):

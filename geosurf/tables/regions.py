@@ -8,11 +8,11 @@ import pandas as pd
 from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
 from geosurf.io.columns import find_column, require_column
-from geosurf.io.conventions import head_size, numeric
-from geosurf.io.faults import naming_rows
 from geosurf.io.stats import white_matter
 from geosurf.io.tables import read_table
 from geosurf.storage import PathLike
+from geosurf.tables.conventions import head_size, numeric
+from geosurf.tables.faults import naming_rows
 
 _PAIRED = re.compile(
     "[lr]h_(lateral_ventricle|inf_lat_vent|cere(bellum|bral)_(white_matter|cortex)|thalamus|caudate|putamen|pallidum|"
