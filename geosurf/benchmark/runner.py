@@ -22,9 +22,9 @@ from geosurf.benchmark.tasks import Problem, prepare
 from geosurf.errors import GeosurfError, InputError
 from geosurf.io import find_column
 from geosurf.models.hardware import choose_device
+from geosurf.models.processes import Processes
 from geosurf.nn.imports import import_files
 from geosurf.storage import PathLike, new_folder
-from geosurf.training.processes import Processes
 
 _ABOVE_THE_TASKS = " A task chooses among the suite's models, which stand in [models] or above the first table."
 

@@ -1,5 +1,7 @@
 """The ``geosurf`` command. Each command is the function ``command`` of the module with its name."""
 
+import io
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -51,10 +53,22 @@ for name in COMMANDS:
     app.command(name)(import_module(f"geosurf.cli.{name}").command)
 
 
+def _terminate(number: int, _: object) -> None:
+    """Leave as on an error, so that unfinished files are removed and what can be resumed is kept."""
+    print("Stopped by SIGTERM before the end. Run the same command again to finish.", file=sys.stderr)
+    sys.exit(128 + number)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    # A Windows console or pipe may lack a character of a name or a formula.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(arguments, prog_name="geosurf")
     except GeosurfError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

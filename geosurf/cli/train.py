@@ -47,7 +47,7 @@ def command(
     from geosurf.estimators.classifier import SurfaceClassifier
     from geosurf.estimators.evaluation import train_run
     from geosurf.estimators.regressor import SurfaceRegressor
-    from geosurf.training.processes import Processes
+    from geosurf.models.processes import Processes
 
     estimator = SurfaceRegressor() if regression else SurfaceClassifier(control=control, classes=_classes(classes))
     estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=pairs(option))

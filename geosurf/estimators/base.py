@@ -23,12 +23,12 @@ from geosurf.mesh.mesh import Mesh
 from geosurf.models.hardware import Precision, choose_device, uses_bf16
 from geosurf.models.network import SurfaceModel, create_model
 from geosurf.models.presets import DEFAULT_MODEL, recipe_for
+from geosurf.models.processes import Processes
 from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run, prototype_sources
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
 from geosurf.training.norms import learn_normalisation
-from geosurf.training.processes import Processes
 from geosurf.training.scans import Scans
 from geosurf.training.solve import solve
 

@@ -16,8 +16,8 @@ from geosurf.data.splits import PersonSplit, holdout
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning
 from geosurf.estimators.metrics import NAMES, scores
+from geosurf.models.processes import Processes
 from geosurf.storage import PathLike, new_folder
-from geosurf.training.processes import Processes
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ from typing import Literal
 import torch
 
 from geosurf.errors import InputError
+from geosurf.models.processes import Processes
 
 Precision = Literal["auto", "fp32", "bf16"]
 
 
 def choose_device(device: str = "auto") -> torch.device:
-    """``auto`` is a CUDA GPU where there is one, and otherwise the CPU."""
+    """``auto`` is a CUDA GPU where there is one, and otherwise the CPU.
+
+    Without a number, ``cuda`` is this process's own GPU: the processes of a node take those that they see in turn.
+    """
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = device.partition(":")
@@ -20,6 +24,8 @@ def choose_device(device: str = "auto") -> torch.device:
         raise InputError(
             f"There is no device {device}: PyTorch sees {torch.cuda.device_count()} GPUs. Use cpu or auto."
         )
+    if kind == "cuda" and not index and (local_rank := Processes.launched().local_rank):
+        return torch.device(kind, local_rank % torch.cuda.device_count())
     return torch.device(device)
 
 
@@ -30,5 +36,6 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

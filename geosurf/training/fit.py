@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from geosurf.errors import InputError
 from geosurf.models.recipe import Recipe
 from geosurf.progress import track
+from geosurf.training.cluster import KeepTermination, placement
 from geosurf.training.module import SurfaceTraining
 from geosurf.training.scans import Scans
 
@@ -33,26 +34,23 @@ def fit_network(
     A fit that finds its ``checkpoint`` goes on from there.
     """
     processes = training.processes
+    if len(training) < processes.count:
+        raise InputError(f"{processes.count} processes can't share {len(training)} training scans. Start fewer.")
     module = SurfaceTraining(training, validation, recipe, seed, checkpoint if processes.writes else None)
-    placement: dict[str, Any]
-    if processes.count > 1:
-        # A user's head may leave parameters unused, such as the class token's.
-        strategy = "ddp_find_unused_parameters_true"
-        placement = {"strategy": strategy, "devices": processes.count // processes.nodes, "num_nodes": processes.nodes}
-    else:
-        # Named, so that Lightning neither starts processes nor takes a cluster's variables for a request to join one.
-        devices = [device.index or 0] if device.type == "cuda" else 1
-        placement = {"devices": devices, "plugins": [LightningEnvironment()]}
     steps = track(range(recipe.max_epochs * module.steps_per_epoch), "Training", show=progress and processes.writes)
     with _quiet(), closing(steps):
-        Trainer(
-            accelerator=device.type,
+        trainer = Trainer(
             max_epochs=recipe.max_epochs,
-            callbacks=[_Advance(steps)],
+            callbacks=[KeepTermination(), _Advance(steps)],
             barebones=True,
             use_distributed_sampler=False,
-            **placement,
-        ).fit(module)
+            **placement(processes, device),
+        )
+        try:
+            trainer.fit(module)
+        except SystemExit as stop:
+            # Lightning answers Ctrl-C by leaving Python, which a caller or a notebook doesn't expect.
+            raise (stop.__context__ if isinstance(stop.__context__, KeyboardInterrupt) else stop) from None
     module.net.eval()
     history = pd.DataFrame(module.history)
     return history.assign(kept=history["epoch"] == module.best_epoch)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -84,11 +84,15 @@ class SurfaceTraining(LightningModule):
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
         maps, targets = self.augment(self.net.normalisation(batch[0]), as_rows(batch[1], self.net.head.num_outputs))
         size = (self.device.type == "cpu" and self.net.backbone.scans_per_pass) or len(maps)
-        for piece, wanted in zip(maps.split(size), targets.split(size), strict=True):
+        pieces = list(zip(maps.split(size), targets.split(size), strict=True))
+        for number, (piece, wanted) in enumerate(pieces, start=1):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.scans.bf16):
                 tokens = self.net.backbone(piece)
             loss = self.net.head.loss(self.net.decode(tokens), wanted, self.class_weights) * (len(piece) / len(maps))
-            self.manual_backward(loss)
+            # Processes may differ in their number of pieces, so they exchange gradients only after the last.
+            waits = number < len(pieces) and self.scans.processes.count > 1
+            with self.trainer.strategy.block_backward_sync() if waits else nullcontext():
+                self.manual_backward(loss)
             self.loss_sum += loss.detach()
         self.optimizers().step()
         self.optimizer.zero_grad()

@@ -10,9 +10,9 @@ from torch import Tensor, distributed
 
 from geosurf.data.cohort import Cohort
 from geosurf.heads.base import Examples
+from geosurf.models.processes import Processes
 from geosurf.models.trained import TrainedModel
 from geosurf.nn.tokens import Tokens
-from geosurf.training.processes import Processes
 
 
 @dataclass(frozen=True)

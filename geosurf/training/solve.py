@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import torch
 
-from geosurf.training.processes import Processes
+from geosurf.models.processes import Processes
 from geosurf.training.scans import Scans
 from geosurf.training.scoring import class_weights, finish, validation_scores
 

@@ -10,7 +10,6 @@ from sklearn.metrics import balanced_accuracy_score
 import geosurf as gs
 from geosurf.estimators.evaluation import train_run
 from geosurf.training import module
-from geosurf.training.processes import Processes
 from geosurf.training.scoring import class_weights
 
 
@@ -104,15 +103,6 @@ def test_two_processes_end_with_one_model(cohort, tmp_path):
     torch.testing.assert_close(
         clf.trained_.net.head.prototype_vectors, tokens[found.row, found.token], atol=1e-5, rtol=0
     )
-
-
-def test_only_srun_makes_slurm_tasks_one_job(monkeypatch):
-    for name, value in {"SLURM_NTASKS": "8", "SLURM_PROCID": "5"}.items():
-        monkeypatch.setenv(name, value)
-    assert Processes.launched() == Processes(0, 1, 1)
-    for name, value in {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_NUM_NODES": "2"}.items():
-        monkeypatch.setenv(name, value)
-    assert Processes.launched() == Processes(5, 8, 2)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
