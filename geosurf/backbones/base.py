@@ -30,6 +30,17 @@ class Backbone(nn.Module):
         """Normalised maps [B, V, C], zero on the medial wall, to tokens."""
         raise NotImplementedError
 
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """The layout of each earlier stage that :meth:`forward_stages` gives, finest first."""
+        return ()
+
+    def forward_stages(self, x: Tensor) -> Tokens:
+        """The result of :meth:`forward` as :class:`StagedTokens`, for heads that answer at every vertex.
+
+        A backbone that leaves this and :meth:`stage_layouts` alone offers only its last tokens.
+        """
+        return self(x)
+
     def before_training(self, batches: Iterable[Tensor]) -> None:
         """Hook: called once, without gradients, with the normalised training maps, to learn fixed statistics."""
 

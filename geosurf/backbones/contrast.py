@@ -17,7 +17,7 @@ from geosurf.mesh.rings import padded_columns
 from geosurf.nn.neighbourhoods import averaging, membership
 from geosurf.nn.patches import patch_grid, patch_table
 from geosurf.nn.pooling import MeshAverage
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 # Finer maps are averaged down to this order, so that a band has the same size in millimetres on every template.
 _FINEST_ORDER = 5
@@ -58,6 +58,7 @@ class ContrastEncoder(Backbone):
         self.around, self.cells = MeshAverage(around), nn.ModuleList(map(MeshAverage, cells))
         self.peak = Peak() if covariates else None
 
+        self.grid = grid
         patches = patch_table(surface, grid)
         field = _patches(surface, order, grid)
         for step in [around] * (len(_CELL_DEPTHS) - 1) + steps[::-1]:
@@ -96,6 +97,23 @@ class ContrastEncoder(Backbone):
         level = (bands[:, :, : 4 ** _CELL_DEPTHS[0]].mean(dim=2) * self.coverage[:, None]).sum(dim=1)
         whole = torch.cat([level, self.peak(scaled[:, :, -(4 ** _CELL_DEPTHS[-1]) :], self.coverage)], dim=1)
         return Tokens(local, functional.pad(whole, (0, self.layout.width - whole.shape[1]))[:, None])
+
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """A token for each cell, with the bands that are averaged over cells of its size."""
+        surface, channels = self.layout.surface, self.scale.shape[2]
+        return tuple(
+            TokenLayout(surface, patch_table(surface, self.grid + depth), _CELL_DEPTHS.count(depth) * channels)
+            for depth in sorted(set(_CELL_DEPTHS), reverse=True)
+        )
+
+    def forward_stages(self, x: Tensor) -> StagedTokens:
+        tokens = self(x)
+        bands = tokens.local.unflatten(2, self.scale.shape[1:]).split([4**depth for depth in _CELL_DEPTHS], dim=2)
+        stages = [
+            torch.cat([band for band in bands if band.shape[2] == 4**depth], dim=3).flatten(1, 2)
+            for depth in sorted(set(_CELL_DEPTHS), reverse=True)
+        ]
+        return StagedTokens(tokens.local, tokens.whole, stages)
 
     def before_training(self, batches: Iterable[Tensor]) -> None:
         squares, count = torch.zeros_like(self.scale), 0

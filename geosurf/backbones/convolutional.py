@@ -13,7 +13,7 @@ from geosurf.mesh.rings import padded_columns
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.pooling import MeshAverage, MeshPool
 from geosurf.nn.stages import stage_meshes
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 _VALUES_PER_PASS = 3 * 2**20
 _LARGEST_FIELD_TABLE = 2**21
@@ -46,6 +46,7 @@ class ConvBackbone(Backbone):
             if mesh is not meshes[-1] or (pool_last and mesh.part.coarser):
                 self.layers.append(MeshPool(mesh))
                 steps.append(mesh.part.pooling)
+        self._steps, self._widths = steps, channels[: len(steps)]
         field = _receptive_fields(self.layers)
         vertices = _on_every_part(surface, cells(surface.part.n_vertices, steps))
         self.layout = TokenLayout(
@@ -56,6 +57,22 @@ class ConvBackbone(Backbone):
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.layers(x))
+
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """What each pooling takes in: a token for each vertex of its mesh."""
+        surface = self.layout.surface
+        return tuple(
+            TokenLayout(surface, _on_every_part(surface, cells(surface.part.n_vertices, self._steps[:level])), width)
+            for level, width in enumerate(self._widths)
+        )
+
+    def forward_stages(self, x: Tensor) -> StagedTokens:
+        stages = []
+        for layer in self.layers:
+            if isinstance(layer, MeshPool):
+                stages.append(x)
+            x = layer(x)
+        return StagedTokens(x, None, stages)
 
 
 def _on_every_part(surface: Mesh, table: NDArray[np.int64]) -> NDArray[np.int64]:

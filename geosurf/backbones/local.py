@@ -9,7 +9,7 @@ from geosurf.mesh.rings import padded_columns
 from geosurf.nn.neighbourhoods import averaging, membership, touching
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
 from geosurf.nn.pooling import MeshAverage
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 
 @register_backbone("local")
@@ -55,6 +55,14 @@ class LocalEncoder(Backbone):
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.blocks(self.positions(self.embedding(x))))
+
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """The embedded patches."""
+        return (TokenLayout(self.layout.surface, self.layout.vertices, self.layout.width),)
+
+    def forward_stages(self, x: Tensor) -> StagedTokens:
+        patches = self.embedding(x)
+        return StagedTokens(self.blocks(self.positions(patches)), None, [patches])
 
 
 class LocalBlock(nn.Module):

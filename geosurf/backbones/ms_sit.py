@@ -2,22 +2,18 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
-from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.attention import TransformerBlock, head_count, scans_in_cache
+from geosurf.nn.attention import scans_in_cache
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
 from geosurf.nn.products import Linear
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
+from geosurf.nn.windows import windowed_blocks
 
 DEPTHS = (2, 2, 6, 2)
-WINDOW = 64
 
 
 @register_backbone("ms-sit")
@@ -65,15 +61,28 @@ class MultiscaleSiT(Backbone):
             if stage:
                 layers.append(PatchMerging(width, bias))
                 width, grid = 2 * width, grid - 1
-            for index in range(count):
-                block = TransformerBlock(width, head_count(width, 32), dropout, bias)
-                layers.append(block if grid < 2 else Windowed(block, windows(grid, index % 2 == 1, surface.n_parts)))
+            layers.extend(windowed_blocks(surface, grid, width, count, dropout, bias))
             self.stages.append(layers)
         self.norm = nn.LayerNorm(width, bias=bias)
+        self.last_grid = grid
         self.layout = TokenLayout(surface, patch_table(surface, grid), width)
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.norm(self.stages(self.positions(self.embedding(x)))))
+
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """The result of every stage but the last."""
+        surface = self.layout.surface
+        return tuple(
+            TokenLayout(surface, patch_table(surface, self.last_grid + mergings), self.layout.width // 2**mergings)
+            for mergings in range(len(self.stages) - 1, 0, -1)
+        )
+
+    def forward_stages(self, x: Tensor) -> StagedTokens:
+        x, results = self.positions(self.embedding(x)), []
+        for stage in self.stages:
+            results.append(x := stage(x))
+        return StagedTokens(self.norm(x), None, results[:-1])
 
 
 class PatchMerging(nn.Module):
@@ -86,42 +95,3 @@ class PatchMerging(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(self.norm(x.unflatten(1, (-1, 4)).flatten(2)))
-
-
-class Windowed(nn.Module):
-    """``block`` run on each row of ``members`` [windows, tokens] alone. [B, N, D] → [B, N, D]."""
-
-    members: Tensor
-    places: Tensor
-
-    def __init__(self, block: nn.Module, members: NDArray[np.int64]) -> None:
-        super().__init__()
-        self.block = block
-        self.register_buffer("members", torch.tensor(members))
-        self.register_buffer("places", self.members.flatten().argsort())
-
-    def forward(self, x: Tensor) -> Tensor:
-        grouped = x.index_select(1, self.members.flatten()).view(-1, self.members.shape[1], x.shape[2])
-        return self.block(grouped).view(x.shape).index_select(1, self.places)
-
-
-def windows(grid: int, shifted: bool, n_parts: int = 1) -> NDArray[np.int64]:
-    """[W, 64] the patches of a grid of order 2 or more, divided into neighbourhoods.
-
-    Plain windows are the triangles three grids up, where those exist. Rolling the tokens, as a Swin transformer shifts
-    its windows, would join triangles that lie apart. So the other windows are cut from the sphere afresh, into bands
-    around a tilted axis and each band into equal pieces, and their borders cross those of the plain ones.
-    """
-    count = 20 * 4**grid
-    order = np.arange(count)
-    if shifted or grid < 3:
-        sphere = icosphere(grid)
-        centres = sphere.vertices[sphere.patches(grid)].mean(axis=1)
-        # Any axes will do that are not among the icosahedron's own.
-        axes = np.array([[3, 6, 2], [6, -2, -3], [2, -3, 6]]) / 7
-        x, y, z = np.roll(axes, shifted, axis=0) @ centres.T
-        bands = round(np.sqrt(np.pi * count / WINDOW) / 2)
-        ends = np.round(count / WINDOW * (1 - np.cos(np.pi * np.arange(1, bands) / bands)) / 2) * WINDOW
-        band = np.searchsorted(ends, z.argsort().argsort(), side="right")
-        order = np.lexsort([np.arctan2(y, x), band])
-    return (order + count * np.arange(n_parts)[:, None]).reshape(-1, WINDOW)

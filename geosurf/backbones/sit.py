@@ -10,7 +10,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.attention import TransformerBlock, head_count, scans_in_cache
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 WIDTHS = {"tiny": 192, "small": 384}
 
@@ -55,7 +55,15 @@ class SiT(Backbone):
         self.norm = nn.LayerNorm(width, bias=bias)
 
     def forward(self, x: Tensor) -> Tokens:
-        patches = self.positions(self.embedding(x))
+        return Tokens(*self.forward_stages(x))
+
+    def stage_layouts(self) -> tuple[TokenLayout, ...]:
+        """The embedded patches, before attention mixes them."""
+        return (TokenLayout(self.layout.surface, self.layout.vertices, self.layout.width),)
+
+    def forward_stages(self, x: Tensor) -> StagedTokens:
+        embedded = self.embedding(x)
+        patches = self.positions(embedded)
         first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
         tokens = self.norm(self.blocks(torch.cat([first.expand(len(x), -1, -1), patches], dim=1)))
-        return Tokens(tokens[:, 1:], tokens[:, :1])
+        return StagedTokens(tokens[:, 1:], tokens[:, :1], [embedded])

@@ -78,6 +78,8 @@ class Head(nn.Module):
     output: ClassVar[Literal["logits", "probabilities"]] = "logits"
     needs_control: ClassVar[bool] = False
     """Whether the head treats class 0 differently from the others, so that the user must say which that is."""
+    needs_stages: ClassVar[bool] = False
+    """Whether the head reads ``tokens.stages``: the normalised maps, then the backbone's earlier stages."""
 
     def __init__(self, layout: TokenLayout, num_outputs: int) -> None:
         super().__init__()

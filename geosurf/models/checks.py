@@ -97,6 +97,7 @@ def check_backbone(backbone: str | type[Backbone], surface: Mesh | None = None, 
             _check_inference(built.eval(), fresh.eval(), encode, x)
             if layout.field is not None:
                 _check_field(built, layout.field, x[:1])
+            _check_stages(built, x)
 
 
 @dataclass(frozen=True)
@@ -239,6 +240,17 @@ def _check_field(backbone: Backbone, field: NDArray[np.int64], x: Tensor) -> Non
             torch.allclose(after[:, token], before[:, token], atol=1e-6),
             f"Token {token} depends on vertices outside its layout.field. Widen the field, or leave it as None.",
         )
+
+
+def _check_stages(backbone: Backbone, x: Tensor) -> None:
+    layouts, tokens = backbone.stage_layouts(), backbone.forward_stages(x)
+    _require(
+        isinstance(tokens, Tokens) and len(tokens.stages) == len(layouts),
+        f"forward_stages must return StagedTokens with a stage for each of the {len(layouts)} stage_layouts.",
+    )
+    _require(_close(_joined(tokens), _joined(backbone(x))), "forward_stages and forward give different last tokens.")
+    for number, (stage, layout) in enumerate(zip(tokens.stages, layouts, strict=True)):
+        _require_shape(f"Stage {number}", stage, len(x), layout.n_local, layout.width)
 
 
 def _joined(tokens: Tokens) -> Tensor:

@@ -1,9 +1,10 @@
 """A backbone and a head joined into one network."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +14,7 @@ from geosurf.heads.base import HEADS, Task
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.presets import preset
 from geosurf.nn.normalisation import Normalisation
-from geosurf.nn.tokens import Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,11 @@ class SurfaceModel(nn.Module):
         self.backbone = BACKBONES.get(architecture.backbone)(
             surface, architecture.in_channels, **architecture.backbone_options
         )
-        self.head = head(self.backbone.layout, architecture.num_outputs, **architecture.head_options)
+        layout = self.backbone.layout
+        if head.needs_stages:
+            maps = TokenLayout(surface, np.arange(surface.n_vertices)[:, None], architecture.in_channels)
+            layout = replace(layout, stages=(maps, *self.backbone.stage_layouts()))
+        self.head = head(layout, architecture.num_outputs, **architecture.head_options)
 
     def encode(self, x: Tensor) -> Tokens:
         """Maps [B, V, C] to the backbone's tokens."""
@@ -56,13 +61,19 @@ class SurfaceModel(nn.Module):
             raise InputError(
                 f"The model takes [subjects, {expected[0]:,} vertices, {expected[1]} channels]; got {list(x.shape)}."
             )
-        return self.backbone(self.normalisation(x))
+        return self.tokenise(self.normalisation(x))
+
+    def tokenise(self, normalised: Tensor) -> Tokens:
+        """Normalised maps [B, V, C] to tokens, with the earlier stages if the head reads them."""
+        if not self.head.needs_stages:
+            return self.backbone(normalised)
+        tokens = self.backbone.forward_stages(normalised)
+        return StagedTokens(*tokens, (normalised, *tokens.stages))
 
     def decode(self, tokens: Tokens) -> Tensor:
         """Tokens to outputs. Under autocast the head keeps full precision: bf16 can't tell 0.995 from 1."""
         with torch.autocast(tokens.local.device.type, enabled=False):
-            dtype = self.normalisation.mean.dtype
-            return self.head(Tokens(tokens.local.to(dtype), None if tokens.whole is None else tokens.whole.to(dtype)))
+            return self.head(tokens.map(lambda each: each.to(self.normalisation.mean.dtype)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.decode(self.encode(x))

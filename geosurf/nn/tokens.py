@@ -1,5 +1,6 @@
 """What passes from a backbone to a head."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +18,33 @@ class Tokens(NamedTuple):
 
     local: Tensor
     whole: Tensor | None = None
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Tokens":
+        """These tokens with ``change`` applied to each of their tensors."""
+        return Tokens(change(self.local), None if self.whole is None else change(self.whole))
+
+    @property
+    def stages(self) -> tuple[Tensor, ...]:
+        """The local tokens [B, N_s, D_s] of earlier stages, finest first. Only :class:`StagedTokens` have any."""
+        return ()
+
+
+class StagedTokens(Tokens):
+    """Tokens that carry those of earlier ``stages``, finest first. They too unpack as ``local, whole``."""
+
+    _stages: tuple[Tensor, ...]
+
+    def __new__(cls, local: Tensor, whole: Tensor | None = None, stages: Iterable[Tensor] = ()) -> "StagedTokens":
+        tokens = super().__new__(cls, local, whole)
+        tokens._stages = tuple(stages)
+        return tokens
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "StagedTokens":
+        return StagedTokens(*super().map(change), map(change, self.stages))
+
+    @property
+    def stages(self) -> tuple[Tensor, ...]:
+        return self._stages
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +66,8 @@ class TokenLayout:
     """The groups, if any, that hold a channel's plain values."""
     covariates: tuple[str, ...] = ()
     """The names of the first entries of the first whole-surface token, if these are stated measures."""
+    stages: tuple["TokenLayout", ...] = ()
+    """The layouts of :attr:`Tokens.stages`, for a head with ``needs_stages``: the maps, then the backbone's stages."""
 
     def __post_init__(self) -> None:
         for name in ("vertices", "field", "groups"):

@@ -5,9 +5,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 import geosurf as gs
-from geosurf.backbones.ms_sit import MultiscaleSiT, Windowed, windows
+from geosurf.backbones.ms_sit import MultiscaleSiT
 from geosurf.errors import InputError
 from geosurf.nn.attention import SelfAttention, TransformerBlock
+from geosurf.nn.windows import Windowed, windows
 
 
 def membership(rows):
