@@ -8,7 +8,6 @@ from typer import Option
 
 from geosurf.cli.options import Device, Overwrite, Seed, finish, protect
 from geosurf.errors import InputError
-from geosurf.storage import check_free
 
 
 def command(
@@ -48,11 +47,12 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit the explanation space to a reference cohort, or explain new people with a saved one."""
-    from geosurf.analysis import ExplanationSpace, Records, write_people
+    from geosurf.analyze import Inputs, apply_analysis, fit_analysis
 
     if run and (relevance or reference):
         raise InputError("--run makes new relevance, so it goes with neither --relevance nor --reference.")
-    settings = {
+    settings: dict[str, Any] = {
+        "control": control,
         "covariates": _names(covariates),
         "adjust": _names(adjust) or (),
         "kinds": _names(kinds and kinds.lower()),
@@ -65,52 +65,18 @@ def command(
         "horizon": horizon,
         "level": level,
     }
-    if reference:
-        _refuse_settings(settings | {"control": control})
     protect(out, source, run, relevance, reference, follow_up, *(regions or []))
-    check_free(out, overwrite=overwrite)
-    cohort = _cohort(source)
-    if run and cohort is None:
-        raise InputError(f"--run needs the maps of a prepared cohort, and {source} is a table. Use --relevance.")
-
-    def records(relevance: Any) -> Records:
-        options = {"regions": regions or (), "follow_up": follow_up, "columns": _columns(column, id)}
-        if cohort is None:
-            return Records.from_table(source, target, relevance=relevance, **options)
-        return Records.from_cohort(cohort, target, relevance=relevance, **options)
-
-    table = relevance / "relevance.csv" if relevance and relevance.is_dir() else relevance
+    inputs = Inputs(source, relevance, regions or (), follow_up, _columns(column, id))
     if reference:
-        space = ExplanationSpace.load(reference)
-        people = records(table or (_crossfit(reference) if cohort is not None else None))
-        write_people(space.explain_all(people), out, overwrite=overwrite)
-        print(*(f"Note: {note}\n" for note in people.notes), sep="", end="")
-        print(space.explain(people).summary() if len(people.ids) == 1 else f"Explained {len(people.ids):,} people.")
+        _refuse_settings(settings)
+        print(apply_analysis(inputs, reference, out, target=target, overwrite=overwrite))
         finish(f"{out}: summary.txt, and a table for each part.")
         return
 
-    estimator = None
-    if run:
-        from geosurf.estimators.loading import load
-
-        estimator = load(run).set_params(device=device)
-        model = estimator.trained_
-        if model.classes and target in (None, model.target):
-            target = model.target
-            control = control or (None if model.control is None else str(model.control))
-            if model.control is None:
-                estimator.set_params(control=control)
-    space = ExplanationSpace(control=control, trust_relevance=trust_relevance, random_state=seed, **settings)
-    if estimator is None:
-        space.fit(records(table)).save(out, overwrite=overwrite, crossfit=relevance and _crossfit(relevance))
-    else:
-        from geosurf.estimators.crossfit import CrossFit
-        from geosurf.estimators.explaining import cross_fitted
-
-        space.check(records(None))
-        crossfit = CrossFit(estimator, folds, method, random_state=seed)
-        with cross_fitted(crossfit, cohort, out, overwrite=overwrite) as staging:
-            space.fit(records(crossfit.relevance_.assign(held_out=True))).write_into(staging, crossfit)
+    settings |= {"trust_relevance": trust_relevance, "random_state": seed}
+    space = fit_analysis(
+        inputs, out, target=target, run=run, folds=folds, method=method, device=device, overwrite=overwrite, **settings
+    )
     print(space.reference_.summary())
     wrote = f"{out}, with its results in {out / 'tables'}. It names participants, so keep it as private as the data."
     if run:
@@ -128,23 +94,6 @@ def _refuse_settings(settings: dict[str, Any]) -> None:
     if changed := [name for name, value in settings.items() if value != getattr(usual, name)]:
         option = changed[0].removeprefix("n_").replace("_", "-")
         raise InputError(f"--{option} is fixed when an analysis is fitted. Leave it out, or fit again with it.")
-
-
-def _cohort(source: Path) -> Any:
-    if not source.is_dir():
-        return None
-    from geosurf.data.cohort import Cohort
-
-    return Cohort.open(source)
-
-
-def _crossfit(folder: Path) -> Any:
-    """The fold models that ``folder`` keeps, if any."""
-    if not (folder / "crossfit").is_dir():
-        return None
-    from geosurf.estimators.crossfit import CrossFit
-
-    return CrossFit.load(folder / "crossfit")
 
 
 def _names(text: str | None) -> list[str] | None:

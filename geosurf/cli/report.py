@@ -7,7 +7,6 @@ import typer
 from typer import Option
 
 from geosurf.cli.options import Overwrite, RunFolder, finish, pairs, protect
-from geosurf.errors import InputError
 
 
 def command(
@@ -33,33 +32,25 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write HTML reports: on a cohort and one example person, on the people named, or on a new patient."""
-    from geosurf.data.cohort import Cohort
-    from geosurf.report.folder import write_reports
-    from geosurf.report.sources import as_analysis, as_run, read_patient
+    from geosurf.report.folder import report_on_folder
 
     protect(out, run, source, analysis)
     given = {"age": age, "sex": sex, "field_strength": field_strength}
     values = {name: each for name, each in given.items() if each is not None}
     values |= pairs(value) or {}
-    opened, (space, crossfit) = as_run(run), as_analysis(analysis, None)
-    if (source / "surf").is_dir():
-        cohort = read_patient(opened, source, values, analysis=space, fwhm=fwhm)
-    elif values or fwhm is not None:
-        raise InputError(f"--age, --sex and the like describe a FreeSurfer folder, but {source} has no surf/ in it.")
-    else:
-        cohort = Cohort.open(source)
-    people = cohort.ids.tolist() if everyone else person
-    files = write_reports(
-        opened,
-        cohort,
+    files = report_on_folder(
+        run,
+        source,
         out,
-        people=people,
+        values=values,
+        fwhm=fwhm,
+        everyone=everyone,
+        people=person,
         visit=visit,
-        analysis=space,
-        crossfit=crossfit,
+        analysis=analysis,
         method=method,
         overwrite=overwrite,
     )
     finish(" and ".join(map(str, files)) if len(files) < 3 else f"{len(files):,} reports to {out}")
-    if not people and len(files) > 1:
+    if not (person or everyone) and len(files) > 1:
         print("Next: add --person ID, or --everyone, and another --out for other people's reports.")

@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from geosurf.data.cohort import Cohort
+from geosurf.errors import InputError
 from geosurf.models.run import Run
 from geosurf.progress import track
 from geosurf.report.person import person_report
-from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, as_run, observed
+from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, as_run, observed, read_patient
 from geosurf.storage import PathLike, new_folder
 
 if TYPE_CHECKING:
@@ -51,6 +52,30 @@ def write_reports(
             report = person_report(run, cohort, id, visit=visit, analysis=space, crossfit=crossfit, method=method)
             report.save(staging / names[-1])
     return [Path(out) / name for name in names]
+
+
+def report_on_folder(
+    run: RunLike,
+    source: Path,
+    out: PathLike,
+    *,
+    values: Mapping[str, Any] | None = None,
+    fwhm: float | None = None,
+    everyone: bool = False,
+    people: Sequence[str] | None = None,
+    analysis: AnalysisLike = None,
+    **options: Any,
+) -> list[Path]:
+    """:func:`write_reports` on a prepared cohort, or on the FreeSurfer folder that ``values`` and ``fwhm`` describe."""
+    run, (space, crossfit) = as_run(run), as_analysis(analysis, None)
+    if (source / "surf").is_dir():
+        cohort = read_patient(run, source, values, analysis=space, fwhm=fwhm)
+    elif values or fwhm is not None:
+        raise InputError(f"--age, --sex and the like describe a FreeSurfer folder, but {source} has no surf/ in it.")
+    else:
+        cohort = Cohort.open(source)
+    people = cohort.ids.tolist() if everyone else people
+    return write_reports(run, cohort, out, people=people, analysis=space, crossfit=crossfit, **options)
 
 
 def file_name(id: str, taken: Sequence[str] = ()) -> str:

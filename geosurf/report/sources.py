@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from geosurf.analysis.space import ExplanationSpace
+from geosurf.analyze import stored_crossfit
 from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import select_classes
@@ -47,12 +48,7 @@ def as_analysis(
     """The space, and the fold models: those given, or else those in the analysis's folder."""
     if not isinstance(analysis, str | os.PathLike):
         return analysis, crossfit
-    space = ExplanationSpace.load(analysis)
-    if crossfit is None and (Path(analysis) / "crossfit").is_dir():
-        from geosurf.estimators.crossfit import CrossFit
-
-        crossfit = CrossFit.load(Path(analysis) / "crossfit")
-    return space, crossfit
+    return ExplanationSpace.load(analysis), crossfit or stored_crossfit(Path(analysis))
 
 
 def read_patient(
