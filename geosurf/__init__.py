@@ -14,6 +14,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "mesh.smoothing": ["smooth"],
         "anatomy.atlas": ["Atlas"],
         "anatomy.cortex": ["Cortex"],
+        "anatomy.surfaces": ["join_surfaces"],
         "explanation.explanation": ["Explanation"],
         "data.cohort": ["Cohort"],
         "data.splits": ["PersonSplit"],

@@ -24,7 +24,12 @@ class Cortex(Mesh):
     def __init__(self, order: int = 5) -> None:
         sphere = icosphere(order)
         self.order = sphere.order
-        super().__init__(np.tile(sphere.vertices, (2, 1)), np.vstack([sphere.faces, sphere.faces + sphere.n_vertices]))
+        super().__init__(
+            np.tile(sphere.vertices, (2, 1)),
+            np.vstack([sphere.faces, sphere.faces + sphere.n_vertices]),
+            pieces=dict.fromkeys(HEMISPHERES, sphere.n_vertices),
+            structure="cortex",
+        )
 
     def __repr__(self) -> str:
         return f"Cortex({self.order})"
@@ -50,7 +55,12 @@ class Cortex(Mesh):
 
     def geometry(self, name: str = "inflated") -> Mesh:
         """The template's ``white``, ``pial`` or ``inflated`` surface in millimetres, interpolated above order 5."""
-        return Mesh(template(name, self.order), self.faces)
+        return self.replace(vertices=template(name, self.order))
+
+    def piece(self, name: str) -> Mesh:
+        """The hemisphere ``lh`` or ``rh`` alone: its white surface, with the geometries pial, inflated and sphere."""
+        others = {kind: template(kind, self.order) for kind in ("pial", "inflated")} | {"sphere": self.vertices}
+        return self.replace(vertices=template("white", self.order), geometries=others).piece(name)
 
     def patches(self, grid: int) -> NDArray[np.int64]:
         """[2·20·4^grid, M] each hemisphere's :meth:`Icosphere.patches`, left before right."""

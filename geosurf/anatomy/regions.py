@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import membership
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
@@ -38,9 +37,9 @@ class RegionSums:
 
 
 def atlas_for(surface: Mesh, atlas: Atlas | None = None) -> Atlas:
-    """``atlas`` checked against the surface, or by default the cortex's Desikan-Killiany regions."""
+    """``atlas`` checked against the surface, or by default its own: Desikan-Killiany on a cortex."""
     if atlas is None:
-        if not isinstance(surface, Cortex):
+        if surface.atlas is None:
             raise InputError(f"{surface} has no regions of its own. Give atlas=geosurf.Atlas(labels, names).")
         return surface.atlas
     if np.shape(atlas.labels) != (surface.n_vertices,):

@@ -18,7 +18,7 @@ from geosurf.storage import PathLike, open_store, write_manifest
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAPS = "maps.npy"
 _RESIDENT_BYTES = 2**29
 

@@ -8,7 +8,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "tables": ["read_table", "write_table"],
         "columns": ["find_column", "require_column"],
         "maps": ["read_map", "write_map"],
-        "surfaces": ["read_atlas", "read_surface"],
+        "meshes": ["read_surface", "write_surface"],
+        "surfaces": ["read_atlas"],
         "stats": ["read_stats"],
     },
 )

@@ -1,4 +1,4 @@
-"""Geometry and parcellations, in FreeSurfer's formats and GIFTI."""
+"""Parcellations and labels, in FreeSurfer's formats and GIFTI."""
 
 from pathlib import Path
 
@@ -12,31 +12,13 @@ from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import cortex_mask, order_of
 from geosurf.errors import InputError
 from geosurf.io.files import reading
-from geosurf.io.maps import GEOMETRY_MAGIC, MAX_UNPACKED_BYTES, check_size, file_format, load_gifti, stated_hemisphere
+from geosurf.io.maps import MAX_UNPACKED_BYTES, check_size, file_format, load_gifti, stated_hemisphere
+from geosurf.io.meshes import read_surface
 from geosurf.mesh.icosphere import icosphere
-from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.resampling import resample
 from geosurf.storage import PathLike
 
 _NO_REGION = {"", "unknown", "corpuscallosum", "medial_wall", "medialwall", "background"}
-
-
-def read_surface(path: PathLike) -> Mesh:
-    """A FreeSurfer surface such as lh.sphere.reg, or a .surf.gii file."""
-    path = Path(path)
-    with reading(path, "surface", MAX_UNPACKED_BYTES):
-        if file_format(path) == "gii":
-            image = load_gifti(path)
-            found = [image.get_arrays_from_intent(intent) for intent in ("pointset", "triangle")]
-            arrays = [candidates[0].data for candidates in found if candidates]
-        else:
-            arrays = _freesurfer_geometry(path)
-        if len(arrays) < 2:
-            raise InputError(f"{path} holds no vertices and triangles. Give a surface such as lh.sphere.reg.")
-        try:
-            return Mesh(*arrays)
-        except InputError as error:
-            raise InputError(f"{path} is damaged. {error}") from None
 
 
 def read_atlas(
@@ -89,18 +71,6 @@ def read_label(path: Path, n_vertices: int) -> NDArray[np.bool_]:
         if vertices.max() >= n_vertices:
             raise InputError(f"{path} lists vertex {vertices.max():,}, but its surface has {n_vertices:,} vertices.")
         return np.bincount(vertices, minlength=n_vertices) > 0
-
-
-def _freesurfer_geometry(path: Path) -> list[NDArray[np.generic]]:
-    with path.open("rb") as file:
-        if file.read(3) != GEOMETRY_MAGIC[0]:
-            return []
-        file.readline(), file.readline()  # who made it, and when
-        vertices, faces = np.frombuffer(file.read(8), ">i4").tolist()
-        check_size(path, vertices)
-        if not 0 < 12 * (vertices + faces) <= path.stat().st_size - file.tell():
-            raise InputError(f"{path} is truncated: it is too short for {vertices:,} vertices and {faces:,} faces.")
-    return list(nib.freesurfer.read_geometry(path))
 
 
 def _labels(path: Path, hemisphere: str) -> tuple[NDArray[np.int64], dict[int, str]]:

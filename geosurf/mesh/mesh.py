@@ -1,8 +1,10 @@
 """Any fixed triangle mesh, with the geometry that models and maps need computed once."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,16 +15,59 @@ from geosurf.mesh import conversions
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
 from geosurf.mesh.rings import Rings, padded
 
+if TYPE_CHECKING:
+    from geosurf.anatomy.atlas import Atlas
+
 LONGEST_SPIRAL = 256
 
 
 class Mesh:
-    """A triangle mesh: ``vertices`` [V, 3] and ``faces`` [F, 3]. Open boundaries and any valence are allowed."""
+    """A fixed triangle mesh, on which maps lie. It may be open, in several pieces, and of any valence.
+
+    Parameters
+    ----------
+    vertices
+        [V, 3] coordinates. Areas, patches and smoothing are measured on them, so millimetres suit best.
+    faces
+        [F, 3] the vertices of each triangle, counted from 0.
+    mask
+        [V] True where a vertex carries data; by default everywhere.
+    atlas
+        Named regions, by which maps are summarised.
+    pieces
+        The number of vertices of each named piece, in order, such as ``{"lh": 32492, "rh": 32492}``.
+    geometries
+        Other coordinates [V, 3] of the same vertices by name, such as ``inflated``, on which maps are drawn.
+    name
+        The template's name, such as "fs_LR 32k".
+    structure
+        The noun by which reports call it, such as "cortex" or "hippocampus".
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.Mesh([[0, 0, 0], [3, 0, 0], [0, 2, 0]], [[0, 1, 2]]).vertex_areas
+    array([1., 1., 1.])
+    """
 
     n_parts = 1
     """How many copies of :attr:`part` follow one another in the vertex order: two for a cortex."""
+    name = ""
+    structure = "surface"
+    _atlas: "Atlas | None" = None
 
-    def __init__(self, vertices: ArrayLike, faces: ArrayLike) -> None:
+    def __init__(
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        atlas: "Atlas | None" = None,
+        pieces: Mapping[str, int] | None = None,
+        geometries: Mapping[str, ArrayLike] | None = None,
+        name: str = "",
+        structure: str = "surface",
+    ) -> None:
         points, corners = np.array(vertices, dtype=np.float64), np.asarray(faces)
         if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
             raise InputError(f"Vertices must be finite coordinates of shape [V, 3]; got shape {list(points.shape)}.")
@@ -36,9 +81,47 @@ class Mesh:
         self.vertices: NDArray[np.float64] = points
         self.faces: NDArray[np.int64] = corners.astype(np.int64)
         self.vertices.flags.writeable = self.faces.flags.writeable = False
+        self.name, self.structure, self._atlas = name, structure, atlas
+        if atlas is not None:
+            labels = self._per_vertex(atlas.labels, "atlas")
+            if labels.dtype.kind not in "iu" or labels.max() >= len(atlas.names):
+                raise InputError(
+                    f"An atlas's labels are whole numbers below the count of its {len(atlas.names)} names."
+                )
+        if mask is not None:
+            given = self._per_vertex(mask, "mask")
+            if not np.isin(given, (0, 1)).all() or not given.any():
+                raise InputError("A mask is True (or 1) at the vertices that carry data, and False (or 0) elsewhere.")
+            self.mask = given.astype(bool)
+            self.mask.flags.writeable = False
+        if pieces:
+            self.pieces = self._runs(pieces)
+        if geometries:
+            self.geometries = {
+                kind: self._per_vertex(other, f"geometry {kind!r}", 3).astype(np.float64)
+                for kind, other in geometries.items()
+            }
+
+    def _per_vertex(self, values: ArrayLike, what: str, *more: int) -> NDArray[Any]:
+        if np.shape(values) != (self.n_vertices, *more):
+            raise InputError(
+                f"The {what} has shape {list(np.shape(values))}, but the mesh has {self.n_vertices:,} vertices."
+            )
+        return np.asarray(values)
+
+    def _runs(self, sizes: Mapping[str, int]) -> dict[str, slice]:
+        ends = np.cumsum(list(sizes.values())).tolist()
+        if min(sizes.values()) < 1 or ends[-1] != self.n_vertices:
+            raise InputError(f"The pieces have {dict(sizes)} vertices, but the mesh has {self.n_vertices:,} in all.")
+        if np.ptp(np.searchsorted(ends, self.faces, side="right"), axis=1).any():
+            raise InputError(
+                f"Some faces join two of the pieces {dict(sizes)}. List the pieces in the vertices' order."
+            )
+        return {piece: slice(end - size, end) for (piece, size), end in zip(sizes.items(), ends, strict=True)}
 
     def __repr__(self) -> str:
-        return f"Mesh({self.n_vertices:,} vertices, {len(self.faces):,} faces)"
+        named = f", pieces {', '.join(self.pieces)}" if any(self.pieces) else ""
+        return f"Mesh({self.name and f'{self.name}: '}{self.n_vertices:,} vertices, {len(self.faces):,} faces{named})"
 
     def __deepcopy__(self, memo: object) -> "Mesh":
         """A mesh never changes, so copies of a model share it."""
@@ -57,6 +140,45 @@ class Mesh:
     def mask(self) -> NDArray[np.bool_]:
         """[V] True where a vertex carries data."""
         return np.ones(self.n_vertices, dtype=bool)
+
+    @property
+    def atlas(self) -> "Atlas | None":
+        """The surface's own regions, if it has any."""
+        return self._atlas
+
+    @cached_property
+    def pieces(self) -> dict[str, slice]:
+        """The vertices of each named piece, in order. A mesh without named pieces has one, whose name is empty."""
+        return {"": slice(0, self.n_vertices)}
+
+    @cached_property
+    def geometries(self) -> dict[str, NDArray[np.float64]]:
+        """[V, 3] other coordinates of the vertices, by name."""
+        return {}
+
+    def geometry(self, name: str = "inflated") -> "Mesh":
+        """The mesh with the coordinates of that name, or the mesh itself where it has none."""
+        return self.replace(vertices=self.geometries[name]) if name in self.geometries else self
+
+    def piece(self, name: str) -> "Mesh":
+        """One of :attr:`pieces` as a mesh of its own, with its part of the mask, the atlas and the geometries."""
+        if name not in self.pieces:
+            raise InputError(f"{self} has no piece named {name!r}.")
+        run = self.pieces[name]
+        return self.replace(
+            vertices=self.vertices[run],
+            faces=self.faces[(self.faces[:, 0] >= run.start) & (self.faces[:, 0] < run.stop)] - run.start,
+            mask=self.mask[run],
+            atlas=self.atlas and replace(self.atlas, labels=self.atlas.labels[run]),
+            pieces={name: run.stop - run.start},
+            geometries={kind: points[run] for kind, points in self.geometries.items()},
+        )
+
+    def replace(self, **changes: Any) -> "Mesh":
+        """A plain :class:`Mesh` like this one, with ``changes`` to the arguments that make it."""
+        kept = ("vertices", "faces", "mask", "atlas", "geometries", "name", "structure")
+        sizes = {piece: run.stop - run.start for piece, run in self.pieces.items()}
+        return Mesh(**{**{key: getattr(self, key) for key in kept}, "pieces": sizes, **changes})
 
     @cached_property
     def adjacency(self) -> sparse.csr_array:

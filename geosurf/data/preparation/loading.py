@@ -17,7 +17,8 @@ from geosurf.anatomy.wall import clear_wall
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles, Source
 from geosurf.errors import InputError
-from geosurf.io.surfaces import read_label, read_surface
+from geosurf.io.meshes import read_surface
+from geosurf.io.surfaces import read_label
 from geosurf.mesh.icosphere import icosphere, vertex_count
 from geosurf.mesh.resampling import Resampler
 from geosurf.mesh.smoothing import Smoother
