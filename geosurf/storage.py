@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,30 +17,62 @@ PathLike = str | os.PathLike[str]
 # Lists what geosurf wrote into a folder, so that overwrite can never remove the user's own files.
 # It is empty in a folder that grows in place, as a benchmark's does.
 MARKER = ".geosurf"
+# Our own working files, and what file browsers and network drives leave in any folder.
+_NOT_CONTENT = re.compile(
+    r"\.geosurf|\.lock|\.(lock|partial|replaced)\..*|\.DS_Store|\._.*|\.directory|\.nfs.*|Thumbs\.db|desktop\.ini"
+)
+
+_inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
+_folders_read: set[str] = set()
+
+
+class BusyError(StoreError):
+    """Another process is writing this result."""
 
 
 class _WriteError(StoreError):
     """The disk failed, and not the job, which is worth resuming."""
 
 
-def check_free(path: PathLike, *, overwrite: bool = False) -> None:
-    """Raise unless a result may be written to ``path``."""
+@contextmanager
+def protecting(inputs: Iterable[PathLike]) -> Iterator[None]:
+    """Inside the block no result replaces one of these files or folders, or a folder that holds one."""
+    token = _inputs.set((*_inputs.get(), *(Path(os.path.realpath(each)) for each in inputs)))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_read(file: Path) -> None:
+    """Remember that this process has read ``file``. Only a result of the same kind can then replace its folder."""
+    _folders_read.add(str(file.absolute().parent))
+
+
+def check_free(path: PathLike, *, overwrite: bool = False, own_part: bool = False) -> None:
+    """Raise unless a result may be written to ``path``. With ``own_part``, the folder around it updates itself."""
     path = Path(path)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
+    _check_not_an_input(path)
+    if not own_part:
+        _check_not_a_part(path)
     if path.is_dir() and not (path / MARKER).exists():
         raise StoreError(f"{path} holds files that geosurf did not write. Choose a new or empty folder.")
     if not overwrite:
         raise StoreError(
             f"{path} already exists. Choose another name, or replace it with --overwrite (overwrite=True)."
         )
-    listed = (path / MARKER).read_text("utf-8").splitlines() if path.is_dir() else []
-    if listed and (added := sorted(_entries(path) - set(listed))):
+    if path.is_dir() and (added := sorted(_entries(path) - (listed := _listed(path)))):
+        if not listed:
+            raise StoreError(f"{path} is a benchmark's folder, which no other result replaces. Choose another name.")
         raise StoreError(f"Replacing {path} would remove {', '.join(added[:5])}, added since. Move that out first.")
 
 
 @contextmanager
-def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = None) -> Iterator[Path]:
+def new_folder(
+    path: PathLike, *, overwrite: bool = False, resume: str | None = None, own_part: bool = False
+) -> Iterator[Path]:
     """Yield a hidden folder beside ``path``, which becomes ``path`` when the block ends without an error.
 
     ``resume`` is a fingerprint of the job's inputs. With it, the hidden folder outlives a kill, an interrupt or a full
@@ -46,7 +80,7 @@ def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = 
     """
     if Path(path).is_file():
         raise StoreError(f"{path} is a file, but this result is a folder. Choose another name.")
-    with _claimed(path, overwrite) as (target, staging):
+    with _claimed(path, overwrite, own_part) as (target, staging):
         marker = staging / MARKER
         if not (resume and marker.exists() and marker.read_text("utf-8") == resume):
             shutil.rmtree(staging, ignore_errors=True)
@@ -54,12 +88,15 @@ def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = 
             staging.mkdir(exist_ok=True)
             marker.write_text(resume or "")
             yield staging
-            marker.write_text("\n".join(sorted(_entries(staging))), "utf-8")
+            _check_same_kind_if_read(target, staging)
         except BaseException as error:
             refused = isinstance(error, GeosurfError) and not isinstance(error, _WriteError)
             if resume is None or refused:
                 shutil.rmtree(staging, ignore_errors=True)
             raise
+        # The job may have run for hours, during which the user put files there. Its checkpoints are kept.
+        check_free(target, overwrite=overwrite, own_part=own_part)
+        marker.write_text("\n".join(sorted(_entries(staging))), "utf-8")
         replaced = _beside(target, "replaced")
         shutil.rmtree(replaced, ignore_errors=True)
         if target.exists():
@@ -69,11 +106,11 @@ def new_folder(path: PathLike, *, overwrite: bool = False, resume: str | None = 
 
 
 @contextmanager
-def new_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+def new_file(path: PathLike, *, overwrite: bool = False, own_part: bool = False) -> Iterator[Path]:
     """Yield a hidden file name with the same ending as ``path``, which becomes ``path`` when the block ends."""
     if Path(path).is_dir():
         raise StoreError(f"{path} is a folder, but this result is one file. Give a file name.")
-    with _claimed(path, overwrite) as (target, staging):
+    with _claimed(path, overwrite, own_part) as (target, staging):
         try:
             yield staging
             staging.replace(target)
@@ -94,6 +131,7 @@ def open_store(folder: PathLike, kind: str, version: int) -> Iterator[dict[str, 
     if not manifest.is_file():
         cause = f"it has no {manifest.name}" if Path(folder).exists() else "it does not exist"
         raise StoreError(f"{folder} is not a stored geosurf {kind}: {cause}.")
+    note_read(manifest)
     try:
         content = json.loads(manifest.read_text(encoding="utf-8"))
         if content["format_version"] > version:
@@ -109,8 +147,58 @@ def open_store(folder: PathLike, kind: str, version: int) -> Iterator[dict[str, 
 
 
 def _entries(folder: Path) -> set[str]:
-    """Hidden files are left out, since file browsers add their own."""
-    return {entry.relative_to(folder).as_posix() for entry in folder.rglob("[!.]*")}
+    found = (entry.relative_to(folder) for entry in folder.rglob("*"))
+    return {entry.as_posix() for entry in found if not any(map(_NOT_CONTENT.fullmatch, entry.parts))}
+
+
+def _listed(folder: Path) -> set[str]:
+    return set((folder / MARKER).read_text("utf-8").splitlines())
+
+
+def _kinds(folder: Path) -> set[str]:
+    """The names of a folder's manifests."""
+    found = set()
+    for file in folder.glob("*.json"):
+        with suppress(OSError, ValueError, TypeError):
+            if "format_version" in json.loads(file.read_text("utf-8")):
+                found.add(file.stem)
+    return found
+
+
+def _check_not_an_input(path: Path) -> None:
+    target = path.resolve()
+    for each in _inputs.get():
+        # A folder without a marker is the user's own, or a result that was copied without its hidden files.
+        inside = target.is_file() and target.is_relative_to(each) and not (each / MARKER).exists()
+        if inside or each.is_relative_to(target):
+            raise StoreError(f"{path} would replace {'a file of ' * inside}the input {each}. Choose another name.")
+
+
+def _check_not_a_part(path: Path) -> None:
+    target = path.resolve()
+    for owner in target.parents:
+        if owner.name.startswith(".partial."):
+            return
+        if not (owner / MARKER).is_file():
+            continue
+        # Compared without case, as macOS and Windows compare names.
+        listed = {name.casefold() for name in _listed(owner)}
+        # The demo's folder merely holds results, each of which can be made again.
+        is_held = (target / MARKER).exists() and not _kinds(owner)
+        if not is_held and (not listed or target.relative_to(owner).as_posix().casefold() in listed):
+            raise StoreError(f"{path} is a part of the stored result {owner}, which needs it. Choose another name.")
+
+
+def _check_same_kind_if_read(target: Path, staging: Path) -> None:
+    """A call from Python has no list of inputs, but a cohort that was opened must not become the run made from it."""
+    if (
+        (target / MARKER).exists()
+        and _kinds(target) != _kinds(staging)
+        and any(Path(folder).resolve().is_relative_to(target) for folder in tuple(_folders_read))
+    ):
+        raise StoreError(
+            f"This result would replace the input {target}, which is of another kind. Choose another name."
+        )
 
 
 def _beside(target: Path, role: str) -> Path:
@@ -118,12 +206,12 @@ def _beside(target: Path, role: str) -> Path:
 
 
 @contextmanager
-def _claimed(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+def _claimed(path: PathLike, overwrite: bool, own_part: bool) -> Iterator[tuple[Path, Path]]:
     """Hold the only right to write ``path``; yield it and its staging name."""
     from filelock import FileLock, Timeout
 
     target = Path(path).resolve()
-    check_free(path, overwrite=overwrite)
+    check_free(path, overwrite=overwrite, own_part=own_part)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(lock := _beside(target, "lock"), timeout=0):
@@ -131,12 +219,12 @@ def _claimed(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
                 # A run that was killed while it replaced a folder left the earlier result under this name.
                 if not target.exists() and _beside(target, "replaced").exists():
                     _beside(target, "replaced").rename(target)
-                check_free(path, overwrite=overwrite)
+                check_free(path, overwrite=overwrite, own_part=own_part)
                 yield target, _beside(target, "partial")
             finally:
                 if os.name == "posix":
                     lock.unlink(missing_ok=True)
     except Timeout:
-        raise StoreError(f"Another run is writing {path}. Wait for it, or choose another name.") from None
+        raise BusyError(f"Another run is writing {path}. Wait for it, or choose another name.") from None
     except OSError as error:
         raise _WriteError(f"Could not write {path}: {error}. Earlier results are unchanged.") from error

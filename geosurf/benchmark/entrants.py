@@ -13,6 +13,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.benchmark.config import SETTINGS, Suite
+from geosurf.benchmark.sources import source_digests
 from geosurf.benchmark.tasks import Problem
 from geosurf.errors import InputError
 from geosurf.estimators.base import SurfaceEstimator
@@ -110,6 +111,12 @@ class Network:
             with suppress(OSError, TypeError):
                 known.append(inspect.getsource(part))
         return hashlib.sha256(json.dumps(known, default=repr, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Digests of what else decides a fit: the user's code that the parts reach, and files that settings name."""
+        backbone, head = self._parts()
+        return source_digests([BACKBONES.get(backbone), HEADS.get(head)], [self.settings, self.search])
 
     def unfit(self, problem: Problem) -> str | None:
         """Why this model can't enter the task, if it can't."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from geosurf.benchmark.markdown import document
 from geosurf.benchmark.scoring import folds_of, person_weights, run_scores, site_scores, weighted_scores
 from geosurf.benchmark.store import Fit, entry_folder, fit_name, read_plan
+from geosurf.errors import StoreError
 from geosurf.io import write_table
 from geosurf.storage import PathLike, new_file
 
@@ -84,14 +85,18 @@ class Results:
     def write(self, folder: PathLike) -> None:
         """Replace the CSV files, ``results.md`` and ``results.png`` in a benchmark's folder."""
         for name in _TABLES:
-            if getattr(self, name).empty:
-                Path(folder, f"{name}.csv").unlink(missing_ok=True)
-                continue
-            with new_file(Path(folder, f"{name}.csv"), overwrite=True) as path:
-                write_table(getattr(self, name), path)
-        with new_file(Path(folder, "results.md"), overwrite=True) as path:
+            file, table = Path(folder, f"{name}.csv"), getattr(self, name)
+            is_users = file.exists() and not file.read_bytes().startswith(b"task,model,")
+            if is_users and not table.empty:
+                raise StoreError(f"{file} is not a table that geosurf wrote. Move it out, and run the benchmark again.")
+            if not table.empty:
+                with new_file(file, overwrite=True, own_part=True) as path:
+                    write_table(table, path)
+            elif not is_users:
+                file.unlink(missing_ok=True)
+        with new_file(Path(folder, "results.md"), overwrite=True, own_part=True) as path:
             path.write_text(self.markdown(), encoding="utf-8")
-        with new_file(Path(folder, "results.png"), overwrite=True) as path:
+        with new_file(Path(folder, "results.png"), overwrite=True, own_part=True) as path:
             self.plot().savefig(path)
 
 

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from geosurf.benchmark.store import Fit, entry_folder, fit_name, locked, record_
 from geosurf.benchmark.tasks import Problem, prepare
 from geosurf.errors import GeosurfError, InputError
 from geosurf.io import find_column
+from geosurf.mesh.mesh import Mesh
+from geosurf.models.digest import code_digest
 from geosurf.models.hardware import choose_device
-from geosurf.models.processes import Processes
+from geosurf.models.processes import Processes, separate_tasks
 from geosurf.nn.imports import import_files
-from geosurf.storage import PathLike, new_folder
+from geosurf.storage import BusyError, PathLike, new_folder
 
 _ABOVE_THE_TASKS = " A task chooses among the suite's models, which stand in [models] or above the first table."
 
@@ -57,7 +59,8 @@ def run_suite(
     ``models`` and ``tasks`` choose some of the suite's, and ``seeds`` replaces its own. ``shard=(k, n)`` runs the k-th
     of n shares, for a cluster's array jobs. ``overwrite`` starts the chosen fits again. ``log`` gets a line per fit. A
     fit that fails is listed in the result's ``failures``, and is tried again by the next run. Under torchrun all
-    processes train each network together, and all but the one that writes return None.
+    processes train each network together, and all but the one that writes return None. So do srun's tasks, unless they
+    are given shards: then each works by itself.
     """
     suite, out = Suite.read(suite, **({} if seeds is None else {"seeds": seeds})), Path(out)
     index, count = shard or (0, 1)
@@ -69,11 +72,14 @@ def run_suite(
         torch.cuda.set_device(chosen)  # whose memory is measured
     import_files(suite.imports)
     plan, jobs = _plan(suite, models, tasks)
-    runner = _Runner(suite, out, device, overwrite, Processes.launched(), log or (lambda line: None))
-    if runner.processes.writes:
-        record_plan(out, plan, overwrite=overwrite)
-    for number, job in enumerate(own := jobs[index % count :: count], start=1):
-        runner.run(job, f"[{number}/{len(own)}]")
+    with separate_tasks() if shard else nullcontext():
+        runner = _Runner(suite, out, device, overwrite, Processes.launched(), log or (lambda line: None))
+        if runner.processes.writes:
+            record_plan(out, plan, overwrite=overwrite)
+        for number, job in enumerate(own := jobs[index % count :: count], start=1):
+            # Tasks that were given the same shard leave to each other the fits that they have begun.
+            with suppress(BusyError) if shard and runner.processes.count == 1 else nullcontext():
+                runner.run(job, f"[{number}/{len(own)}]")
     if not runner.processes.writes:
         return None
     with locked(out):
@@ -97,7 +103,11 @@ def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | Non
     digests = {each.name: each.digest for each in entrants}
     plan: dict[str, Any] = {"models": {name: {"digest": digests[name]} for name in digests}, "tasks": {}}
     for network in networks:
-        plan["models"][network.name] |= {"settings": network.settings, "search": network.search}
+        plan["models"][network.name] |= {
+            "settings": network.settings,
+            "search": network.search,
+            "sources": network.sources,
+        }
     jobs: list[_Job] = []
     for name in _chosen("task", tasks, list(suite.tasks)):
         problem, entries = prepare(name, suite), dict[str, Any]()
@@ -114,7 +124,12 @@ def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | Non
             jobs += [
                 _Job(problem, entrant, digests[entrant.name], s, group) for group in groups for s in problem.splits
             ]
-        plan["tasks"][name] = {**problem.description, "digest": problem.digest, "entries": entries}
+        sources = (
+            {"mesh": code_digest(surface.vertices, surface.faces)}
+            if type(surface := problem.cohort.surface) is Mesh
+            else {}
+        )
+        plan["tasks"][name] = {**problem.description, "digest": problem.digest, "sources": sources, "entries": entries}
     return plan | {"note": suite.note}, jobs
 
 
@@ -165,7 +180,7 @@ class _Runner:
                 return facts
         about = {"seed": seed, "repeat": split.repeat, "fold": split.fold, "trial": trial, "chosen": chosen}
         resume = repr((chosen, self.processes.count))
-        with new_folder(folder, overwrite=True, resume=resume) if writes else nullcontext() as staging:
+        with new_folder(folder, overwrite=True, resume=resume, own_part=True) if writes else nullcontext() as staging:
             checkpoint = staging and staging / "checkpoint.safetensors"
             fit = self._attempt(job, seed, trial, chosen, checkpoint)
             fit = replace(fit, facts={"geosurf": __version__, **about, **fit.facts})

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,8 +77,10 @@ def record_plan(out: Path, plan: Mapping[str, Any], *, overwrite: bool) -> None:
     """Add tasks and models to the folder. With ``overwrite`` the planned fits start again, and outdated ones go."""
     if out.is_file():
         raise StoreError(f"{out} is a file, but this result is a folder. Choose another name.")
-    check_free(out, overwrite=True)
-    if (out / MARKER).exists() and any(out.glob("[!.]*.json")) and not (out / "benchmark.json").exists():
+    # Another job may be making the folder at this moment, and its marker comes first.
+    if any(out.glob("*")) and not (out / MARKER).exists():
+        raise StoreError(f"{out} holds files that geosurf did not write. Choose a new or empty folder.")
+    if (out / MARKER).exists() and (out / MARKER).stat().st_size:
         raise StoreError(f"{out} holds another kind of geosurf result. Choose a new or empty folder.")
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -88,7 +90,7 @@ def record_plan(out: Path, plan: Mapping[str, Any], *, overwrite: bool) -> None:
     with locked(out):
         earlier = read_plan(out) if (out / "benchmark.json").exists() else {"tasks": {}, "models": {}}
         changed = {
-            kind: [name for name, old in earlier[kind].items() if plan[kind].get(name, old)["digest"] != old["digest"]]
+            kind: [name for name, old in earlier[kind].items() if _differs(old, plan[kind].get(name, old))]
             for kind in ("tasks", "models")
         }
         if not overwrite and (named := [f"the {kind[:-1]} {name}" for kind in changed for name in changed[kind]]):
@@ -106,8 +108,28 @@ def record_plan(out: Path, plan: Mapping[str, Any], *, overwrite: bool) -> None:
                     del task["entries"][model]
         for name, task in plan["tasks"].items():
             tasks[name] = {**task, "entries": tasks.get(name, {}).get("entries", {}) | task["entries"]}
-        for folder in discarded:
-            shutil.rmtree(folder, ignore_errors=True)
+        _discard(discarded)
         content = {"tasks": tasks, "models": earlier["models"] | plan["models"], "note": plan["note"]}
-        with new_file(out / "benchmark.json", overwrite=True) as path:
+        with new_file(out / "benchmark.json", overwrite=True, own_part=True) as path:
             path.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1), encoding="utf-8")
+
+
+def _differs(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """``sources`` are digests of the user's code and files. Those that the earlier plan recorded are compared."""
+    sources = new.get("sources", {})
+    return old["digest"] != new["digest"] or any(
+        sources.get(name) != each for name, each in old.get("sources", {}).items()
+    )
+
+
+def _discard(entries: list[Path]) -> None:
+    """Remove the fits in these folders, finished or not, and leave whatever the user has put beside them."""
+    markers = [marker for entry in entries for marker in entry.glob(f"*repeat*-fold*/{MARKER}")]
+    for marker in markers:
+        if not marker.parent.name.startswith("."):
+            check_free(marker.parent, overwrite=True, own_part=True)
+    for marker in markers:
+        shutil.rmtree(marker.parent)
+    for entry in entries:
+        with suppress(OSError):
+            entry.rmdir()

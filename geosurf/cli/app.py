@@ -1,17 +1,21 @@
 """The ``geosurf`` command. Each command is the function ``command`` of the module with its name."""
 
 import io
+import re
 import signal
 import sys
 import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from geosurf.errors import GeosurfError
 from geosurf.nn.imports import import_files
+from geosurf.storage import protecting
 
 COMMANDS = (
     "demo",
@@ -39,6 +43,7 @@ app = typer.Typer(
 
 @app.callback()
 def _before(
+    context: typer.Context,
     imports: Annotated[
         list[Path] | None,
         typer.Option(
@@ -47,10 +52,34 @@ def _before(
     ] = None,
 ) -> None:
     import_files(imports or [])
+    context.with_resource(protecting(imports or []))
+
+
+def _paths(values: Iterable[Any]) -> Iterator[Path]:
+    """The files and folders among arguments, also those in texts such as ``thickness=maps/{id}.mgh``."""
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _paths(value)
+        elif isinstance(value, Path):
+            yield value
+        elif isinstance(value, str):
+            texts = {value, value.partition("=")[2].strip()}
+            yield from (Path(text) for text in texts if re.search(r"[/\\]|\.[A-Za-z]", text))
+
+
+def _keeping_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Every path that a command is given, other than ``out``, is an input, which no result may replace."""
+
+    @wraps(command)
+    def protected(**arguments: Any) -> None:
+        with protecting(_paths(value for name, value in arguments.items() if name != "out")):
+            command(**arguments)
+
+    return protected
 
 
 for name in COMMANDS:
-    app.command(name)(import_module(f"geosurf.cli.{name}").command)
+    app.command(name)(_keeping_inputs(import_module(f"geosurf.cli.{name}").command))
 
 
 def _terminate(number: int, _: object) -> None:

@@ -37,7 +37,7 @@ def command(
         models=model,
         tasks=task,
         seeds=seeds,
-        shard=(int(share[1]), int(share[2])),
+        shard=(int(share[1]), int(share[2])) if shard else None,
         device=device,
         overwrite=overwrite,
         log=lambda line: print(line, file=sys.stderr),

@@ -1,6 +1,7 @@
 """Arguments that several commands share, and the words with which each command ends."""
 
 import json
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -20,9 +21,12 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf train`, or its model/ part.")]
 CohortFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`.")]
 
+# True and FALSE are read as JSON's own words, but only outside quotes.
+_QUOTED_OR_WORD = re.compile(r'("(?:\\.|[^"\\])*")|[A-Za-z]+')
+
 
 def pairs(texts: list[str] | None) -> dict[str, Any] | None:
-    """Repeated NAME=VALUE options as a dict, with numbers, lists and booleans read as JSON."""
+    """Repeated NAME=VALUE options as a dict, with numbers, lists and booleans read as JSON. Text keeps its case."""
     found: dict[str, Any] = {}
     for text in texts or []:
         name, equals, value = text.partition("=")
@@ -30,7 +34,7 @@ def pairs(texts: list[str] | None) -> dict[str, Any] | None:
             raise typer.BadParameter(f"{text!r} is not of the form NAME=VALUE.")
         found[name] = value
         with suppress(ValueError):
-            found[name] = json.loads(value.lower())
+            found[name] = json.loads(_QUOTED_OR_WORD.sub(lambda part: part[1] or part[0].lower(), value))
     return found or None
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from geosurf.errors import GeosurfError, InputError
+from geosurf.storage import note_read
 
 # Unlike Path's methods, these answer False where a name is too long or a folder is closed to the user.
 exists, is_dir, is_file = os.path.exists, os.path.isdir, os.path.isfile
@@ -22,6 +23,7 @@ def reading(path: Path, kind: str, max_bytes: int | None = None) -> Iterator[Non
             raise InputError(f"{path} is empty.")
         if max_bytes and size > max_bytes:
             raise InputError(f"{path} has {size >> 20:,} MB, and the limit for a {kind} is {max_bytes >> 20:,} MB.")
+        note_read(path)
         yield
     except GeosurfError:
         raise

@@ -15,5 +15,8 @@ def import_files(paths: Sequence[Path]) -> None:
             raise InputError(
                 f"{path} can't be imported: it {'is not a Python file' if path.exists() else 'does not exist'}."
             )
+        # As for a script, the modules beside it can be imported.
+        if (folder := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)
         sys.modules[spec.name] = module = module_from_spec(spec)
         spec.loader.exec_module(module)
