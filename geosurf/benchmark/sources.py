@@ -34,7 +34,7 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(each)
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: type[nn.Module]) -> Iterator[type[nn.Module]]:
     for each in base.__subclasses__():
         yield each
         yield from _subclasses(each)

@@ -87,10 +87,10 @@ class _Walk:
             used = tuple(_globals_used(value.__code__, value.__globals__))
             return value.__code__, value.__defaults__, tuple((value.__kwdefaults__ or {}).items()), cells, used
         if isinstance(value, ModuleType):
-            own = vars(value).items() if self.is_users(value.__name__) else ()
+            own = list(vars(value).items()) if self.is_users(value.__name__) else []
             return value.__name__, *(item for item in own if not item[0].startswith("__"))
         if isinstance(value, type):
-            own = vars(value).items() if self.is_users(value.__module__) else ()
+            own = list(vars(value).items()) if self.is_users(value.__module__) else []
             kept = [item for item in own if item[0] not in _BOOKKEEPING]
             return value.__qualname__, *(value.__bases__ if own else ()), *kept
         if isinstance(value, dict | list | set) and (not value or id(value) in _first_empty):
