@@ -12,14 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
-from geosurf.data import arrays, store
+from geosurf.data import arrays, likeness, stacking, store
 from geosurf.data.provenance import Provenance, check_compatible
+from geosurf.data.recognition import recognise
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
 from geosurf.mesh.icosphere import vertex_count
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, new_folder
+from geosurf.tables.identity import Identity, from_table, with_family
 
 _BLOCK_BYTES = 2**25
 
@@ -60,6 +62,9 @@ class Cohort:
         self.follow_up, self.atlas, self.notes = follow_up, atlas, dict(notes or {})
         self.provenance: dict[str, Any] = dict(provenance or {"route": "array", "features": {}})
         self._maps, self._rows = maps, np.arange(len(table))
+        self._sketches = likeness.Sketches(len(table))
+        self.anonymous = False
+        """Whether the ids only count the rows of an array, and so name nobody."""
 
     @classmethod
     def from_files(cls, table: PathLike | pd.DataFrame, **options: Any) -> "Cohort":
@@ -147,7 +152,68 @@ class Cohort:
             raise InputError(f"groups must name a person for each of the {len(maps):,} rows, with no gaps.")
         arrays.clean(maps, surface, names)
         table = pd.DataFrame({"id": people.astype(str).astype(object)})
-        return cls(table, maps, names, surface, id="id", provenance=arrays.describe(maps, surface, names))
+        cohort = cls(table, maps, names, surface, id="id", provenance=arrays.describe(maps, surface, names))
+        return cohort._with(anonymous=groups is None)
+
+    @staticmethod
+    def concat(cohorts: "Sequence[Cohort] | Mapping[str, Cohort]") -> "Cohort":
+        """The scans of several cohorts as one, copying no maps.
+
+        Parameters
+        ----------
+        cohorts
+            On one surface, with the same features, prepared alike. In a list, an id may recur only for another visit
+            of the same person. Studies that number their people alike are given by name, as in
+            ``{"oslo": first, "lima": second}``: ids then read ``oslo:007``, and a column ``study`` holds the name.
+
+        Returns
+        -------
+        Cohort
+            With the first cohort's names for its columns, and empty cells where a cohort lacks one.
+
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> first, second = (gs.simulate({"CN": 8}, order=2, seed=seed).cohort for seed in (0, 1))
+        >>> len(gs.Cohort.concat({"oslo": first, "lima": second}))
+        16
+        """
+        listed = list(cohorts.values()) if isinstance(cohorts, Mapping) else cohorts
+        if isinstance(listed, Cohort) or not listed or not all(isinstance(each, Cohort) for each in listed):
+            raise InputError("concat takes a list of cohorts, as in Cohort.concat([first, second]), or a dict of them.")
+        first, studies = listed[0], list(cohorts) if isinstance(cohorts, Mapping) else [None] * len(listed)
+        id, visit = first.id_column, next((each.visit_column for each in listed if each.visit_column), None)
+        parts: list[Cohort] = []
+        for number, (study, each) in enumerate(zip(studies, listed, strict=True), 1):
+            name = f"Cohort {number if study is None else study}"
+            stacking.check_same_space(name, (first.surface, each.surface), (first.features, each.features))
+            for earlier in parts:
+                try:
+                    check_compatible(earlier.provenance, each.provenance)
+                except InputError as error:
+                    raise InputError(f"{name} was not prepared like those before it. As for a model: {error}") from None
+            part = each._keyed_like(first, visit, study)
+            for earlier in parts:
+                part._check_ids(earlier, name)
+            parts.append(part)
+        anonymous = all(each.anonymous for each in parts) and not isinstance(cohorts, Mapping)
+        table = pd.concat([each.table for each in parts], ignore_index=True)
+        later = [each.follow_up for each in parts if each.follow_up is not None]
+        channels = [[each.features.index(name) for name in first.features] for each in listed]
+        joined = Cohort(
+            table.assign(**{id: np.arange(len(table)).astype(str).astype(object)}) if anonymous else table,
+            stacking.StackedMaps([each.read for each in listed], [*map(len, listed)], channels, first.shape[1]),
+            first.features,
+            first.surface,
+            id=id,
+            visit=visit,
+            regions=pd.concat([each.regions for each in parts], ignore_index=True),
+            simulated=any(each.simulated for each in parts),
+            follow_up=pd.concat(later, ignore_index=True) if later else None,
+            atlas=first.atlas,
+            provenance=first.provenance,
+        )
+        return joined._with(anonymous=anonymous)
 
     @classmethod
     def open(cls, folder: PathLike) -> "Cohort":
@@ -188,6 +254,63 @@ class Cohort:
     def column(self, name: str) -> pd.Series:
         """The table's column ``name``, in any letter case, or the one with that role (see ``io.find_column``)."""
         return self.table[require_column(self.table, name, "The cohort")]
+
+    def assign(self, **columns: Any) -> "Cohort":
+        """A cohort with new or replaced columns in its table, copying no maps.
+
+        Parameters
+        ----------
+        **columns
+            As for :meth:`pandas.DataFrame.assign`: one value, a value for each scan, or a function of the table.
+            A dict, or a Series whose index holds ids, is matched by id.
+
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> cohort = gs.simulate({"CN": 8}, order=2).cohort
+        >>> cohort.assign(old=lambda table: table.age > 75).column("old").shape
+        (8,)
+        """
+        table = self.table
+        for name, given in columns.items():
+            table = table.assign(**{name: stacking.by_row(name, given(table) if callable(given) else given, self.ids)})
+        follow_up, id = self.follow_up, self.id_column
+        if id in columns:
+            if table[id].isna().any():
+                raise InputError(f"{id} identifies people, so it needs a value in every row.")
+            table[id] = table[id].astype(str).astype(object)
+            if follow_up is not None:
+                follow_up = follow_up.assign(**{id: follow_up[id].map(dict(zip(self.ids, table[id], strict=True)))})
+        return self._with(table=table, follow_up=follow_up, anonymous=self.anonymous and id not in columns)
+
+    def with_family(self, column: str) -> "Cohort":
+        """This cohort, in which the scans that share a value of ``column`` stay together in every split."""
+        return self._with(table=with_family(self.table, column))
+
+    def identity(self, *, maps: bool = True) -> Identity:
+        """Which scans are one person's, and which no split may part, by the table and by the likeness of the ``maps``.
+
+        Returns
+        -------
+        Identity
+            ``persons`` and ``groups``, each [scans], and the ``reasons`` for joining scans with different ids.
+        """
+        named = from_table(self.table, self.id_column)
+        if not maps or len(self) < 2:
+            return named
+        shared = self._sketches
+        if shared.alike is None:
+            shared.values = self._with(_rows=np.arange(shared.count)).sketches()
+            shared.alike = likeness.alike(shared.values)
+        copies = pd.factorize(pd.Series(likeness.digests(self.sketches())) + shared.alike[self._rows].astype(str))[0]
+        named = named.joined(copies, "Some scans have the very same maps as another", same_person=True)
+        reason = "Some maps are as alike as only a person's own scans, or twins', are"
+        return named.joined(shared.alike[self._rows], reason, same_person=False)
+
+    def sketches(self) -> NDArray[np.float32]:
+        """[scans, places, C] each scan's values at a few hundred places, by which it is recognised."""
+        known = self._sketches.values
+        return likeness.sketch(self.blocks(), self.surface) if known is None else known[self._rows]
 
     def read(self, rows: Any = slice(None)) -> NDArray[np.float32]:
         """[rows, V, C] the maps of some rows, in memory."""
@@ -231,9 +354,40 @@ class Cohort:
         }
         return self._with(
             _maps=_MapsAtOrder(self._maps, [min(source, current) for source in sources], order),
+            _sketches=likeness.Sketches(self._sketches.count),
             surface=surface,
             provenance={**self.provenance, "features": features},
             atlas=self.atlas and self.atlas.at_order(order),
+        )
+
+    def _keyed_like(self, first: "Cohort", visit: str | None, study: str | None) -> "Cohort":
+        """With the column names of ``first``, and the name of the ``study`` in its ids."""
+        id = first.id_column
+        keys = {self.id_column: id} | ({self.visit_column: visit} if self.visit_column and visit else {})
+        table = self.table.rename(columns=stacking.column_names(self.table, first.table, keys))
+        follow_up = None if self.follow_up is None else self.follow_up.rename(columns=keys)
+        if visit and not self.visit_column:
+            table[visit] = ""
+        if study is not None:
+            table = stacking.in_study(table, id, study).assign(study=study)
+            follow_up = None if follow_up is None else stacking.in_study(follow_up, id, study)
+        return self._with(table=table, follow_up=follow_up, id_column=id, visit_column=visit)
+
+    def _check_ids(self, earlier: "Cohort", name: str) -> None:
+        """Raise if an id of this cohort, ``name``, stands in ``earlier`` for the same scan or for someone else."""
+        shared = np.flatnonzero(np.isin(self.ids, earlier.ids))
+        if not len(shared) or (self.anonymous and earlier.anonymous):
+            return
+        if self.keys.merge(earlier.keys).empty:
+            rows = dict(zip(earlier.ids, range(len(earlier)), strict=True))
+            named = np.array([rows[each] for each in self.ids[shared]])
+            ours = self[shared].sketches()[..., [self.features.index(each) for each in earlier.features]]
+            if not recognise(ours, named, earlier.sketches(), earlier.identity(maps=False).persons).other_study:
+                return
+        raise InputError(
+            f"{name} shares {len(set(self.ids[shared])):,} ids with one before it, such as {self.ids[shared[0]]}, and "
+            "they are not further visits of those people. Leave out scans that stand twice. If these are other people, "
+            'name the studies, as in Cohort.concat({"oslo": first, "lima": second}).'
         )
 
     def _with(self, **changes: Any) -> "Cohort":

@@ -8,20 +8,40 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.cortex import cortex
+from geosurf.anatomy.orders import order_of
+from geosurf.data import likeness
 from geosurf.data.cohort import Cohort
+from geosurf.data.folds import assign_folds
 from geosurf.data.targets import looks_continuous
 from geosurf.errors import InputError
 from geosurf.io import find_column
+from geosurf.tables.identity import connect
 
 Rows = NDArray[np.int64]
+_FEWEST_VALUES = 30
 
 
 @dataclass(frozen=True)
 class PersonSplit:
-    """Cross-validation folds for scikit-learn's ``cv=``, in which all of a person's scans stay together.
+    """Cross-validation folds for scikit-learn's ``cv=``, in which a person's scans, and a family's, stay together.
 
-    With a cohort, people are its ids, and folds are also balanced for its site, sex and age columns. With an array,
-    people are ``groups``.
+    A cohort knows its people (see :meth:`Cohort.identity`), and its folds are also balanced for site, sex and age.
+    In an array, rows stay together if they share one of ``groups`` or are too alike for unrelated people.
+
+    Parameters
+    ----------
+    n_splits
+        The number of folds.
+    random_state
+        The same seed gives the same folds.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 6, "AD": 6}, order=2, scans=2).cohort
+    >>> [len(test) for train, test in gs.PersonSplit(3).split(cohort, "diagnosis")]
+    [8, 8, 8]
     """
 
     n_splits: int = 5
@@ -34,7 +54,7 @@ class PersonSplit:
         """Yield the training rows and the test rows of each fold. ``y`` is the targets or a column's name."""
         if self.n_splits < 2:
             raise InputError(f"Cross-validation needs at least 2 folds; got {self.n_splits}.")
-        fold = _deal(X, y, groups, np.full(self.n_splits, 1 / self.n_splits), self.random_state)
+        fold = assign_folds(_traits(X, y), people_of(X, groups), self.n_splits, self.random_state)
         for number in range(self.n_splits):
             yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
 
@@ -43,20 +63,24 @@ def holdout(X: Any, y: Any, fractions: Sequence[float], seed: int | None = 0, gr
     """Rows for training, followed by the rows of one held-out part for each of ``fractions`` of the people."""
     if min(fractions) < 0 or sum(fractions) >= 1:
         raise InputError(f"Held-out fractions must be at least 0 and leave people to train on; got {list(fractions)}.")
-    part = _deal(X, y, groups, np.array([1 - sum(fractions), *fractions]), seed)
+    part = assign_folds(_traits(X, y), people_of(X, groups), [1 - sum(fractions), *fractions], seed)
     return [np.flatnonzero(part == number) for number in range(len(fractions) + 1)]
 
 
 def people_of(X: Any, groups: Any = None) -> NDArray[np.int64]:
-    """[scans] a number for each person, or for each of ``groups`` (such as families) that must stay together."""
+    """[scans] a number for each set of scans that must stay together: a person's, a family's, or one of ``groups``.
+
+    These are the units of every split, permutation and bootstrap. See :meth:`Cohort.identity`.
+    """
+    found = X.identity().groups if isinstance(X, Cohort) else _alike_rows(X)
     if groups is None:
-        return np.unique(X.ids, return_inverse=True)[1] if isinstance(X, Cohort) else np.arange(len(X))
+        return found
     groups = per_scan(X, groups, "groups")
     if groups.isna().any():
         raise InputError(f"groups is empty in row {groups.isna().argmax()}. Every scan needs a group.")
     if isinstance(X, Cohort) and (spread := groups.groupby(X.ids).nunique()).max() > 1:
         raise InputError(f"{spread.idxmax()} is in more than one of groups, which would put one person in two splits.")
-    return pd.factorize(groups, sort=True)[0]
+    return connect(pd.factorize(groups, sort=True)[0], found)
 
 
 def per_scan(X: Any, values: Any, name: str) -> pd.Series:
@@ -70,32 +94,15 @@ def per_scan(X: Any, values: Any, name: str) -> pd.Series:
     return pd.Series(values).reset_index(drop=True)
 
 
-def _deal(X: Any, y: Any, groups: Any, shares: NDArray[np.float64], seed: int | None) -> NDArray[np.int64]:
-    """[scans] each scan's part. People are lined up by stratum and dealt out, which splits each in proportion."""
-    random = np.random.default_rng(seed)
-    person = people_of(X, groups)
-    traits = _traits(X, y).groupby(person).last()
-    if len(traits) < np.count_nonzero(shares):
-        raise InputError(f"{len(traits)} people can't be split into {np.count_nonzero(shares)} parts.")
-    # Blurring the rank by age lets seeds differ while neighbours in the line still have similar ages.
-    blur = random.normal(scale=0.05, size=len(traits))
-    keys = [traits["age"].rank(pct=True).fillna(0.5).to_numpy() + blur]
-    for name in ("sex", "site", "target"):
-        codes = pd.factorize(traits[name], use_na_sentinel=False)[0]
-        keys.append(random.permutation(codes.max() + 1)[codes])
-    part = np.empty(len(traits), dtype=np.int64)
-    owed = np.where(shares > 0, random.uniform(0, shares.min(where=shares > 0, initial=1), len(shares)), -np.inf)
-    for each in np.lexsort(keys):
-        owed += shares
-        part[each] = owed.argmax()
-        owed[part[each]] -= 1
-    # A small class can miss a small part, which could then not be scored.
-    for members in pd.Series(part).groupby(keys[-1]).indices.values():
-        for empty in np.setdiff1d(np.flatnonzero(shares), part[members]):
-            counts = np.bincount(part[members])
-            if counts.max() > 2 or (not np.any(part == empty) and counts.max() > 1):
-                part[random.choice(members[part[members] == counts.argmax()])] = empty
-    return part[person]
+def _alike_rows(X: Any) -> NDArray[np.int64]:
+    """[scans] one number for the rows of an array that are one brain's. A few columns can't show that."""
+    values = np.asarray(X)
+    if values.ndim not in (2, 3) or values.dtype.kind != "f" or values[:1].size < _FEWEST_VALUES:
+        return np.arange(len(values))
+    maps = values.reshape(len(values), values.shape[1], -1)
+    if (order := order_of(maps.shape[1] / 2)) is not None and order >= 5:
+        return likeness.alike(likeness.sketch([maps], cortex(order)))
+    return likeness.alike(maps[:, likeness.places(maps.shape[1])].astype(np.float32))
 
 
 def _traits(X: Any, y: Any) -> pd.DataFrame:
@@ -104,7 +111,7 @@ def _traits(X: Any, y: Any) -> pd.DataFrame:
         for role in ("site", "sex", "age"):
             if name := find_column(X.table, role):
                 traits[role] = X.table[name]
-        traits["age"] = pd.to_numeric(traits["age"], errors="coerce")
+        traits["age"] = pd.to_numeric(traits["age"], errors="coerce").astype(float)
         if y is None:
             y = find_column(X.table, "diagnosis")
     if y is not None:

@@ -29,7 +29,8 @@ def summarise(cohort: "Cohort") -> str:
         total, added = made.get("fwhm"), made.get("added_fwhm")
         smoothing = f"FWHM {total:g} mm" if total else "unsmoothed" if total == 0 else added and f"{added:g} mm added"
         features.append(f"{name} ({smoothing})" if smoothing else name)
-    scans, people = len(cohort), len(set(cohort.ids))
+    identity = cohort.identity()
+    scans, people = len(cohort), len(set(identity.persons))
     lines = [
         f"Loaded {scans:,} {'simulated ' if cohort.simulated else ''}{'scan' if scans == 1 else 'scans'} of "
         f"{people:,} {'person' if people == 1 else 'people'} from {_ROUTES[cohort.provenance['route']]}.",
@@ -49,7 +50,7 @@ def summarise(cohort: "Cohort") -> str:
             lines += [f"{title}:", *(f"  - {item}" for item in items[:_MAX_LINES])]
             if len(items) > _MAX_LINES:
                 lines.append(f"  … and {len(items) - _MAX_LINES:,} more, which cohort.json lists.")
-    return "\n".join(lines + cohort.notes.get("remarks", []))
+    return "\n".join([*lines, *cohort.notes.get("remarks", []), *identity.reasons])
 
 
 def class_columns(cohort: "Cohort") -> list[str]:

@@ -137,7 +137,8 @@ class SurfaceEstimator(BaseEstimator):
                 history = solve(scans, replace(scans, rows=validation_rows), device)
         part = np.full(len(cohort), "unused", dtype=object)
         part[train_rows], part[validation_rows] = "train", "validation"
-        self.run_ = Run(trained, history, cohort.keys.assign(part=part), *prototype_sources(trained, cohort))
+        run = Run(trained, history, cohort.keys.assign(part=part), *prototype_sources(trained, cohort))
+        self.run_ = run.with_seen(cohort, part != "unused", targets.labels)
         return self
 
     @property

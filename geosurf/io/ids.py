@@ -4,7 +4,10 @@ import re
 
 import pandas as pd
 
-_SCAN_SUFFIX = re.compile(r"_(ses-\w+|MR\d+|MR_d\d+|tp\d+|visit\d+)(\.long\..+)?$", re.IGNORECASE)
+_SCAN_SUFFIX = re.compile(r"_(ses-\w+|MR\d+|MR_d\d+|tp\d+|visit\d+)$", re.IGNORECASE)
+_TIME_POINT = re.compile(r"^.+\.long\.(?=.)")
+"""FreeSurfer's longitudinal stream names a scan TIMEPOINT.long.BASE, where the base is the person."""
+_OASIS_FILE = re.compile(r"^(OAS\d_\d+_MR\d+)_.*", re.IGNORECASE)
 
 
 def match_key(text: str) -> str:
@@ -14,4 +17,5 @@ def match_key(text: str) -> str:
 
 def persons_behind(ids: pd.Series) -> pd.Series:
     """Ids without an ending that names a scan: OAS1_0061_MR1 and OAS1_0061_MR2 are one person."""
-    return ids.str.replace(_SCAN_SUFFIX, "", regex=True)
+    scans = ids.str.replace(_TIME_POINT, "", regex=True).str.replace(_OASIS_FILE, r"\1", regex=True)
+    return scans.str.replace(_SCAN_SUFFIX, "", regex=True)

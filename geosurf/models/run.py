@@ -1,19 +1,24 @@
 """A model together with the private record of its training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.identity import find_people
+from geosurf.data.roster import Roster
 from geosurf.io import write_table
+from geosurf.models.traces import predictions_agree, prototypes_agree
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+from geosurf.tables.identity import rows_by_key
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FAMILIARITY = "seen_in_training"
+"""The column of a prediction table that holds :meth:`Run.familiarity`."""
 _TABLES = ("history", "split", "prototypes", "predictions")
 
 
@@ -32,12 +37,57 @@ class Run:
     """[prototypes, M, C] that scan's values at ``layout.vertices[patch]``; NaN at padding."""
     predictions: pd.DataFrame | None = None
     """From ``geosurf train``, a row per held-out scan: its prediction, the ``observed`` target and the ``fold``."""
+    rosters: tuple[Roster, ...] = ()
+    """The scans by which people are recognised: first those of :attr:`split`, then those of any pretraining or adaptation."""
+    complete: bool = True
+    """False if the model has also learned from people of whom there is no record."""
+
+    def with_seen(self, source: "Cohort | Run", rows: Any = slice(None), labels: Any = None) -> "Run":
+        """This run, whose model has also seen the ``rows`` of a cohort, or everyone whom another run's model has.
+
+        ``labels`` [scans] are what it learned of a cohort, by which a result from other labels is told apart.
+        """
+        if isinstance(source, Cohort):
+            return replace(self, rosters=(*self.rosters, Roster.of(source, rows, labels)))
+        theirs = [replace(each, scans=each.scans.assign(label=None)) for each in source.rosters]
+        return replace(self, rosters=(*self.rosters, *theirs), complete=self.complete and source.knows_everyone)
+
+    @property
+    def knows_everyone(self) -> bool:
+        """Whether there is a record of all the people whom the model has seen."""
+        return self.split is not None and self.complete
+
+    def familiarity(self, cohort: Cohort) -> NDArray[np.str_]:
+        """[scans] whether the model has seen this person, in training, validation, pretraining or adaptation.
+
+        ``yes``; ``related`` for a relative of such a person, or a scan that is too like one of theirs; ``no``; or
+        ``unknown`` where the record is missing, as with ``model/`` alone.
+        """
+        rosters = self.rosters[1:] if self._has_ids_of_others(cohort) else self.rosters
+        same, near = np.any([each.saw(cohort) for each in rosters] or np.zeros((1, 2, len(cohort))), axis=0)
+        return np.select([same, near], ["yes", "related"], "no" if self.knows_everyone else "unknown")
 
     def saw(self, cohort: Cohort) -> NDArray[np.bool_]:
-        """[scans] whether the person is known to have been in training or validation."""
-        if self.split is None:
-            return np.zeros(len(cohort), dtype=bool)
-        return find_people(cohort.ids, self.split[self.split["part"].isin(["train", "validation"])].iloc[:, 0]) >= 0
+        """[scans] whether the model is known to have seen this person or a relative, so that they are not held out."""
+        return np.isin(self.familiarity(cohort), ["yes", "related"])
+
+    def held_out_rows(self, cohort: Cohort) -> NDArray[np.int64] | None:
+        """[predictions] where the scans of :attr:`predictions` are in ``cohort``, if those very scans all are."""
+        if self.predictions is None or self.split is None:
+            return None
+        keys = self.predictions[list(self.split.columns.drop("part"))]
+        ours, rows = rows_by_key(keys, self.split[list(keys)]), rows_by_key(keys, cohort.keys)
+        if min(ours.min(initial=0), rows.min(initial=0)) < 0 or self._has_ids_of_others(cohort):
+            return None
+        return rows if all(each.holds(ours, cohort[rows]) for each in self.rosters[:1]) else None
+
+    def _has_ids_of_others(self, cohort: Cohort) -> bool:
+        """Format 1 has no sketches, but its prototypes and predictions may show that the same ids are other people's."""
+        if self.split is None or not self.rosters or self.rosters[0].sketches is not None:
+            return False
+        keys = list(self.split.columns.drop("part"))
+        agree = prototypes_agree(self.model, self.prototypes, self.prototype_maps, len(keys), cohort)
+        return (predictions_agree(self.model, self.predictions, keys, cohort) if agree is None else agree) is False
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         with new_folder(folder, overwrite=overwrite) as staging:
@@ -52,7 +102,9 @@ class Run:
             write_table(getattr(self, name), folder / f"{name}.csv")
         if self.prototype_maps is not None:
             np.save(folder / "prototype_maps.npy", self.prototype_maps)
-        write_manifest(folder, "run", FORMAT_VERSION, {"tables": tables})
+        rosters = [each.write_into(folder, f"people-{number}") for number, each in enumerate(self.rosters)]
+        content = {"tables": tables, "rosters": rosters, "complete": self.complete}
+        write_manifest(folder, "run", FORMAT_VERSION, content)
 
     @classmethod
     def load(cls, folder: PathLike) -> "Run":
@@ -63,7 +115,10 @@ class Run:
         with open_store(folder, "run", FORMAT_VERSION) as stored:
             tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES if name in stored["tables"]}
             maps = np.load(folder / "prototype_maps.npy") if "prototypes" in tables else None
-            return cls(model, **tables, prototype_maps=maps)
+            rosters = tuple(Roster.read(folder, each) for each in stored.get("rosters", ()))
+            if not rosters and (split := tables.get("split")) is not None:
+                rosters = (Roster.of_ids(split.iloc[:, 0], split["part"].isin(["train", "validation"])),)
+            return cls(model, **tables, prototype_maps=maps, rosters=rosters, complete=stored.get("complete", True))
 
 
 def prototype_sources(model: TrainedModel, cohort: Cohort) -> tuple[pd.DataFrame | None, NDArray[np.float32] | None]:

@@ -94,3 +94,57 @@ def test_opening_a_cohort_loads_no_heavy_library(maps, tmp_path):
         "assert not {'torch', 'nibabel', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "cohort"], check=True)
+
+
+@pytest.fixture(scope="module")
+def studies():
+    """Two studies of different people with the same ids."""
+    options = {"order": 2, "features": ["thickness", "curv"], "scans": 2}
+    return [gs.simulate({"CN": 8, "AD": 4}, seed=seed, **options).cohort for seed in (0, 1)]
+
+
+def test_assign_matches_by_row_or_by_id_and_leaves_the_cohort_alone(studies):
+    cohort = studies[0][::2]
+    by_id = dict(zip(cohort.ids[::-1], range(12), strict=True))
+    new = cohort.assign(a=np.arange(12), b=by_id, c=pd.Series(by_id), d=lambda table: table.a * 2, e="x")
+    assert new.table[list("abcde")].iloc[1].tolist() == [1, 10, 10, 2, "x"]
+    assert "a" not in cohort.table
+    assert np.array_equal(new.read(), cohort.read())
+    for wrong in ([1, 2], pd.Series(range(12), range(11, -1, -1)), {"nobody": 1}):
+        with pytest.raises(gs.InputError, match="a value for each"):
+            cohort.assign(a=wrong)
+
+
+def test_concat_of_named_studies_keeps_their_people_apart(studies, tmp_path):
+    first, other = studies
+    table = other.table.rename(columns={"participant_id": "Subject", "sex": "Gender", "age": "AGE"})
+    second = gs.Cohort(table, other.read()[..., ::-1], other.features[::-1], other.surface, id="Subject", visit="visit")
+    gs.Cohort.concat({"oslo": first, "lima": second}).save(tmp_path / "both")
+    both = gs.Cohort.open(tmp_path / "both")
+    assert np.array_equal(both.read([30, 2]), [other.read(6), first.read(2)])
+    assert len(set(both.identity().groups)) == 24
+    assert both.ids[24] == f"lima:{other.ids[0]}"
+    assert list(both.table) == [*first.table, "study"]
+    assert both.table.sex[24:].tolist() == other.table.sex.tolist()
+    assert set(both.follow_up[both.id_column]) == set(both.ids[:24])
+
+
+def test_concat_takes_further_visits_but_no_other_people_under_the_same_ids(studies):
+    first, other = studies
+    assert len(set(gs.Cohort.concat([first[::2], first[1::2]]).ids)) == 12
+    for second in (other[1::2], other[::2], first[:2]):
+        with pytest.raises(gs.InputError, match="name the studies"):
+            gs.Cohort.concat([first[::2], second])
+
+
+def test_concat_refuses_cohorts_that_were_made_differently(studies):
+    first = studies[0]
+
+    def smoothed(fwhm):
+        made = {"route": "maps", "features": {"thickness": {"fwhm": fwhm}}}
+        return gs.Cohort(first.table, first.read(), first.features, first.surface, id=first.id_column, provenance=made)
+
+    unlike = {"surface": first.at_order(3), "features": gs.simulate({"CN": 4}, order=2).cohort, "smooth": smoothed(20)}
+    for cause, second in unlike.items():
+        with pytest.raises(gs.InputError, match=cause):
+            gs.Cohort.concat({"a": smoothed(10), "b": second})

@@ -1,0 +1,89 @@
+"""Putting cohorts together from parts: several as one, or one with further columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.errors import InputError
+from geosurf.io.columns import find_role, simplified
+from geosurf.mesh.mesh import Mesh
+from geosurf.tables.identity import family_columns, identifiers, person_columns
+
+Reader = Callable[[NDArray[np.int64]], NDArray[np.float32]]
+_SHARED_ROLES = ("age", "sex", "site", "diagnosis")
+
+
+class StackedMaps:
+    """The rows of several sources in turn, read when asked for. ``channels`` gives each source's order of features."""
+
+    def __init__(
+        self, readers: Sequence[Reader], sizes: Sequence[int], channels: Sequence[list[int]], n_vertices: int
+    ) -> None:
+        self.readers, self.channels, self.n_vertices = readers, channels, n_vertices
+        self.starts = np.cumsum([0, *sizes])
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        maps = np.empty((len(rows), self.n_vertices, len(self.channels[0])), np.float32)
+        sources = np.searchsorted(self.starts, rows, side="right") - 1
+        for source in np.unique(sources):
+            own = sources == source
+            maps[own] = self.readers[source](rows[own] - self.starts[source])[..., self.channels[source]]
+        return maps
+
+
+def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Sequence[str], Sequence[str]]) -> None:
+    """Raise unless the cohort ``name``, the second of each pair, has the first cohort's surface and features."""
+    ours, theirs = surfaces
+    same = np.array_equal(ours.faces, theirs.faces) and np.array_equal(ours.mask, theirs.mask)
+    if not (same and np.allclose(ours.vertices, theirs.vertices, atol=1e-5 * np.ptp(ours.vertices))):
+        raise InputError(
+            f"{name} is on another surface than the first: {theirs} with {theirs.n_vertices:,} vertices, against "
+            f"{ours} with {ours.n_vertices:,}. Use at_order on a cortex, or prepare them on one template."
+        )
+    if set(features[0]) != set(features[1]):
+        raise InputError(
+            f"{name} has the features {', '.join(features[1])}, but the first has {', '.join(features[0])}. Prepare "
+            "them with the same features."
+        )
+
+
+def column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str]) -> dict[str, str]:
+    """The first table's name for each column of ``table`` that holds the same thing; ``keys`` gives the key columns'."""
+    spelled = {simplified(name): name for name in first}
+    names = {name: spelled[simplified(name)] for name in table if simplified(name) in spelled}
+    for role in _SHARED_ROLES:
+        if (theirs := find_role(table, role)) and (ours := find_role(first, role)) and theirs not in names:
+            names[theirs] = ours
+    names = {name: new for name, new in names.items() if new not in table}
+    displaced = {new: f"{new} (own)" for name, new in keys.items() if name != new and new in table}
+    return {name: new for name, new in names.items() if new not in keys.values()} | displaced | keys
+
+
+def in_study(table: pd.DataFrame, id: str, study: str) -> pd.DataFrame:
+    """``table`` with the study's name before each id of a person or family, which then clashes with no other study's."""
+    names = [*person_columns(table, id), *family_columns(table, id)]
+    values = {name: identifiers(table[name]) for name in names} | {id: table[id].astype(str)}
+    return table.assign(**{name: f"{study}:" + each for name, each in values.items()})
+
+
+def by_row(name: str, values: Any, ids: NDArray[np.str_]) -> Any:
+    """The new column ``name`` in the order of ``ids``. Values that can't be matched for certain are refused."""
+    if isinstance(values, Mapping):
+        values = pd.Series(values).rename(index=str)
+    if isinstance(values, pd.Series) and (values.index.name or not values.index.equals(pd.RangeIndex(len(ids)))):
+        labelled = values.index.name or not pd.api.types.is_integer_dtype(values.index)
+        values = values.rename(index=str)
+        if not labelled or values.index.has_duplicates or not values.index.isin(ids).any():
+            raise InputError(
+                f"The index of {name} is neither the cohort's rows in order nor its ids, such as {ids[0]}, each once. "
+                "Pass a dict by id, or a plain array with a value for each scan."
+            )
+        return values.reindex(ids).to_numpy()
+    if np.ndim(values) and np.shape(values) != (len(ids),):
+        raise InputError(
+            f"{name} needs a value for each of the {len(ids):,} scans; got shape {list(np.shape(values))}."
+        )
+    return values
