@@ -51,7 +51,7 @@ def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Seq
 
 
 def column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str]) -> dict[str, str]:
-    """The first table's name for each column of ``table`` that holds the same thing; ``keys`` gives the key columns'."""
+    """The first table's name for each column of ``table`` that holds the same. ``keys`` renames id and visit."""
     spelled = {simplified(name): name for name in first}
     names = {name: spelled[simplified(name)] for name in table if simplified(name) in spelled}
     for role in _SHARED_ROLES:
@@ -63,7 +63,7 @@ def column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str])
 
 
 def in_study(table: pd.DataFrame, id: str, study: str) -> pd.DataFrame:
-    """``table`` with the study's name before each id of a person or family, which then clashes with no other study's."""
+    """``table`` with the study's name before each id of a person or family, so that no two studies share one."""
     names = [*person_columns(table, id), *family_columns(table, id)]
     values = {name: identifiers(table[name]) for name in names} | {id: table[id].astype(str)}
     return table.assign(**{name: f"{study}:" + each for name, each in values.items()})

@@ -38,7 +38,7 @@ class Run:
     predictions: pd.DataFrame | None = None
     """From ``geosurf train``, a row per held-out scan: its prediction, the ``observed`` target and the ``fold``."""
     rosters: tuple[Roster, ...] = ()
-    """The scans by which people are recognised: first those of :attr:`split`, then those of any pretraining or adaptation."""
+    """What recognises people: first the scans of :attr:`split`, then those of any pretraining or adaptation."""
     complete: bool = True
     """False if the model has also learned from people of whom there is no record."""
 
@@ -82,7 +82,7 @@ class Run:
         return rows if all(each.holds(ours, cohort[rows]) for each in self.rosters[:1]) else None
 
     def _has_ids_of_others(self, cohort: Cohort) -> bool:
-        """Format 1 has no sketches, but its prototypes and predictions may show that the same ids are other people's."""
+        """Format 1 has no sketches, but its prototypes and predictions may show that its ids are others' here."""
         if self.split is None or not self.rosters or self.rosters[0].sketches is not None:
             return False
         keys = list(self.split.columns.drop("part"))
