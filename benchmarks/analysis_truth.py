@@ -34,13 +34,17 @@ def tables(cohorts: int = 20) -> None:
         people = reference.people.assign(hazard=-np.log1p(-group.map(simulation.conversion_rates)))
         people["slope"] = [simulation.slopes.loc[cell] for cell in zip(people.diagnosis, group, strict=True)]
         at_risk = simulation.cohort.table.cdr < 1
-        for row in reference.trajectories["mmse"].slopes.query("diagnosis == 'all' and cluster != 'all'").itertuples():
-            truth = people.slope[people.cluster == row.cluster].mean()
-            found["cluster's MMSE slope within its interval"].append(row.lower < truth < row.upper)
+        for row in reference.trajectories["mmse"].slopes.query("cluster != 'all'").itertuples():
+            whole = row.diagnosis == "all"
+            truth = people.slope[(people.cluster == row.cluster) & (whole | (people.diagnosis == row.diagnosis))].mean()
+            name = "cluster's MMSE slope within its interval" + ("" if whole else ", by diagnosis")
+            found[name].append(row.lower < truth < row.upper)
         for row in reference.survival.rates.itertuples():
             truth = people.hazard[(people.cluster == row.cluster) & at_risk].mean()
             found["cluster's conversion rate within its interval"].append(row.lower < truth < row.upper)
-        found["clustered with their planted group"].append((people.cluster == group).mean())
+        found["clustered with their planted group"].append(
+            ((people.cluster == reference.cluster_names[0]) == (group == "stable")).mean()
+        )
         planted = people.assign(cluster=group)
         for row in gs.analysis.fit_trajectories(planted, reference.visits, "mmse").slopes.itertuples():
             if "all" not in (row.cluster, row.diagnosis):
@@ -51,6 +55,8 @@ def tables(cohorts: int = 20) -> None:
         later = visits[visits.months == 36].set_index("participant_id")
         for person, diagnosis in zip(space.explain_all(cohort), cohort.table.diagnosis, strict=True):
             found[f"90% set holds {diagnosis}"].append(diagnosis in person.conformal_set)
+            found[f"a finding among the key facts, {diagnosis}"].append(person.beyond_chance)
+            found[f"any finding by the paper's rule, {diagnosis}"].append(bool(person.sentences))
             found["diagnoses in a set"].append(len(person.conformal_set))
             for row in person.projection.query("months == 36").itertuples() if person.id in later.index else ():
                 inside = row.lower <= later.loc[person.id, row.score] <= row.upper

@@ -1,4 +1,4 @@
-"""Ward's clusters, named by who is in them, and how well they survive a change of sample."""
+"""Ward's clusters, and how well they survive a change of sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ MOST_IN_FOLD = 6_000
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """Cluster 0 is the stable one."""
+    """Cluster 0 has the largest share of controls."""
 
     labels: NDArray[np.int64]
     centroids: Array
@@ -40,10 +40,6 @@ class Clusters:
     def assign(self, points: Array) -> NDArray[np.int64]:
         """[rows] the nearest centroid."""
         return np.argmin(np.square(self.centroids).sum(axis=1) - 2 * points @ self.centroids.T, axis=1)
-
-
-def cluster_names(count: int) -> list[str]:
-    return ["stable", "converter"] if count == 2 else ["stable", *(f"converter {rank}" for rank in range(1, count))]
 
 
 def ward(points: Array) -> Array:

@@ -8,9 +8,9 @@ import pandas as pd
 from geosurf.analysis.features import kind_of, region_of, some
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 
-ABNORMAL = 2.0
-_SEVERITIES = ((4.0, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
-_ONLY_LOW = ("relevance", "thickness")
+ABNORMAL, STRONG = 2.0, 4.0
+_SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
+ONLY_LOW = ("relevance", "thickness")
 _COLUMNS = ["region", "name", "parent", "folded_into", "shown", "severity", "direction", "score", "sentence"]
 
 
@@ -18,8 +18,9 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     """One person's abnormal regions, worst first, from w-scores named ``kind:region``.
 
     A region is abnormal if every kind that it has is: relevance and thickness below −2, any other kind beyond ±2. An
-    abnormal parent stands for its descendants, which are ``folded_into`` it. A hemisphere, the cerebrum or the brain
-    does not, and is ``shown`` only if nothing within it is abnormal. The kinds' w-scores follow the other columns.
+    abnormal parent stands for its descendants, which are ``folded_into`` it, unless they are of a worse grade or go the
+    other way. A hemisphere, the cerebrum or the brain stands for none, and is ``shown`` only if nothing within it is
+    abnormal. The kinds' w-scores follow the other columns.
     """
     regions: dict[str, dict[str, float]] = {}
     for feature, w in w_scores.items():
@@ -28,12 +29,18 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     abnormal = {
         region: kinds
         for region, kinds in regions.items()
-        if all((-w if kind in _ONLY_LOW else abs(w)) > ABNORMAL for kind, w in kinds.items())
+        if all((-w if kind in ONLY_LOW else abs(w)) > ABNORMAL for kind, w in kinds.items())
     }
     scores = {region: sum(map(abs, kinds.values())) / len(kinds) for region, kinds in abnormal.items()}
     worst_first = sorted(abnormal, key=lambda region: -scores[region])
+    grades = {region: sum(score > limit for limit, _ in _SEVERITIES) for region, score in scores.items()}
+    raised = {region: _direction(region, kinds)[0] in ("enlarged", "raised") for region, kinds in abnormal.items()}
+
+    def stands_for(up: str, region: str) -> bool:
+        return up in abnormal and up not in TOO_WIDE and grades[up] >= grades[region] and raised[up] == raised[region]
+
     folded = {
-        region: next((up for up in reversed(ancestors(region)) if up in abnormal and up not in TOO_WIDE), None)
+        region: next((up for up in reversed(ancestors(region)) if stands_for(up, region)), None)
         for region in worst_first
     }
     redundant = TOO_WIDE & {up for region in abnormal for up in ancestors(region)}
@@ -64,7 +71,7 @@ def isolated(w_scores: pd.DataFrame, findings: pd.DataFrame) -> str | None:
     strong = [
         (abs(value), f"{readable(region)} {kind} {value:+.1f}")
         for kind, w in kinds
-        for region, value in w[(-w if kind in _ONLY_LOW else w.abs()) > _SEVERITIES[0][0]].items()
+        for region, value in w[(-w if kind in ONLY_LOW else w.abs()) > STRONG].items()
         if region not in found
     ]
     named = [words for _, words in sorted(strong, reverse=True)]

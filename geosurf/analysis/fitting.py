@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import Retest
-from geosurf.analysis.clusters import Clusters, cluster_names, stability
+from geosurf.analysis.clusters import Clusters, stability
 from geosurf.analysis.comparison import compare_spaces
 from geosurf.analysis.confidence import Classifier, cross_validate
 from geosurf.analysis.features import Array, Features, kind_of, region_of
+from geosurf.analysis.naming import numbered, with_earned_names
 from geosurf.analysis.norms import Design, Norms
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
@@ -59,7 +60,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         for fold in track(range(FOLDS), "Fitting the folds")
     ]
     comparison = compare_spaces(folds, features.names, diagnoses, included, settings)
-    clusters, names = Clusters.fit(points, is_control, settings.n_clusters), cluster_names(settings.n_clusters)
+    clusters, names = Clusters.fit(points, is_control, settings.n_clusters), numbered(settings.n_clusters)
     people = pd.DataFrame(
         {"pseudonym": _pseudonyms(values), "diagnosis": scans.diagnosis, "cluster": np.array(names)[clusters.labels]}
     ).assign(fold=fold_of, **scans.filter(USUAL_COVARIATES))
@@ -129,7 +130,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         remote=_remote(points, settings.neighbours, seed),
         retest=Retest.fit(again - w[pd.Index(scans.id).get_indexer(last.id)]),
     )
-    return reference, scorer
+    return with_earned_names(reference), scorer
 
 
 def _orientation(names: Sequence[str], values: Array, is_control: NDArray[np.bool_], notes: list[str]) -> Array:

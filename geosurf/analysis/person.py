@@ -1,76 +1,21 @@
 """One person against the reference: their group, similar cases, findings, outlook, and how far to trust them."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
 from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, some, spoken
-from geosurf.analysis.findings import describe, isolated
+from geosurf.analysis.findings import describe
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
+from geosurf.analysis.result import PersonResult, score_at_scan
 from geosurf.analysis.subspace import MOSTLY
 from geosurf.analysis.summary import summarise
-from geosurf.analysis.survival import SAME_VISIT
 from geosurf.errors import InputError
 
 _FAR_BEYOND = 2.0
 _PROJECTION = ["score", "months", "expected", "lower", "upper"]
-
-
-@dataclass(frozen=True, eq=False)
-class PersonResult:
-    """All about one person's latest scan. It holds no other person's id."""
-
-    id: str
-    facts: list[str]
-    """At most five sentences, the most important first."""
-    cautions: list[str]
-    """Where the person lies outside the reference's range, or lacks values."""
-    w_scores: pd.DataFrame
-    """Regions × kinds; NaN where a region has no value of a kind."""
-    findings: pd.DataFrame
-    """See :func:`describe`."""
-    cluster: str
-    probabilities: pd.Series | None
-    """Of each diagnosis, calibrated to the mix of diagnoses in the reference."""
-    conformal_set: tuple[str, ...]
-    level: float
-    neighbours: pd.DataFrame
-    """rank, pseudonym, diagnosis, cluster, distance."""
-    neighbour_visits: pd.DataFrame
-    """pseudonym, diagnosis, months, and the scores."""
-    visits: pd.DataFrame
-    """The person's own: months from the scan, and the scores."""
-    projection: pd.DataFrame
-    """score, months, expected, lower, upper: the interval is for the person, not for their group's mean."""
-    change: pd.DataFrame
-    """kind, region, name, first, latest, change, per_year, z, notable: in w-scores, the largest change first.
-
-    ``z`` measures it against the change in controls who were scanned twice, where the reference has them."""
-    omitted: dict[str, str]
-    """For each part that is empty, what it needs."""
-    in_reference: bool
-    simulated: bool
-
-    @property
-    def sentences(self) -> list[str]:
-        """The findings in words, without those that a parent stands for."""
-        return self.findings.sentence[self.findings.shown].tolist()
-
-    @cached_property
-    def isolated(self) -> str | None:
-        """A sentence on measurements that are strongly abnormal, but no finding since another kind is not."""
-        return isolated(self.w_scores, self.findings)
-
-    def summary(self) -> str:
-        """The facts, cautions and findings as plain text."""
-        lines = [self.id + " (simulated data)" * self.simulated, *(f"  {fact}" for fact in self.facts)]
-        lines += [f"  Caution: {caution}" for caution in self.cautions if caution not in self.facts]
-        return "\n".join([*lines, *(f"  - {each}" for each in filter(None, [*self.sentences, self.isolated]))])
 
 
 def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
@@ -134,12 +79,15 @@ def explain_person(
     )
     visits = records.visits.drop(columns="id").assign(months=records.visits.months - scan.months)
     unchanged = pd.DataFrame(columns=CHANGE_COLUMNS)
+    recorded = scan.get("diagnosis")
+    followed = any((cluster, recorded) in fitted.groups for fitted in reference.trajectories.values())
     result = PersonResult(
         id=scan.id,
         facts=[],
         cautions=_cautions(scorer, scan, w[-1], distances[nearest].mean()),
         w_scores=_by_region(scores),
         findings=describe(scores),
+        chance=float(reference.chance.share(pd.DataFrame([scores]))[0]),
         cluster=cluster,
         probabilities=probabilities,
         conformal_set=conformal_set,
@@ -147,13 +95,14 @@ def explain_person(
         neighbours=similar,
         neighbour_visits=their_visits,
         visits=visits.reset_index(drop=True),
-        projection=_projection(reference, cluster, scan.get("diagnosis"), visits),
+        projection=_projection(reference, cluster, recorded, visits),
+        projection_diagnosis=recorded if followed else None,
         change=scorer.retest.compare(scorer.features.names, w[0], w[-1], years) if years > 0 else unchanged,
         omitted=omitted,
         in_reference=row is not None,
         simulated=records.simulated or reference.simulated,
     )
-    result.facts.extend(summarise(result, reference))
+    result.facts.extend(summarise(result, reference, recorded))
     return result
 
 
@@ -179,9 +128,7 @@ def _similar(reference: Reference, nearest: NDArray[np.int64], distances: Array)
 def _projection(reference: Reference, cluster: str, diagnosis: str | None, visits: pd.DataFrame) -> pd.DataFrame:
     parts = []
     for score, fitted in reference.trajectories.items():
-        values = visits[score].to_numpy() if score in visits else np.full(len(visits), np.nan)
-        gaps = np.where(np.isnan(values), np.inf, np.abs(visits.months.to_numpy()))
-        current = values[gaps.argmin()] if (gaps <= SAME_VISIT).any() else None
+        current = score_at_scan(visits, score)
         parts.append(pd.DataFrame({"score": score, **fitted.project(cluster, diagnosis, current)}))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_PROJECTION)
 

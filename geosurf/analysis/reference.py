@@ -1,11 +1,13 @@
 """What an analysis keeps: the results on its reference cohort, and what it takes to place one more person."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.analysis.chance import ChanceFindings
 from geosurf.analysis.change import Retest
 from geosurf.analysis.clusters import Clusters
 from geosurf.analysis.confidence import Calibration, Calibrator, Classifier
@@ -14,6 +16,9 @@ from geosurf.analysis.norms import Design
 from geosurf.analysis.subspace import Subspace
 from geosurf.analysis.survival import Survival
 from geosurf.analysis.trajectories import Trajectories
+
+LEAST_KAPPA = 0.4
+"""Below this, agreement between the folds' clusters is less than moderate (Landis and Koch 1977)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +61,16 @@ class Reference:
         return self.selection.feature[self.selection.selected].tolist()
 
     @property
+    def clusters_hold(self) -> bool:
+        """Whether another sample of people would be clustered much alike."""
+        return self.kappa >= LEAST_KAPPA
+
+    @cached_property
+    def chance(self) -> ChanceFindings:
+        """The findings that the controls have by chance."""
+        return ChanceFindings.fit(self.w_scores, (self.people.diagnosis == self.control).to_numpy())
+
+    @property
     def cluster_table(self) -> pd.DataFrame:
         """Clusters × diagnoses, in people: the paper's table 3."""
         return pd.crosstab(self.people.cluster, self.people.diagnosis).loc[self.cluster_names, self.diagnoses]
@@ -66,7 +81,8 @@ class Reference:
         scores = scores.loc[self.comparison.space.unique(), self.comparison.metric.unique()]
         parts = [
             f"{len(self.people):,} {'simulated ' * self.simulated}people; {len(self.selected):,} of "
-            f"{self.w_scores.shape[1]:,} features selected; Fleiss' kappa {self.kappa:.2f}",
+            f"{self.w_scores.shape[1]:,} features selected; Fleiss' kappa {self.kappa:.2f}"
+            + ("" if self.clusters_hold else ": the clusters change with the sample, so read nothing into them"),
             self.cluster_table.rename_axis(index=None, columns=None).to_string(),
             f"Spaces, on held-out people ({', '.join(self.contrast)}):\n"
             + scores.rename_axis(index=None, columns=None).to_string(float_format="%.2f", na_rep="-"),

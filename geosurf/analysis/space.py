@@ -9,6 +9,7 @@ import pandas as pd
 
 from geosurf.analysis.features import kind_of, some
 from geosurf.analysis.fitting import fit_space
+from geosurf.analysis.naming import with_earned_names
 from geosurf.analysis.person import PersonResult, explain_person, measure
 from geosurf.analysis.records import as_records
 from geosurf.analysis.reference import Reference, Scorer
@@ -127,7 +128,8 @@ class ExplanationSpace:
         with open_store(folder, "analysis", FORMAT_VERSION) as content:
             parts = read_trees(content, Path(folder) / "parts")
             space = cls(**parts["settings"])
-            space.reference_, space._scorer = build(Reference, parts["reference"]), build(Scorer, parts["scorer"])
+            space.reference_ = with_earned_names(build(Reference, parts["reference"]))
+            space._scorer = build(Scorer, parts["scorer"])
             space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
         return space
 

@@ -11,6 +11,8 @@ from geosurf.errors import InputError
 
 SAME_VISIT = 3.0
 """A score within this many months of a scan is the score at that scan."""
+AT_RISK = 0.5
+"""The highest global CDR from which a rise counts as conversion."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Survival:
     """cluster, people, conversions, years, rate, lower, upper: conversions per person-year."""
     log_rank_p: float | None
     hazard_ratios: pd.DataFrame
-    """cluster, hazard_ratio, lower, upper, p: from Cox's model, against the stable cluster."""
+    """cluster, hazard_ratio, lower, upper, p: from Cox's model, against the first cluster."""
     note: str
     """Why there is no test or no hazard ratio, if so."""
 
@@ -39,7 +41,7 @@ def conversions(visits: pd.DataFrame, horizon: float = HORIZON) -> pd.DataFrame:
     near = rated[rated.months.abs() <= SAME_VISIT].sort_values("months", key=np.abs, kind="stable")
     baseline = near.drop_duplicates("person").set_index("person")
     start, stage = rated.person.map(baseline.months).clip(lower=0), rated.person.map(baseline.cdr)
-    later = rated[(rated.months > start) & (stage <= 0.5)]
+    later = rated[(rated.months > start) & (stage <= AT_RISK)]
     last = later.groupby("person").months.max()
     rise = later[later.cdr > later.person.map(baseline.cdr)].groupby("person").months.min().reindex(last.index)
     return pd.DataFrame({"months": rise.fillna(last).clip(upper=horizon), "converted": rise <= horizon}).reset_index()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.features import Array
-from geosurf.analysis.mixed import fit_mixed
+from geosurf.analysis.mixed import fit_at_variances, fit_mixed
 from geosurf.analysis.norms import Design
 from geosurf.errors import InputError
 
@@ -14,7 +14,6 @@ SCORES = {"mmse": (0.0, 30.0), "cdr": (0.0, 3.0)}
 """The cognitive scores, with their ranges."""
 ALL = "all"
 HORIZON = 72.0
-Z = 1.959963984540054
 _STEP = 6
 _FEWEST, _FEWEST_FOR_SPREAD = 5, 20
 
@@ -23,7 +22,8 @@ _FEWEST, _FEWEST_FOR_SPREAD = 5, 20
 class Trajectories:
     """score ~ age + sex + (baseline diagnosis + cluster) × time, with a random intercept for each person.
 
-    Rows whose cluster or diagnosis is ``all`` average over the followed people of the other. Intervals are 95%.
+    Rows whose cluster or diagnosis is ``all`` average over the followed people of the other. Intervals are 95%, and
+    allow for people, and for each cluster within a diagnosis, having slopes of their own.
     """
 
     score: str
@@ -36,17 +36,22 @@ class Trajectories:
     person_sd: float
     residual_sd: float
 
+    @property
+    def groups(self) -> list[tuple[str, str]]:
+        """The cluster and diagnosis of each row of ``slopes``."""
+        return list(zip(self.slopes.cluster, self.slopes.diagnosis, strict=True))
+
     def project(self, cluster: str, diagnosis: str | None, current: float | None) -> dict[str, Array]:
         """months, expected, lower, upper: where 95% of such people were, from their ``current`` score if known."""
-        groups = list(zip(self.slopes.cluster, self.slopes.diagnosis, strict=True))
+        groups = self.groups
         rows = [groups.index(key) for key in ((cluster, diagnosis), (cluster, ALL), (ALL, ALL)) if key in groups]
-        people, slope, _, upper = self.slopes[["people", "slope", "lower", "upper"]].to_numpy().T
+        people, slope, lower, upper = self.slopes[["people", "slope", "lower", "upper"]].to_numpy().T
         spread = self.spread.iloc[next((row for row in rows if people[row] >= _FEWEST_FOR_SPREAD), rows[-1])]
         row, start = rows[0], "level" if current is None else "change"
         months = np.unique(self.curves.months)
         years = months / 12
         expected = (self.spread.level.iloc[row] if current is None else current) + slope[row] * years
-        growth = spread[f"{start}_growth"] + (upper[row] - slope[row]) ** 2
+        growth = spread[f"{start}_growth"] + ((upper[row] - lower[row]) / 2) ** 2
         reach = np.sqrt(spread[f"{start}_floor"] + growth * years**2)
         bands = np.clip([expected, expected - reach, expected + reach], *SCORES.get(self.score, (-np.inf, np.inf)))
         return dict(zip(("months", "expected", "lower", "upper"), (months, *bands), strict=True))
@@ -67,18 +72,25 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
 
     grouping = people[["diagnosis", "cluster"]].astype(str)
     adjusted = people.filter(["age", "sex"]).dropna(axis=1)
-    cells = Design.fit(grouping).matrix(grouping)
-    at_start = np.hstack([Design.fit(adjusted).matrix(adjusted)[:, 1:], cells, 0 * cells])
-    a_year = np.hstack([0 * at_start[:, : -cells.shape[1]], cells])
+    covariates = Design.fit(adjusted).matrix(adjusted)[:, 1:]
+    additive = _terms(covariates, Design.fit(grouping).matrix(grouping))
+    cell = grouping.groupby(["diagnosis", "cluster"]).ngroup().to_numpy()
+    separate = _terms(covariates, np.eye(cell.max() + 1)[cell])
+    designs = [at_start[person] + years[:, None] * a_year[person] for at_start, a_year in (additive, separate)]
     try:
-        fit = fit_mixed(at_start[person] + years[:, None] * a_year[person], values, person)
+        fit = fit_mixed(designs[0], values, person)
     except InputError as error:
         raise InputError(f"The mixed model of {score.upper()} failed: {error}.") from error
+    each_alone = fit_at_variances(designs[1], values, person, fit.person_sd, fit.residual_sd)
 
-    def estimate(contrasts: Array) -> Array:
-        """[rows, 3] with the lower and upper bound."""
-        errors = np.sqrt(np.einsum("ij,jk,ik->i", contrasts, fit.covariance, contrasts))
-        return (contrasts @ fit.coefficients)[:, None] + Z * np.outer(errors, [0, -1, 1])
+    def estimate(members: Array, start: Array, elapsed: Array) -> Array:
+        """[rows, 3] the members' mean of start · level + elapsed · slope, with its lower and upper bound."""
+        paper, own = (
+            model.estimate(np.outer(start, at_start[members].mean(0)) + np.outer(elapsed, a_year[members].mean(0)))
+            for model, (at_start, a_year) in ((fit, additive), (each_alone, separate))
+        )
+        # The paper's model has a cluster add the same to every diagnosis; the bounds do not rely on that.
+        return np.column_stack([paper[:, 0], np.minimum(paper[:, 0], own[:, 1]), np.maximum(paper[:, 0], own[:, 2])])
 
     _, firsts, own = np.unique(person, return_index=True, return_inverse=True)
     change, elapsed = values - values[firsts][own], years - years[firsts][own]
@@ -91,8 +103,8 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
             ).all(axis=1)
             if not members.any():
                 continue
-            start, step = at_start[members].mean(axis=0), a_year[members].mean(axis=0)
-            line, slope = estimate(start + np.outer(months / 12, step)), estimate(step[None])[0]
+            line = estimate(members, np.ones(len(months)), months / 12)
+            slope = estimate(members, np.zeros(1), np.ones(1))[0]
             slopes.append((cluster, diagnosis, members.sum(), *slope))
             curves += [(cluster, diagnosis, *point) for point in np.column_stack([months, line])]
             seen, again = members[person], members[person] & (elapsed > 0)
@@ -108,6 +120,11 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
         fit.person_sd,
         fit.residual_sd,
     )
+
+
+def _terms(covariates: Array, groups: Array) -> tuple[Array, Array]:
+    """[people, terms] twice: the design at month 0, and what a year adds to it."""
+    return np.hstack([covariates, groups, 0 * groups]), np.hstack([0 * covariates, 0 * groups, groups])
 
 
 def rows_of(people: pd.DataFrame, visits: pd.DataFrame) -> np.ndarray:

@@ -42,6 +42,16 @@ def test_a_region_is_judged_on_the_kinds_that_it_has(kinds, expected):
     assert describe(region("lh_hippocampus", **kinds))[["severity", "direction"]].to_numpy().tolist() == expected
 
 
+def test_a_parent_never_hides_a_worse_child_or_one_that_goes_the_other_way():
+    volumes = {"rh_temporal_lobe": -2.4, "rh_amygdala": -4.6, "rh_fusiform": -2.8, "rh_hippocampus": 2.2}
+    findings = describe({f"volume:{name}": w for name, w in volumes.items()})
+    assert [sentence.partition(" (")[0] for sentence in findings.sentence[findings.shown]] == [
+        "Strong atrophy of the right amygdala",
+        "Mild atrophy of the right temporal lobe, including the right fusiform gyrus",
+        "Mild enlargement of the right hippocampus",
+    ]
+
+
 def test_the_whole_brain_is_shown_where_nothing_finer_is():
     assert describe({"volume:brain": -3.0}).shown.tolist() == [True]
 

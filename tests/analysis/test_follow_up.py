@@ -1,12 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.statistics import logrank_test
 
 from geosurf import InputError
 from geosurf.analysis import ExplanationSpace, fit_survival, fit_trajectories
+from geosurf.analysis.mixed import fit_at_variances
 from geosurf.analysis.survival import conversions
 
 
@@ -37,7 +39,8 @@ def test_oasis_slopes_are_statsmodels(oasis, score):
             "converter:months": row.cluster != "stable",
         }
         test = fit.t_test(12 * pd.Series(terms, fit.fe_params.index, float).fillna(0).to_numpy()[None])
-        assert [row.slope, row.lower, row.upper] == pytest.approx([*test.effect, *test.conf_int()[0]], abs=1e-4)
+        assert row.slope == pytest.approx(test.effect.item(), abs=1e-4)
+        assert row.upper - row.lower > 0.9 * np.ptp(test.conf_int())
 
 
 def test_oasis_curves_are_lifelines(oasis):
@@ -93,6 +96,29 @@ def test_without_variance_between_people_the_model_is_least_squares():
     start = fitted.curves.query("cluster == 'converter' and diagnosis == 'AD'").expected.iloc[0]
     assert start == pytest.approx(ols.iloc[0] + ols.iloc[1])
     assert fitted.slopes.slope[0] == pytest.approx(12 * ols.months)
+
+
+def test_slope_intervals_cover_groups_that_mix_slopes_and_do_not_add_up():
+    rng, months, covered = np.random.default_rng(0), np.arange(0, 49, 12), []
+    people = pd.DataFrame({"cluster": ["a", "b"] * 40, "diagnosis": ["CN"] * 40 + ["AD"] * 40})
+    truth = {("a", "CN"): 0, ("b", "CN"): -0.2, ("a", "AD"): -0.5, ("b", "AD"): -1.5}
+    usual = np.array([truth[cell] for cell in people.itertuples(index=False)])
+    for _ in range(25):
+        scores = rng.normal(20, 2, (80, 1)) + np.outer(rng.normal(usual, 0.7), months / 12) + rng.normal(size=(80, 5))
+        slopes = fit_trajectories(people, visits_of(scores, months=months), "mmse").slopes
+        slopes = slopes.set_index(["cluster", "diagnosis"])
+        covered += [slopes.lower[cell] < slope < slopes.upper[cell] for cell, slope in truth.items()]
+        assert (slopes.upper - slopes.lower).max() < 1.6
+    assert np.mean(covered) >= 0.93
+
+
+def test_the_jackknife_is_the_fit_without_each_person():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(12), [2, 3, 5] * 4)
+    design, scores = np.column_stack([np.ones(40), rng.normal(size=40)]), rng.normal(size=40)
+    fit, rest = fit_at_variances(design, scores, person, 1.5, 0.5), person != 4
+    covariance = 1.5**2 * (person[rest, None] == person[rest]) + 0.5**2 * np.eye(rest.sum())
+    without = sm.GLS(scores[rest], design[rest], covariance).fit().params
+    np.testing.assert_allclose(fit.coefficients - fit.influences[4], without, atol=1e-7)
 
 
 def test_a_model_that_cannot_be_fitted_says_why():

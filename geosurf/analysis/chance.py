@@ -1,0 +1,81 @@
+"""Whether a person's findings are more than healthy people have by chance, over a hundred regions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.analysis.features import Array, kind_of, region_of
+from geosurf.analysis.findings import ABNORMAL, ONLY_LOW, STRONG
+
+FALSE_ALARMS = 0.1
+"""The share of controls whose findings may pass as more than chance."""
+_ANYWHERE = 0.2
+"""The share of the weight that is spread over all regions, for a disease that the reference does not have."""
+_GRAVE = 0.01
+_BY_CHANCE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class ChanceFindings:
+    """The reference controls' evidence of disease, against which one person's is ranked.
+
+    A finding with tail probability p adds log(1 + weight / p). Its weight is larger the more of the reference's
+    patients have it, in that direction. The weights never see a control, so the controls' ranks stay fair.
+    """
+
+    features: list[str]
+    weights: Array
+    """[2, regions] for a low and for a high value."""
+    controls: Array
+
+    @classmethod
+    def fit(cls, w_scores: pd.DataFrame, is_control: NDArray[np.bool_]) -> "ChanceFindings":
+        names, w = list(w_scores), w_scores.to_numpy()
+        excess = ((_surprise(names, w[~is_control]) > 0).mean(axis=0) - _BY_CHANCE).clip(min=1e-9)
+        weights = _ANYWHERE / excess.size + (1 - _ANYWHERE) * excess / excess.sum()
+        return cls(names, weights, _evidence(_surprise(names, _as_newcomers(w[is_control])), weights))
+
+    def share(self, w_scores: pd.DataFrame) -> Array:
+        """[rows] the share of controls whose findings weigh as much as these people's, or more: a p-value."""
+        from scipy.special import ndtri_exp, stdtr
+
+        surprise, count = _surprise(self.features, w_scores[self.features].to_numpy()), len(self.controls)
+        ranked = (1 + (self.controls >= _evidence(surprise, self.weights)[:, None]).sum(axis=1)) / (1 + count)
+        # One grave finding must pass even where some controls have many, as with early disease: Bonferroni's bound.
+        gravest = stdtr(count / 2, ndtri_exp(-surprise.max(axis=(1, 2)).clip(min=1e-9))) * self.weights.size
+        return np.minimum(ranked, gravest * FALSE_ALARMS / _GRAVE)
+
+
+def _evidence(surprise: Array, weights: Array) -> Array:
+    return np.where(surprise > 0, np.logaddexp(0, surprise + np.log(weights)), 0).sum(axis=(1, 2))
+
+
+def _surprise(names: list[str], w: Array) -> Array:
+    """[rows, 2, regions] −log p of each low and each high finding, and 0 where there is none."""
+    from scipy.special import log_ndtr
+
+    region = pd.factorize(np.array([region_of(name) for name in names], dtype=object))[0]
+    kinds = np.array([kind_of(name) for name in names])
+    only_low = np.isin(kinds, ONLY_LOW)
+    sizes, surprise = np.where(only_low, -w, np.abs(w)), np.zeros((len(w), 2, region.max() + 1))
+    for place in range(region.max() + 1):
+        own = region == place
+        count = (~np.isnan(w[:, own])).sum(axis=1)
+        # A region's kinds are taken to correlate at a half.
+        together = np.nansum(sizes[:, own], axis=1) / np.sqrt(count * (count + 1) / 2).clip(min=1)
+        alone = np.nan_to_num(sizes[:, own & (kinds != "relevance")]).max(axis=1, initial=0)
+        z = np.maximum(together * ~(sizes[:, own] <= ABNORMAL).any(axis=1), alone * (alone > STRONG))
+        is_high = np.nansum(w[:, own & ~only_low], axis=1) > 0
+        surprise[np.arange(len(w)), is_high.astype(int), place] = np.where(z > 0, -log_ndtr(-z), 0)
+    return surprise
+
+
+def _as_newcomers(w: Array) -> Array:
+    """The w-scores that controls would have had if the norms had been fitted without them, at the mean leverage."""
+    count = (~np.isnan(w)).sum(axis=0)
+    # Least-squares residuals over their SD have squares that sum to their degrees of freedom.
+    freedom = np.clip(np.nansum(w**2, axis=0), count / 2, count - 1).clip(min=2)
+    kept = freedom / count.clip(min=3)
+    return w / kept * np.sqrt((freedom - 1) / (freedom - w**2 / kept).clip(min=1))
