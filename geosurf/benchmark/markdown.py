@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from geosurf.benchmark.results import Results
+from geosurf.benchmark.tables import Tables
 
 # A column's heading, factor and decimals.
 Columns = Mapping[str, tuple[str, float, int]]
@@ -48,7 +47,7 @@ _LEGEND = (
 )
 
 
-def document(results: "Results") -> str:
+def document(results: Tables) -> str:
     parts = ["# Benchmark", _text(results.plan["note"])]
     if results.pending:
         parts.append(f"**Unfinished:** {results.pending:,} fits have still to run. Only whole runs are counted.")
@@ -71,7 +70,7 @@ def _about(task: Mapping[str, Any]) -> str:
     return marks + _text("; ".join(filter(None, facts))) + "."
 
 
-def _task_parts(results: "Results", name: str, task: Mapping[str, Any]) -> Iterator[str]:
+def _task_parts(results: Tables, name: str, task: Mapping[str, Any]) -> Iterator[str]:
     summary, intervals, sites, failures = (
         table[table["task"] == name].set_index("model")
         for table in (results.summary, results.intervals, results.sites, results.failures)

@@ -1,17 +1,13 @@
 """A benchmark's results as one figure."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from geosurf.benchmark.tables import Tables
 from geosurf.report.style import BLUE, GREY, PAGE_WIDTH, PALE, Picture, styled
-
-if TYPE_CHECKING:
-    from geosurf.benchmark.results import Results
 
 
 @styled
-def plot_results(results: "Results") -> Picture:
+def plot_results(results: Tables) -> Picture:
     """A panel per task, with each model's runs as ticks, and their mean with its 95% interval over test people."""
     tasks = list(dict.fromkeys(results.summary["task"]))
     columns = 2 if len(tasks) > 1 else 1

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from geosurf.benchmark.markdown import document
 from geosurf.benchmark.scoring import folds_of, person_weights, run_scores, site_scores, weighted_scores
 from geosurf.benchmark.store import Fit, entry_folder, fit_name, read_plan
+from geosurf.benchmark.tables import Tables
 from geosurf.errors import StoreError
 from geosurf.io import write_table
 from geosurf.storage import PathLike, new_file
@@ -28,25 +29,8 @@ _COSTS = ("seconds", "cpu_seconds", "memory_mb", "gpu_memory_mb", "parameters", 
 _TABLES = ("summary", "runs", "intervals", "sites", "tuning", "failures")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Results:
-    """Every table has the columns ``task`` and ``model``. A *run* is one seed on all the folds of one repeat."""
-
-    summary: pd.DataFrame
-    """A row per task and model: each score's mean over the ``runs``, and its SD in ``<score>_sd``."""
-    runs: pd.DataFrame
-    """A row per finished run."""
-    intervals: pd.DataFrame
-    """95% intervals of a ``metric`` (``lower``, ``upper``) and of its paired ``difference`` from linear-vertices."""
-    sites: pd.DataFrame
-    """Test scores by ``site``, averaged over the runs."""
-    tuning: pd.DataFrame
-    """A row per trial: its ``settings``, its ``validation`` score, and whether it was ``chosen``."""
-    failures: pd.DataFrame
-    """A row per fit that failed, with the ``error``."""
-    pending: int
-    """How many fits have still to run."""
-    plan: Mapping[str, Any]
+class Results(Tables):
+    """A benchmark's ``summary``, ``runs``, ``intervals``, ``sites``, ``tuning`` and ``failures``, as DataFrames."""
 
     @classmethod
     def load(cls, folder: PathLike) -> "Results":

@@ -1,5 +1,6 @@
 """Running a suite: every model on every fold of every task, each fit stored as it ends."""
 
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -49,7 +50,7 @@ def run_suite(
     models: Sequence[str] | None = None,
     tasks: Sequence[str] | None = None,
     seeds: int | Sequence[int] | None = None,
-    shard: tuple[int, int] | None = None,
+    shard: tuple[int, int] | str | None = None,
     device: str = "auto",
     overwrite: bool = False,
     log: Callable[[str], object] | None = None,
@@ -63,9 +64,7 @@ def run_suite(
     are given shards: then each works by itself.
     """
     suite, out = Suite.read(suite, **({} if seeds is None else {"seeds": seeds})), Path(out)
-    index, count = shard or (0, 1)
-    if not 0 <= index <= count or count < 1:
-        raise InputError(f"A shard is K of N, with K from 1 to N or from 0 to N − 1; got {index} of {count}.")
+    index, count = _share(shard or (0, 1))
     if overwrite and count > 1:
         raise InputError("With --overwrite each shard would remove the others' fits. Give the shards a new --out.")
     if (chosen := choose_device(device)).type == "cuda" and chosen.index is not None:
@@ -86,6 +85,14 @@ def run_suite(
         results = Results.load(out)
         results.write(out)
     return results
+
+
+def _share(shard: tuple[int, int] | str) -> tuple[int, int]:
+    text = shard if isinstance(shard, str) else "/".join(map(str, shard))
+    found = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if found is None or int(found[1]) > int(found[2]):
+        raise InputError(f"A shard is K/N, such as 3/20, with K from 1 to N or from 0 to N − 1; got {text!r}.")
+    return int(found[1]), int(found[2])
 
 
 def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str], hint: str = "") -> list[str]:

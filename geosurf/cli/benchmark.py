@@ -1,15 +1,12 @@
 """``geosurf benchmark``."""
 
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from geosurf.cli.options import Device, finish
-from geosurf.errors import GeosurfError
 
 
 def command(
@@ -25,10 +22,6 @@ def command(
     ] = False,
 ) -> None:
     """Compare models with each other and with linear baselines. An interrupted run resumes."""
-    share = re.fullmatch(r"(\d+)/(\d+)", shard or "0/1")
-    if share is None:
-        raise typer.BadParameter(f"{shard!r} is not of the form K/N, such as 3/20.", param_hint="--shard")
-
     from geosurf.benchmark.runner import run_suite
 
     results = run_suite(
@@ -37,7 +30,7 @@ def command(
         models=model,
         tasks=task,
         seeds=seeds,
-        shard=(int(share[1]), int(share[2])) if shard else None,
+        shard=shard,
         device=device,
         overwrite=overwrite,
         log=lambda line: print(line, file=sys.stderr),
@@ -50,5 +43,4 @@ def command(
         finish(f"{wrote} The last shard to end writes them in full.")
     else:
         finish(wrote, "train", "COHORT", "--target", "COLUMN", "--model", "MODEL")
-    if len(results.failures):
-        raise GeosurfError(f"{len(results.failures):,} fits failed: see {out / 'failures.csv'}. The others are kept.")
+    results.raise_for_failures()

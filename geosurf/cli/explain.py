@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, Target, finish, pairs, protect
-
-MAX_GROUPS_DRAWN = 12
+from geosurf.cli.options import CohortFolder, Device, Overwrite, RunFolder, Seed, Target, finish, pairs
 
 
 def command(
@@ -35,13 +33,11 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Show which cortex drove each prediction: maps for each person and group, tables by region, and a picture."""
-    from geosurf.anatomy.cortex import Cortex
     from geosurf.data.cohort import Cohort
-    from geosurf.estimators.explaining import explain_run
+    from geosurf.report.explanations import PICTURE, write_explanations
 
-    protect(out, run, cohort)
     people = Cohort.open(cohort)
-    with explain_run(
+    written = write_explanations(
         run,
         people,
         out,
@@ -55,28 +51,13 @@ def command(
         device=device,
         seed=seed,
         overwrite=overwrite,
-    ) as explained:
-        if on_cortex := isinstance(explained.last.surface, Cortex):
-            from geosurf.report.surface import plot_surfaces
-
-            # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
-            drawn = dict(list(explained.means.items())[len(explained.means) > 1 :][:MAX_GROUPS_DRAWN])
-            picture = plot_surfaces(drawn, title=f"Mean {explained.last.title}", units="relevance per vertex")
-            picture.savefig(explained.folder / "groups.png")
-    if seen := (~explained.scans["held_out"]).sum():
-        print(
-            f"The model may have trained on {seen:,} of these scans. For statistics on relevance, use --cross-fit 5, "
-            "which explains everyone by a model that has not."
-        )
-    if explained.last.method == "evidence" and not cross_fit and (share := explained.remainder_share) >= 0.01:
-        print(
-            f"{share:.0%} of the differences between scans lies in terms that no map shows, such as whole-brain "
-            "covariates (the remainder in scans.csv)."
-        )
-    wrote = f"{explained.last.title} in {len(people):,} scans to {out}"
-    if not on_cortex:
+    )
+    for caution in written.cautions:
+        print(caution)
+    wrote = f"{written.title} in {len(people):,} scans to {out}"
+    if not written.has_picture:
         finish(wrote)
     elif cross_fit:
-        finish(f"{wrote}; see groups.png", "analyze", cohort, "--relevance", out, "--out", "analysis")
+        finish(f"{wrote}; see {PICTURE}", "analyze", cohort, "--relevance", out, "--out", "analysis")
     else:
-        finish(f"{wrote}; see groups.png", "report", run, cohort, "--out", "reports")
+        finish(f"{wrote}; see {PICTURE}", "report", run, cohort, "--out", "reports")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.errors import InputError
-from geosurf.explanation.explanation import Explanation
+from geosurf.explanation.relevance import RelevanceMaps
 from geosurf.io import write_map, write_table
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import write_manifest
@@ -26,7 +26,7 @@ ENDINGS = {"gii": ".shape.gii", "mgh": ".mgh"}
 @dataclass(frozen=True, eq=False)
 class Written:
     folder: Path
-    last: Explanation
+    last: RelevanceMaps
     """The last batch, which tells the method, the target and the surface."""
     means: dict[str, NDArray[np.float64]]
     """The mean map of everyone, and of each group."""
@@ -41,7 +41,7 @@ class Written:
 
 
 def write_explanation(
-    parts: Iterable[Explanation],
+    parts: Iterable[RelevanceMaps],
     folder: Path,
     *,
     groups: Sequence[Any] | None = None,
@@ -147,7 +147,7 @@ class _Means:
         return {everyone if label is None else label: self._sums[label] / self.counts[label] for label in labels}
 
 
-def _columns(explanation: Explanation, row: int) -> tuple[NDArray[Any], list[str]]:
+def _columns(explanation: RelevanceMaps, row: int) -> tuple[NDArray[Any], list[str]]:
     """[V, N] a scan's map and, where there are several, its channels, with their names."""
     total, channels = explanation.maps[row, :, None], explanation.channels
     if channels is None or channels.shape[2] == 1:

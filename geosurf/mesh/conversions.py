@@ -3,24 +3,21 @@
 Each library is imported only when one of its objects is asked for.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.errors import GeosurfError, InputError
 
-if TYPE_CHECKING:
-    from geosurf.mesh.mesh import Mesh
-
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
 
-def to_trimesh(mesh: "Mesh") -> Any:
+def to_trimesh(vertices: NDArray[Any], faces: NDArray[Any]) -> Any:
     from trimesh import Trimesh
 
     # Processing would merge vertices that coincide, and so renumber the rest.
-    return Trimesh(mesh.vertices.copy(), mesh.faces.copy(), process=False)
+    return Trimesh(vertices.copy(), faces.copy(), process=False)
 
 
 def from_trimesh(source: Any) -> Arrays:
@@ -28,14 +25,14 @@ def from_trimesh(source: Any) -> Arrays:
     return source.vertices, source.faces
 
 
-def to_pyg(mesh: "Mesh") -> Any:
+def to_pyg(vertices: NDArray[Any], faces: NDArray[Any], edges: Arrays) -> Any:
     import torch
     from torch_geometric.data import Data
 
     return Data(
-        pos=torch.tensor(mesh.vertices, dtype=torch.float32),
-        face=torch.tensor(mesh.faces.T.copy()),
-        edge_index=torch.tensor(np.stack(mesh.adjacency.nonzero()), dtype=torch.int64),
+        pos=torch.tensor(vertices, dtype=torch.float32),
+        face=torch.tensor(faces.T.copy()),
+        edge_index=torch.tensor(np.stack(edges), dtype=torch.int64),
     )
 
 
@@ -44,7 +41,7 @@ def from_pyg(source: Any) -> Arrays:
     return source.pos.double().numpy(force=True), source.face.numpy(force=True).T
 
 
-def to_pytorch3d(mesh: "Mesh") -> Any:
+def to_pytorch3d(vertices: NDArray[Any], faces: NDArray[Any]) -> Any:
     import torch
 
     try:
@@ -53,7 +50,7 @@ def to_pytorch3d(mesh: "Mesh") -> Any:
         raise GeosurfError(
             f"PyTorch3D does not come with geosurf, and can't be imported ({error}). Install it."
         ) from error
-    return Meshes([torch.tensor(mesh.vertices, dtype=torch.float32)], [torch.tensor(mesh.faces)])
+    return Meshes([torch.tensor(vertices, dtype=torch.float32)], [torch.tensor(faces)])
 
 
 def from_pytorch3d(source: Any) -> Arrays:
@@ -63,14 +60,12 @@ def from_pytorch3d(source: Any) -> Arrays:
     return source.verts_packed().double().numpy(force=True), source.faces_packed().numpy(force=True)
 
 
-def to_nilearn(mesh: "Mesh") -> Any:
+def to_nilearn(vertices: NDArray[Any], faces: NDArray[Any], n_parts: int) -> Any:
+    """``faces`` are those of one part."""
     from nilearn.surface import InMemoryMesh, PolyMesh
 
-    parts = [
-        InMemoryMesh(points.copy(), mesh.part.faces.astype(np.int32))
-        for points in np.split(mesh.vertices, mesh.n_parts)
-    ]
-    return PolyMesh(*parts) if mesh.n_parts == 2 else parts[0]
+    parts = [InMemoryMesh(points.copy(), faces.astype(np.int32)) for points in np.split(vertices, n_parts)]
+    return PolyMesh(*parts) if n_parts == 2 else parts[0]
 
 
 def from_nilearn(source: Any) -> Arrays:

@@ -251,7 +251,7 @@ class Mesh:
 
     def to_trimesh(self) -> Any:
         """A ``Trimesh``."""
-        return conversions.to_trimesh(self)
+        return conversions.to_trimesh(self.vertices, self.faces)
 
     @staticmethod
     def from_pyg(data: Any) -> "Mesh":
@@ -260,7 +260,7 @@ class Mesh:
 
     def to_pyg(self) -> Any:
         """A torch-geometric ``Data`` with ``pos``, ``face`` and ``edge_index``."""
-        return conversions.to_pyg(self)
+        return conversions.to_pyg(self.vertices, self.faces, self.adjacency.nonzero())
 
     @staticmethod
     def from_pytorch3d(meshes: Any) -> "Mesh":
@@ -269,7 +269,7 @@ class Mesh:
 
     def to_pytorch3d(self) -> Any:
         """PyTorch3D ``Meshes`` that hold this one."""
-        return conversions.to_pytorch3d(self)
+        return conversions.to_pytorch3d(self.vertices, self.faces)
 
     @staticmethod
     def from_nilearn(mesh: Any) -> "Mesh":
@@ -278,7 +278,7 @@ class Mesh:
 
     def to_nilearn(self) -> Any:
         """A nilearn ``InMemoryMesh``, or for a cortex a ``PolyMesh`` of its two spheres."""
-        return conversions.to_nilearn(self)
+        return conversions.to_nilearn(self.vertices, self.part.faces, self.n_parts)
 
     @cached_property
     def _rings(self) -> Rings:

@@ -1,9 +1,12 @@
 """A simulated study as files: two tables, a FreeSurfer subjects directory, and the truth."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.data.cohort import Cohort
@@ -12,18 +15,14 @@ from geosurf.progress import track
 from geosurf.simulation.volumes import MIDLINE, PAIRED
 from geosurf.storage import write_manifest
 
-if TYPE_CHECKING:
-    from geosurf.simulation.study import Simulation
-
 FORMAT_VERSION = 1
 _FSAVERAGE = {5: "fwhm0.fsaverage5", 6: "fwhm0.fsaverage6", 7: "fwhm0.fsaverage"}
 _NOTE = "# Simulated by geosurf. This is no real person."
 
 
-def write_study(study: "Simulation", folder: Path, progress: bool) -> None:
-    cohort = study.cohort
+def write_study(cohort: Cohort, follow_up: pd.DataFrame, folder: Path, progress: bool) -> None:
     write_table(cohort.table, folder / "participants.csv")
-    write_table(study.follow_up.assign(simulated=True), folder / "visits.csv")
+    write_table(follow_up.assign(simulated=True), folder / "visits.csv")
     names = cohort.keys.agg("_".join, axis=1)
     for row, measures in enumerate(track(cohort.regions.to_dict("records"), "Writing scans", show=progress)):
         surf, stats = (folder / "subjects" / names[row] / part for part in ("surf", "stats"))
@@ -35,19 +34,16 @@ def write_study(study: "Simulation", folder: Path, progress: bool) -> None:
             (stats / f"{hemisphere}.aparc.stats").write_text(_aparc(measures, hemisphere), encoding="ascii")
         (stats / "aseg.stats").write_text(_aseg(measures, cohort.table.etiv[row]), encoding="ascii")
 
-    truth = folder / "truth"
-    truth.mkdir()
-    write_table(study.truth, truth / "people.csv")
-    for disease, pattern in study.patterns.items():
+
+def write_truth(
+    people: pd.DataFrame, patterns: Mapping[str, NDArray[Any]], planted: Mapping[str, Any], folder: Path
+) -> None:
+    folder.mkdir()
+    write_table(people, folder / "people.csv")
+    for disease, pattern in patterns.items():
         for hemisphere, values in zip(HEMISPHERES, np.split(pattern, 2), strict=True):
-            write_map(values, truth / f"{hemisphere}.{disease}.pattern.mgh")
-    planted = {
-        "simulated": True,
-        "planted_regions": study.planted_regions,
-        "mmse_slopes": study.slopes.to_dict("index"),
-        "conversion_rates": study.conversion_rates,
-    }
-    write_manifest(truth, "truth", FORMAT_VERSION, planted)
+            write_map(values, folder / f"{hemisphere}.{disease}.pattern.mgh")
+    write_manifest(folder, "truth", FORMAT_VERSION, {"simulated": True, **planted})
 
 
 def prepare_arguments(cohort: Cohort, folder: Path) -> list[str]:

@@ -15,7 +15,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.icosphere import MAX_ORDER, vertex_count
 from geosurf.simulation.brains import BASE, FEATURES, draw_maps, from_order, soft_regions
 from geosurf.simulation.diseases import THINNING, own_patterns, planted_regions, typical_loss
-from geosurf.simulation.files import prepare_arguments, write_study
+from geosurf.simulation.files import prepare_arguments, write_study, write_truth
 from geosurf.simulation.people import (
     CONVERSION_RATES,
     DIAGNOSES,
@@ -53,7 +53,13 @@ class Simulation:
     def write(self, folder: PathLike, *, overwrite: bool = False, progress: bool = False) -> list[str]:
         """Write the study as the files that users have, and return the arguments that ``geosurf prepare`` needs."""
         with new_folder(folder, overwrite=overwrite) as staging:
-            write_study(self, staging, progress)
+            write_study(self.cohort, self.follow_up, staging, progress)
+            planted = {
+                "planted_regions": self.planted_regions,
+                "mmse_slopes": self.slopes.to_dict("index"),
+                "conversion_rates": self.conversion_rates,
+            }
+            write_truth(self.truth, self.patterns, planted, staging / "truth")
         return prepare_arguments(self.cohort, Path(folder))
 
 
