@@ -1,7 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo
+# For `make versions`. uv takes a version, which it finds or fetches, or the path of an interpreter.
+TESTS ?= tests
+VERSIONS ?= build/versions
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.13
+UV := $(VERSIONS)/uv/bin/uv
+
+.PHONY: test lint demo versions oldest newest
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
@@ -14,6 +21,24 @@ lint: .venv/dev
 
 demo: .venv/installed
 	$(BIN)/geosurf demo --out demo --overwrite
+
+# The tests under the oldest and the newest releases that pyproject.toml allows, each in a fresh environment.
+versions:
+	$(MAKE) --keep-going oldest newest
+
+oldest: CHOICE = --python $(OLDEST_PYTHON)
+oldest: RESOLUTION = lowest-direct
+newest: CHOICE = --python $(NEWEST_PYTHON)
+newest: RESOLUTION = highest
+oldest newest: $(UV)
+	$(UV) venv --quiet --clear --seed $(CHOICE) $(VERSIONS)/$@
+	$(UV) pip compile --quiet --python $(VERSIONS)/$@ --resolution $(RESOLUTION) --extra volumes pyproject.toml > $(VERSIONS)/$@.txt
+	$(UV) pip install --quiet --python $(VERSIONS)/$@ --constraint $(VERSIONS)/$@.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 $(VERSIONS)/$@/bin/pytest $(TESTS)
+
+$(UV):
+	$(PYTHON) -m venv $(VERSIONS)/uv
+	$(VERSIONS)/uv/bin/pip install --quiet uv
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
