@@ -33,7 +33,7 @@ newest: RESOLUTION = highest
 oldest newest: $(UV)
 	$(UV) venv --quiet --clear --seed $(CHOICE) $(VERSIONS)/$@
 	$(UV) pip compile --quiet --python $(VERSIONS)/$@ --resolution $(RESOLUTION) --extra volumes pyproject.toml > $(VERSIONS)/$@.txt
-	$(UV) pip install --quiet --python $(VERSIONS)/$@ --constraint $(VERSIONS)/$@.txt --editable '.[dev]'
+	$(UV) pip install --quiet --python $(VERSIONS)/$@ --constraint $(VERSIONS)/$@.txt --editable '.[test]'
 	OMP_NUM_THREADS=1 $(VERSIONS)/$@/bin/pytest $(TESTS)
 
 $(UV):

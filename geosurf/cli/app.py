@@ -16,6 +16,7 @@ import typer
 from geosurf.errors import GeosurfError
 from geosurf.nn.imports import import_files
 from geosurf.storage import protecting
+from geosurf.threads import share_cores
 
 COMMANDS = (
     "demo",
@@ -51,6 +52,7 @@ def _before(
         ),
     ] = None,
 ) -> None:
+    share_cores()
     import_files(imports or [])
     context.with_resource(protecting(imports or []))
 
