@@ -47,6 +47,18 @@ def atlas_for(surface: Mesh, atlas: Atlas | None = None) -> Atlas:
     return atlas
 
 
+def patch_atlas(surface: Mesh, grid: int = 0) -> Atlas:
+    """The patches of ``grid`` as regions, for a surface that has none: ``patch_01``, or ``lh_patch_01`` on a piece."""
+    patches = surface.patches(grid)
+    labels = np.full(surface.n_vertices, -1)
+    labels[patches[patches >= 0]] = np.nonzero(patches >= 0)[0]
+    names, digits = [], len(str(len(patches)))
+    for piece, run in surface.pieces.items():
+        count = np.count_nonzero((run.start <= patches[:, 0]) & (patches[:, 0] < run.stop))
+        names += [f"{piece and f'{piece}_'}patch_{number + 1:0{digits}}" for number in range(count)]
+    return Atlas(np.where(surface.mask, labels, -1), tuple(names))
+
+
 def region_members(surface: Mesh, atlas: Atlas | None = None) -> tuple[list[str], sparse.csr_array]:
     """The regions that have a vertex outside the medial wall, and [regions, V] 1 at those vertices."""
     atlas = atlas_for(surface, atlas)

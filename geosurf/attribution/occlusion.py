@@ -9,7 +9,6 @@ from scipy import sparse
 from torch import Tensor
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.regions import area_shares
 from geosurf.attribution.base import Attribution, Method, reference, scans_per_pass
 from geosurf.errors import InputError
@@ -28,7 +27,7 @@ def occlusion(
 ) -> Method:
     """Each part's drop of the output, spread over its vertices. These are the drops of Captum's ``FeatureAblation``.
 
-    The parts are the regions of ``atlas`` (by default Desikan-Killiany's) or, on a mesh that has none, the backbone's
+    The parts are the regions of ``atlas`` (by default the surface's own) or, on a mesh that has none, the backbone's
     patches. Parts that reach no token in common are occluded in one pass of the backbone; only the head runs for each.
     """
     layout, start = net.backbone.layout, reference(net, baseline)
@@ -67,7 +66,7 @@ def occlusion(
 def _shares(layout: TokenLayout, by: str | None, atlas: Atlas | None) -> sparse.csr_array:
     """[parts, V] rows that sum to 1: a region's drop is spread by area, a patch's as its evidence would be."""
     surface = layout.surface
-    by = by or ("region" if atlas is not None or isinstance(surface, Cortex) else "patch")
+    by = by or ("region" if atlas or surface.atlas else "patch")
     if by not in ("region", "patch"):
         raise InputError(f"Occlusion goes by region or by patch; got {by!r}.")
     if by == "patch":

@@ -1,6 +1,7 @@
 """The encoder of xsit-local: how each patch departs from the norm, and from its surroundings at three scales."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,11 +12,10 @@ from torch.nn import functional
 
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
-from geosurf.mesh.icosphere import icosphere, vertex_count
+from geosurf.mesh.icosphere import Icosphere, icosphere, vertex_count
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.rings import padded_columns
-from geosurf.nn.neighbourhoods import averaging, membership
-from geosurf.nn.patches import patch_grid, patch_table
+from geosurf.nn.neighbourhoods import averaging, membership, touching
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
@@ -23,7 +23,7 @@ from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 _FINEST_ORDER = 5
 # How often a patch is quartered into cells for the level, and for each of the three contrasts.
 _CELL_DEPTHS = (1, 1, 2, 2)
-# Values are squashed towards this many SD, so that one reconstruction error can't outvote the rest of the cortex.
+# Values are squashed towards this many SD, so that one reconstruction error can't outvote the rest of the surface.
 _LIMIT = 2
 
 
@@ -35,7 +35,7 @@ class ContrastEncoder(Backbone):
     the cells of its patch: 40 numbers per channel, which depend on the patch and on three vertices around it. People
     differ from each other mostly at coarse scales, so the contrasts show a regional change that the level alone hides.
 
-    With ``covariates``, one more token holds two numbers per channel: the whole cortex's mean level, and how far the
+    With ``covariates``, one more token holds two numbers per channel: the whole surface's mean level, and how far the
     finest contrast of the most unusual patch, wherever it lies, exceeds that of the average patch.
     """
 
@@ -46,21 +46,20 @@ class ContrastEncoder(Backbone):
 
     def __init__(self, surface: Mesh, in_channels: int, grid: int | None = None, covariates: bool = True) -> None:
         super().__init__()
-        finest = patch_grid(surface, levels=0)
-        order = min(finest, _FINEST_ORDER)
+        order = min(surface.finest_grid, _FINEST_ORDER)
         grid = min(2, order - 2) if grid is None else grid
         if grid not in range(order - 1):
             raise InputError(f"The contrast encoder needs order 2 or more and a grid up to {order - 2}; got {grid}.")
-        steps = [_around(surface, level)[_kept(surface, level, level - 1)] for level in range(finest, order, -1)]
-        around = _around(surface, order)
-        cells = [_means(surface, order, _patches(surface, order, grid + depth)) for depth in _CELL_DEPTHS]
+        resolution = (_on_spheres if isinstance(surface.part, Icosphere) else _on_any_mesh)(surface)
+        steps, around = resolution.steps, resolution.means(resolution.rings)
+        cells = [resolution.means(resolution.patches(grid + depth)) for depth in _CELL_DEPTHS]
         self.coarsen = nn.Sequential(*map(MeshAverage, steps))
         self.around, self.cells = MeshAverage(around), nn.ModuleList(map(MeshAverage, cells))
         self.peak = Peak() if covariates else None
 
         self.grid = grid
-        patches = patch_table(surface, grid)
-        field = _patches(surface, order, grid)
+        patches = surface.patches(grid)
+        field = resolution.patches(grid)
         for step in [around] * (len(_CELL_DEPTHS) - 1) + steps[::-1]:
             field = field @ step
         bands = np.repeat(range(len(_CELL_DEPTHS)), [4**depth for depth in _CELL_DEPTHS])
@@ -102,7 +101,7 @@ class ContrastEncoder(Backbone):
         """A token for each cell, with the bands that are averaged over cells of its size."""
         surface, channels = self.layout.surface, self.scale.shape[2]
         return tuple(
-            TokenLayout(surface, patch_table(surface, self.grid + depth), _CELL_DEPTHS.count(depth) * channels)
+            TokenLayout(surface, surface.patches(self.grid + depth), _CELL_DEPTHS.count(depth) * channels)
             for depth in sorted(set(_CELL_DEPTHS), reverse=True)
         )
 
@@ -131,23 +130,49 @@ class Peak(nn.Module):
         return size.amax(dim=1) - (size * weights[:, None]).sum(dim=1)
 
 
-def _kept(surface: Mesh, order: int, coarser: int) -> NDArray[np.int64]:
-    """The vertices of all hemispheres at ``order`` that remain at the ``coarser`` one."""
-    return (vertex_count(order) * np.arange(surface.n_parts)[:, None] + np.arange(vertex_count(coarser))).ravel()
+class _Resolution(NamedTuple):
+    """The nodes on which contrasts are taken: the vertices, or fewer on a surface finer than the finest order."""
+
+    steps: list[sparse.csr_array]
+    """Means that lead, one after the other, from the vertices to the nodes."""
+    rings: sparse.csr_array
+    """[nodes, nodes] each node and its neighbours."""
+    patches: Callable[[int], sparse.csr_array]
+    """[patches, nodes] for a grid."""
+    mask: NDArray[np.bool_]
+
+    def means(self, sets: sparse.csr_array) -> sparse.csr_array:
+        """The mean over each of ``sets`` of nodes, without those outside the mask."""
+        return averaging(sets @ sparse.diags_array(self.mask.astype(np.float32)))
 
 
-def _patches(surface: Mesh, order: int, grid: int) -> sparse.csr_array:
-    """[patches, vertices at ``order``] of all hemispheres."""
-    return sparse.block_diag([membership(icosphere(order).patches(grid), vertex_count(order))] * surface.n_parts, "csr")
+def _on_spheres(surface: Mesh) -> _Resolution:
+    """Each step keeps the vertices of the icosphere below."""
+
+    def at(order: int) -> _Resolution:
+        def both(matrix: sparse.csr_array) -> sparse.csr_array:
+            return sparse.block_diag([matrix] * surface.n_parts, "csr")
+
+        sphere, count = icosphere(order), vertex_count(order)
+        mask = surface.mask.reshape(surface.n_parts, -1)[:, :count].ravel()
+        rings = both(sphere.adjacency + sparse.eye_array(count))
+        return _Resolution([], rings, lambda grid: both(membership(sphere.patches(grid), count)), mask)
+
+    steps = []
+    for order in range(surface.finest_grid, _FINEST_ORDER, -1):
+        finer, starts = at(order), vertex_count(order) * np.arange(surface.n_parts)
+        steps.append(finer.means(finer.rings)[(starts[:, None] + np.arange(vertex_count(order - 1))).ravel()])
+    return at(min(surface.finest_grid, _FINEST_ORDER))._replace(steps=steps)
 
 
-def _around(surface: Mesh, order: int) -> sparse.csr_array:
-    """The mean over each vertex and its neighbours, at ``order``."""
-    ring = icosphere(order).adjacency + sparse.eye_array(vertex_count(order))
-    return _means(surface, order, sparse.block_diag([ring] * surface.n_parts, "csr"))
+def _on_any_mesh(surface: Mesh) -> _Resolution:
+    """One step leads to patches that are as many as the finest order's vertices."""
 
+    def patches(grid: int) -> sparse.csr_array:
+        return membership(surface.patches(grid), surface.n_vertices)
 
-def _means(surface: Mesh, order: int, sets: sparse.csr_array) -> sparse.csr_array:
-    """The mean over each of ``sets`` of vertices at ``order``, without the medial wall."""
-    mask = surface.mask.reshape(surface.n_parts, -1)[:, : vertex_count(order)].ravel()
-    return averaging(sets @ sparse.diags_array(mask.astype(np.float32)))
+    if surface.finest_grid <= _FINEST_ORDER:
+        return _Resolution([], surface.adjacency + sparse.eye_array(surface.n_vertices), patches, surface.mask)
+    nodes = membership(surface.patch_tree.table(2 * _FINEST_ORDER - 1), surface.n_vertices)
+    every = np.ones(nodes.shape[0], dtype=bool)
+    return _Resolution([averaging(nodes)], touching(nodes, surface), lambda grid: patches(grid) @ nodes.T, every)

@@ -1,4 +1,4 @@
-"""An encoder whose tokens know their own part of the cortex and no other."""
+"""An encoder whose tokens know their own part of the surface and no other."""
 
 from torch import Tensor, nn
 
@@ -7,7 +7,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.rings import padded_columns
 from geosurf.nn.neighbourhoods import averaging, membership, touching
-from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
+from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
@@ -16,7 +16,7 @@ from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 class LocalEncoder(Backbone):
     """SiT without attention: each token depends on its own patch and on ``rings`` rings of patches around it.
 
-    With global attention a token depends on the whole cortex, and "this patch looks like that one" is then not about
+    With global attention a token depends on the whole surface, and "this patch looks like that one" is then not about
     the patch alone. Here each of the first ``rings`` of the ``depth`` blocks also sees the mean of the touching tokens.
     """
 
@@ -38,9 +38,9 @@ class LocalEncoder(Backbone):
                 f"The local encoder needs a width of at least 2, and from 0 rings to as many as its depth; got width "
                 f"{width}, depth {depth} and {rings} rings."
             )
-        patches = patch_table(surface, patch_grid(surface, grid))
+        patches = surface.patches(patch_grid(surface, grid))
         field = membership(patches, surface.n_vertices)
-        ring = touching(field)
+        ring = touching(field, surface)
         for _ in range(rings):
             field = ring @ field
         self.layout = TokenLayout(surface, patches, width, field=padded_columns(field))

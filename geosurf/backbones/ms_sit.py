@@ -8,7 +8,7 @@ from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.attention import scans_in_cache
-from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
+from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid
 from geosurf.nn.products import Linear
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 from geosurf.nn.windows import windowed_blocks
@@ -20,7 +20,7 @@ DEPTHS = (2, 2, 6, 2)
 class MultiscaleSiT(Backbone):
     """Stages of windowed attention, between which four sibling patches merge and the width doubles.
 
-    The first stage has tokens of ``width`` on the faces of the icosphere of order ``grid``, by default those with 15
+    The first stage has tokens of ``width`` on the patches of ``grid``, by default those with up to about 15
     vertices. ``depth`` is the number of blocks in every stage, or a list with one number for each; the default is
     2, 2, 6, 2. There are four stages, or as many as the grid can be coarsened for. Every second block shifts its
     windows, and attention is global once a hemisphere has at most 80 tokens.
@@ -51,7 +51,7 @@ class MultiscaleSiT(Backbone):
             raise InputError(
                 f"Patches on grid {grid} allow {grid + 1} stages; got {len(depths)} depths. Use fewer or a finer grid."
             )
-        patches = patch_table(surface, grid)
+        patches = surface.patches(grid)
         self.scans_per_pass = scans_in_cache(len(patches), width)
         self.embedding = PatchEmbedding(patches, in_channels, width, bias)
         self.positions = Positions(len(patches), width, scale=0.02) if bias else nn.Identity()
@@ -65,7 +65,7 @@ class MultiscaleSiT(Backbone):
             self.stages.append(layers)
         self.norm = nn.LayerNorm(width, bias=bias)
         self.last_grid = grid
-        self.layout = TokenLayout(surface, patch_table(surface, grid), width)
+        self.layout = TokenLayout(surface, surface.patches(grid), width)
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.norm(self.stages(self.positions(self.embedding(x)))))
@@ -74,7 +74,7 @@ class MultiscaleSiT(Backbone):
         """The result of every stage but the last."""
         surface = self.layout.surface
         return tuple(
-            TokenLayout(surface, patch_table(surface, self.last_grid + mergings), self.layout.width // 2**mergings)
+            TokenLayout(surface, surface.patches(self.last_grid + mergings), self.layout.width // 2**mergings)
             for mergings in range(len(self.stages) - 1, 0, -1)
         )
 

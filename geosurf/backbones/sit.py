@@ -9,7 +9,7 @@ from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.attention import TransformerBlock, head_count, scans_in_cache
-from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid, patch_table
+from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 WIDTHS = {"tiny": 192, "small": 384}
@@ -17,11 +17,11 @@ WIDTHS = {"tiny": 192, "small": 384}
 
 @register_backbone("sit")
 class SiT(Backbone):
-    """Triangular patches, a class token and learned positions through a transformer with global attention.
+    """Patches, a class token and learned positions through a transformer with global attention.
 
     ``size`` sets the width, unless ``width`` does; there is a head for each 64 of it, unless ``heads`` says otherwise.
-    Patches are the faces of the icosphere of order ``grid``, by default those with 153 vertices. ``bias=False`` leaves
-    out every additive term, so that there are no positions and the class token starts from zero.
+    The patches are those of ``grid`` (see :meth:`Mesh.patches`), by default with about 153 vertices. ``bias=False``
+    leaves out every additive term, so that there are no positions and the class token starts from zero.
     """
 
     attribution = "occlusion"
@@ -45,7 +45,7 @@ class SiT(Backbone):
         if width < 2 or depth < 1:
             raise InputError(f"SiT needs a width of at least 2 and a depth of at least 1; got {width} and {depth}.")
         heads = head_count(width) if heads is None else heads
-        patches = patch_table(surface, patch_grid(surface, grid))
+        patches = surface.patches(patch_grid(surface, grid))
         self.layout = TokenLayout(surface, patches, width, n_whole=1)
         self.scans_per_pass = scans_in_cache(len(patches), width)
         self.embedding = PatchEmbedding(patches, in_channels, width, bias)

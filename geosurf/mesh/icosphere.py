@@ -85,6 +85,10 @@ class Icosphere(Mesh):
         start[self.charts[:, 1:, :-1]] = self.charts[:, 1:, 1:]
         return (self.adjacency.indices != start.repeat(np.diff(self.adjacency.indptr))).astype(np.int64)
 
+    @property
+    def finest_grid(self) -> int:
+        return self.order
+
     def patches(self, grid: int) -> NDArray[np.int64]:
         """[20·4^grid, M] the vertices inside each face of the icosphere of order ``grid``, edges included.
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from geosurf.errors import InputError
 from geosurf.mesh import conversions
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
+from geosurf.mesh.patches import PatchTree
 from geosurf.mesh.rings import Rings, padded
 
 if TYPE_CHECKING:
@@ -203,6 +204,56 @@ class Mesh:
         a, b, c = self.vertices[self.faces.T]
         thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
         return np.bincount(self.faces.ravel(), np.repeat(thirds, 3), self.n_vertices).astype(np.float64)
+
+    @cached_property
+    def normals(self) -> NDArray[np.float64]:
+        """[V, 3] unit vectors to the side from which the faces wind anticlockwise; zero at a vertex with no area."""
+        a, b, c = self.vertices[self.faces.T]
+        across = np.repeat(np.cross(b - a, c - a), 3, axis=0)
+        sums = np.stack([np.bincount(self.faces.ravel(), axis, self.n_vertices) for axis in across.T], axis=1)
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-300)
+
+    def patches(self, grid: int) -> NDArray[np.int64]:
+        """Divide the surface into compact patches of about equal area, which are the same on every machine.
+
+        Parameters
+        ----------
+        grid
+            0 gives 20 patches, or at least 40 on a mesh in several pieces. Each grid up to :attr:`finest_grid` has
+            four times as many: patches 4p to 4p + 3 make up patch p of the grid before.
+
+        Returns
+        -------
+        ndarray
+            [patches, M] the vertices of each, padded with −1. Every vertex inside the mask lies in one patch, or in
+            several where patches are smaller than its area. An icosphere's patches are the faces of the icosphere of
+            order ``grid``, and share the vertices on their edges.
+
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> len(gs.Cortex(4).piece("lh").patches(1))
+        80
+        """
+        if self.n_parts > 1:
+            first = self.part.patches(grid)
+            starts = self.part.n_vertices * np.arange(self.n_parts)
+            return np.vstack([np.where(first < 0, -1, first + start) for start in starts])
+        if grid not in range(self.finest_grid + 1):
+            raise InputError(f"Patches of {self} need a grid from 0 to {self.finest_grid}; got {grid!r}.")
+        return self.patch_tree.table(2 * int(grid))
+
+    @property
+    def finest_grid(self) -> int:
+        """The grid whose patches are about single triangles, and at least 2. On an icosphere it is the order."""
+        if self.n_parts > 1:
+            return self.part.finest_grid
+        return max(2, round(np.log2(2 * self.mask.sum() / self.patch_tree.n_roots) / 2))
+
+    @cached_property
+    def patch_tree(self) -> PatchTree:
+        """The halvings from which :meth:`patches` come."""
+        return PatchTree(self.vertices, self.faces, self.mask, list(self.pieces.values()))
 
     @cached_property
     def rings(self) -> NDArray[np.int64]:

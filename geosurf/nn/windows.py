@@ -5,9 +5,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from geosurf.mesh.icosphere import icosphere
+from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.patches import equal_groups
 from geosurf.nn.attention import TransformerBlock, head_count
+from geosurf.nn.neighbourhoods import membership, touching
 
 WINDOW = 64
 
@@ -17,9 +19,10 @@ def windowed_blocks(
 ) -> list[nn.Module]:
     """``depth`` transformer blocks on the patches of ``grid``, of which every second shifts its windows."""
     layers: list[nn.Module] = []
+    members = [windows(surface, grid, shifted) for shifted in (False, True)[:depth]] if grid >= 2 else []
     for index in range(depth):
         block = TransformerBlock(width, head_count(width, 32), dropout, bias)
-        layers.append(block if grid < 2 else Windowed(block, windows(grid, index % 2 == 1, surface.n_parts)))
+        layers.append(Windowed(block, members[index % 2]) if members else block)
     return layers
 
 
@@ -40,13 +43,23 @@ class Windowed(nn.Module):
         return self.block(grouped).view(x.shape).index_select(1, self.places)
 
 
-def windows(grid: int, shifted: bool, n_parts: int = 1) -> NDArray[np.int64]:
-    """[W, 64] the patches of a grid of order 2 or more, divided into neighbourhoods.
+def windows(surface: Mesh, grid: int, shifted: bool) -> NDArray[np.int64]:
+    """[W, 64] the patches of a grid of 2 or more, divided into neighbourhoods.
 
-    Plain windows are the triangles three grids up, where those exist. Rolling the tokens, as a Swin transformer shifts
-    its windows, would join triangles that lie apart. So the other windows are cut from the sphere afresh, into bands
-    around a tilted axis and each band into equal pieces, and their borders cross those of the plain ones.
+    Plain windows are the patches three grids up, where those exist. Rolling the tokens, as a Swin transformer shifts
+    its windows, would join patches that lie apart. So the other windows are cut from the surface afresh, and their
+    borders cross those of the plain ones.
     """
+    if isinstance(surface.part, Icosphere):
+        return _on_spheres(grid, shifted, surface.n_parts)
+    patches = surface.patches(grid)
+    if not shifted:
+        return np.arange(len(patches)).reshape(-1, WINDOW)
+    return equal_groups(touching(membership(patches, surface.n_vertices), surface), WINDOW)
+
+
+def _on_spheres(grid: int, shifted: bool, n_parts: int) -> NDArray[np.int64]:
+    """A sphere is cut afresh into bands around a tilted axis, and each band into equal pieces."""
     count = 20 * 4**grid
     order = np.arange(count)
     if shifted or grid < 3:

@@ -18,7 +18,7 @@ def membership(rows):
 @pytest.mark.parametrize("grid", [2, 3, 4, 5])
 @pytest.mark.parametrize("shifted", [False, True])
 def test_windows_are_neighbourhoods_that_share_out_the_patches(grid, shifted):
-    sphere, members = gs.Icosphere(grid), windows(grid, shifted)
+    sphere, members = gs.Icosphere(grid), windows(gs.Icosphere(grid), grid, shifted)
     assert np.array_equal(np.sort(members.ravel()), np.arange(20 * 4**grid))
     corners = sphere.patches(grid)
     touching = membership(corners) @ membership(corners).T
@@ -31,16 +31,27 @@ def test_windows_are_neighbourhoods_that_share_out_the_patches(grid, shifted):
         assert across < 1.6 * disc, "a window is little wider than a disc of its area"
 
 
-@pytest.mark.parametrize("grid", [2, 3, 4])
-def test_shifted_windows_join_all_the_plain_ones(grid):
-    shared = membership(windows(grid, True)) @ membership(windows(grid, False)).T
+WHITE = gs.Cortex(4).piece("lh")
+
+
+@pytest.mark.parametrize("shifted", [False, True])
+def test_windows_on_any_mesh_are_neighbourhoods(shifted):
+    members, places = windows(WHITE, 3, shifted), WHITE.geometries["sphere"][WHITE.patches(3)[:, 0]]
+    assert np.array_equal(np.sort(members.ravel()), np.arange(1280))
+    spread = places[members].var(axis=1).sum(axis=1)
+    assert spread.mean() < 2 * 0.1, "twice that of a disc with a twentieth of the unit sphere"
+
+
+@pytest.mark.parametrize(("surface", "grid"), [*((gs.Icosphere(grid), grid) for grid in (2, 3, 4)), (WHITE, 3)])
+def test_shifted_windows_join_all_the_plain_ones(surface, grid):
+    shared = membership(windows(surface, grid, True)) @ membership(windows(surface, grid, False)).T
     assert np.diff(shared.indptr).min() >= 2
     assert connected_components(shared.T @ shared)[0] == 1
 
 
 def test_a_windowed_block_is_the_block_on_each_window():
     torch.manual_seed(0)
-    members, block, x = windows(2, True, n_parts=2), TransformerBlock(8, 2), torch.randn(2, 640, 8)
+    members, block, x = windows(gs.Cortex(2), 2, shifted=True), TransformerBlock(8, 2), torch.randn(2, 640, 8)
     expected = torch.empty_like(x)
     for window in members:
         assert len(set(window // 320)) == 1, "a window lies in one hemisphere"

@@ -85,6 +85,9 @@ def test_impossible_options_are_refused(options, message):
         SiT(gs.Icosphere(2), 1, **options)
 
 
-def test_another_mesh_is_told_what_to_use():
-    with pytest.raises(InputError, match="use the spiral backbone"):
-        SiT(gs.Mesh(np.eye(3), [[0, 1, 2]]), 1)
+def test_patches_of_unequal_size_are_read_whole_and_embed_a_constant_alike():
+    surface = gs.Cortex(3).piece("lh")
+    sit = SiT(surface, 1, width=8, depth=1)
+    for own, read in zip(sit.layout.vertices, sit.embedding.patches.numpy(), strict=True):
+        assert set(own) - {-1} == set(read)
+    assert sit.embedding(torch.ones(1, surface.n_vertices, 1)).std(dim=1).max() < 1e-6

@@ -112,9 +112,23 @@ def test_a_seed_repeats_it_in_any_precision_and_the_input_is_untouched():
     assert torch.equal(x, original)
 
 
-def test_motion_on_another_mesh_says_what_works(torus):
-    with pytest.raises(InputError, match=r"need a sphere.*patch_dropout"):
-        Augmentation(warp=2).on(torus)
+def test_a_sphere_that_is_a_plain_mesh_turns_as_an_icosphere_does():
+    sphere, moved = gs.Icosphere(4), []
+    for surface in (sphere, gs.Mesh(sphere.vertices, sphere.faces)):
+        torch.manual_seed(3)
+        moved.append(moved_coordinates(Augmentation(rotation=40), surface, 3))
+    edge = np.linalg.norm(np.subtract(*sphere.vertices[sphere.edges.T]), axis=1).mean()
+    assert np.linalg.norm(moved[0] - sphere.vertices, axis=2).mean() > edge
+    assert np.linalg.norm(moved[0] - moved[1], axis=2).max() < 0.4 * edge
+
+
+def test_motion_on_any_mesh_stays_on_its_piece_and_within_its_reach(torus):
+    both = gs.join_surfaces({"ring": torus, "ball": gs.Icosphere(2)})
+    x = torch.tensor(np.c_[both.vertices, np.arange(both.n_vertices) < torus.n_vertices]).float()[None]
+    moved = Augmentation(warp=10).on(both)(x, torch.zeros(1, 1))[0]
+    torch.testing.assert_close(moved[..., 3], x[..., 3])
+    steps = (moved - x)[0, : torus.n_vertices].norm(dim=1) / np.sqrt(torus.vertex_areas.sum() / (4 * np.pi))
+    assert np.radians(2) < steps.mean() < steps.max() < np.radians(14)
 
 
 @pytest.mark.parametrize("wrong", [{"rotation": -1}, {"warp": 40}, {"patch_dropout": 1}, {"noise": "0.1"}])

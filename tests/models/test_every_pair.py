@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import geosurf as gs
 from geosurf.backbones.base import BACKBONES
@@ -54,11 +55,24 @@ def test_a_head_without_regression_says_what_to_use(head):
         gs.create_model(backbone="sit", head=head, surface=CORTEX, in_channels=1, num_classes=1, depth=1)
 
 
-@pytest.mark.parametrize("backbone", gs.list_backbones())
-def test_a_backbone_runs_on_any_mesh_or_says_what_to_use(backbone):
-    mesh = gs.Mesh(gs.Icosphere(3).vertices * [1, 2, 3], gs.Icosphere(3).faces)
-    try:
-        gs.check_backbone(backbone, mesh)
-    except gs.InputError as refusal:
-        assert not isinstance(refusal, AssertionError)
-        assert "spiral backbone" in str(refusal)
+GLOBE = gs.Icosphere(3)
+TORN = gs.join_surfaces(
+    {
+        "bowl": gs.Mesh(GLOBE.vertices * [1, 2, 3], GLOBE.faces[GLOBE.vertices[GLOBE.faces, 2].mean(axis=1) < 0.5]),
+        "ball": gs.Icosphere(2).replace(mask=gs.Icosphere(2).vertices[:, 0] < 0.8),
+    }
+)
+
+
+@pytest.mark.parametrize("backbone", sorted(set(gs.list_backbones()) - {"spherical"}))
+def test_every_pair_runs_on_an_open_mesh_in_pieces(backbone):
+    gs.check_backbone(backbone, TORN)
+    options = {name: value for name, value in SMALL.items() if name in BACKBONES.options(backbone)}
+    for head in gs.list_heads():
+        net = gs.create_model(backbone=backbone, head=head, surface=TORN, in_channels=2, num_classes=2, **options)
+        assert net(torch.randn(2, TORN.n_vertices, 2)).isfinite().all()
+
+
+def test_the_spherical_backbone_says_what_to_use_on_another_mesh():
+    with pytest.raises(gs.InputError, match="spiral backbone"):
+        gs.create_model("sunet", surface=TORN, in_channels=1, num_classes=2)
