@@ -1,0 +1,97 @@
+"""Who the likeness of maps joins, on real and simulated people, and what that costs.
+
+python benchmarks/identity.py DATA          # wrongly joined people, and rescans found
+python benchmarks/identity.py --people 10000    # seconds and memory, on simulated maps
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import geosurf as gs
+from geosurf.data.roster import Roster
+from geosurf.data.splits import people_of
+
+
+def named(maps, surface, prefix="x"):
+    table = pd.DataFrame({"id": [f"{prefix}{row}" for row in range(len(maps))]})
+    return gs.Cohort(table, np.asarray(maps, np.float32), list("abc"[: maps.shape[2]]), surface, id="id")
+
+
+def rescans(maps, share, random):
+    """Noise as smooth as the maps, at ``share`` of the differences between people."""
+    mixing = random.normal(size=(len(maps),) * 2) * share / len(maps) ** 0.5
+    return maps + np.tensordot(mixing, maps - maps.mean(axis=0), 1)
+
+
+def real_brains(data):
+    maps = {"thickness": str(data / "thickness" / "maps" / "{id}_{hemi}2fsaverage5_20.mgh")}
+    return gs.Cohort.from_files(data / "thickness" / "participants.csv", maps=maps, progress=False, jobs=1)
+
+
+def cohorts(data):
+    brains, folder = real_brains(data), data / "thickness"
+    maps, subtypes = brains.read(), np.load(folder / "subtypes.npz")
+    pattern = np.concatenate([np.ravel(gs.io.read_map(folder / f"{side}.pattern.mgh")) for side in ("lh", "rh")])
+    losses = {
+        "real brains": 0 * maps[..., 0],
+        "planted": maps[..., 0] * pd.read_csv(folder / "planted.csv").severity.to_numpy()[:, None] * pattern,
+        "mixed": maps[..., 0] * np.load(folder / "mixed.npz")["thinning"],
+        "subtypes": subtypes["loadings"] @ subtypes["factors"],
+        "lesions": np.load(folder / "lesions.npz")["thinning"],
+    }
+    for name, loss in losses.items():
+        yield name, maps - loss[..., None], brains.surface
+    shapes = np.load(data / "hippocampus" / "left.npz")
+    yield "hippocampi", shapes["vertices"], gs.Mesh(shapes["vertices"].mean(axis=0), shapes["faces"])
+    for order, effect in ((2, 1), (2, 4), (3, 2), (5, 1)):
+        cohort = gs.simulate(order=order, effect=effect).cohort
+        yield f"simulated, order {order}, effect {effect}", cohort.read(), cohort.surface
+
+
+def accuracy(data):
+    random, rows = np.random.default_rng(0), []
+    for name, maps, surface in cohorts(data):
+        count, row = len(maps), {"cohort": name, "people": len(maps)}
+        subsets = [random.permutation(count)[:size] for size in (count, *[12, 24, 36, 55] * 5)]
+        row["wrongly joined"] = sum(len(some) - len(set(people_of(named(maps[some], surface)))) for some in subsets)
+        known = np.arange(count) % 5 > 0
+        roster = Roster.of(named(maps[known], surface))
+        row["held out, but taken for seen"] = roster.saw(named(maps[~known], surface))[1].sum()
+        for share in (0.3, 0.6):
+            again = rescans(maps, share, random)
+            groups = people_of(named(np.concatenate([maps, again]), surface))
+            row[f"joined at noise {share}"] = np.mean(groups[:count] == groups[count:])
+            row[f"seen at noise {share}"] = roster.saw(named(again[known], surface, "y"))[1].mean()
+        rows.append(row)
+    print(pd.DataFrame(rows).round(2).to_string(index=False))
+
+
+class Drawn:
+    """Maps of people who differ by noise, made when read."""
+
+    def __getitem__(self, rows):
+        return np.stack([np.random.default_rng(row).random((20_484, 1), np.float32) + 2 for row in rows])
+
+
+def cost(people):
+    table = pd.DataFrame({"id": [f"p{row}" for row in range(people)], "diagnosis": np.resize(["CN", "AD"], people)})
+    with tempfile.TemporaryDirectory() as folder:
+        gs.Cohort(table, Drawn(), ["thickness"], gs.Cortex(5), id="id").save(Path(folder, "cohort"))
+        cohort, started = gs.Cohort.open(Path(folder, "cohort")), time.perf_counter()
+        groups = len(set(people_of(cohort)))
+        seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{people:,} simulated people in {groups:,} groups: {seconds:.2f} s, at most {peak:.2f} GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("--people", type=int)
+    given = parser.parse_args()
+    cost(given.people) if given.people else accuracy(given.data)
