@@ -12,6 +12,7 @@ from geosurf.analysis.clusters import Clusters, stability
 from geosurf.analysis.comparison import compare_spaces
 from geosurf.analysis.confidence import Classifier, cross_validate
 from geosurf.analysis.features import Array, Features, kind_of, region_of
+from geosurf.analysis.folds import with_alike
 from geosurf.analysis.naming import numbered, with_earned_names
 from geosurf.analysis.norms import Design, Norms
 from geosurf.analysis.records import Records
@@ -19,9 +20,10 @@ from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import USUAL_COVARIATES, Sample
 from geosurf.analysis.selection import passing
 from geosurf.analysis.settings import Settings
-from geosurf.analysis.subspace import FOLDS, MOSTLY, Subspace, deal, fit_fold
+from geosurf.analysis.subspace import FOLDS, MOSTLY, Subspace, fit_fold
 from geosurf.analysis.survival import SAME_VISIT, Survival, fit_survival
 from geosurf.analysis.trajectories import SCORES, Trajectories, fit_trajectories
+from geosurf.data.folds import assign_folds
 from geosurf.data.targets import match_label
 from geosurf.errors import InputError
 from geosurf.progress import track
@@ -54,7 +56,9 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
     included = scans.diagnosis.isin(contrast).to_numpy()
     if included.sum() < 2 * FOLDS + 2 * settings.n_clusters:
         raise InputError(f"{included.sum()} people are too few to compare {settings.n_clusters} clusters over folds.")
-    fold_of = deal(scans[["diagnosis", *design.levels]], seed)
+    identity = with_alike(sample.identity, w, features.names)
+    notes += identity.reasons
+    fold_of = assign_folds(scans[["diagnosis", *design.levels]].astype(object), identity.groups, FOLDS, seed)
     folds = [
         fit_fold(fold_of != fold, matrix, values, diagnoses, settings.threshold, seed)
         for fold in track(range(FOLDS), "Fitting the folds")

@@ -11,6 +11,7 @@ import pandas as pd
 from geosurf.analysis import fields
 from geosurf.analysis.features import feature_columns, kind_of
 from geosurf.analysis.fields import Source
+from geosurf.analysis.folds import COHORT_ROW, Origin
 from geosurf.analysis.joins import id_column, matching_rows
 from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, find_column
@@ -40,6 +41,7 @@ class Records:
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     """What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous."""
+    origin: Origin | None = None
 
     @classmethod
     def from_table(
@@ -111,19 +113,20 @@ class Records:
         parts = [cohort.table.drop(columns=cohort.regions.columns, errors="ignore"), cohort.regions]
         if "thickness" in cohort.features and not any(kind_of(name) == "thickness" for name in cohort.regions):
             parts.append(_regional_thickness(cohort))
+        origin = Origin(cohort)
         if not isinstance(relevance, pd.DataFrame | str | Path | None):
             parts.append(relevance.relevance(cohort).assign(held_out=True))
-            relevance = None
+            origin, relevance = Origin(cohort, relevance), None
         keys = {"id": cohort.id_column} | ({"visit": cohort.visit_column} if cohort.visit_column else {})
         records = cls.from_table(
-            pd.concat(parts, axis=1),
+            pd.concat(parts, axis=1).assign(**{COHORT_ROW: range(len(cohort))}),
             target,
             regions=regions,
             relevance=relevance,
             follow_up=cohort.follow_up if follow_up is None else follow_up,
             columns=keys | dict(columns or {}),
         )
-        return replace(records, simulated=records.simulated or cohort.simulated)
+        return replace(records, simulated=records.simulated or cohort.simulated, origin=origin)
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(map(kind_of, self.features)))

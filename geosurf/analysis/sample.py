@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.features import Array, in_other_units, kind_of, some
+from geosurf.analysis.folds import identity_of
 from geosurf.analysis.norms import Design, require_controls
 from geosurf.analysis.records import Records
 from geosurf.analysis.settings import Settings
@@ -13,7 +14,7 @@ from geosurf.analysis.subspace import FOLDS, MOSTLY
 from geosurf.data.targets import find_control
 from geosurf.errors import InputError
 from geosurf.io.columns import ROLES, require_column
-from geosurf.io.ids import persons_behind
+from geosurf.tables.identity import Identity
 
 USUAL_COVARIATES = ("age", "sex", "etiv", "field_strength")
 MOST_DIAGNOSES = 20
@@ -32,6 +33,7 @@ class Sample:
     left_out: pd.DataFrame
     """id, reason."""
     notes: list[str]
+    identity: Identity
 
 
 def draw_sample(records: Records, settings: Settings) -> Sample:
@@ -63,13 +65,15 @@ def draw_sample(records: Records, settings: Settings) -> Sample:
             f"younger than {settings.min_age:g}": scans[require_column(scans, "age")] < settings.min_age
         } | reasons
     reason = pd.Series(np.select(list(reasons.values()), list(reasons), ""), scans.index)
-    again = persons_behind(scans.id[reason == ""]).duplicated()
+    identity = identity_of(scans, records.origin)
+    again = pd.Series(identity.persons, scans.index)[reason == ""].duplicated()
     reason[again.index[again]] = "a further scan of a person"
     left_out = pd.DataFrame({"id": scans.id, "reason": reason})[reason != ""].reset_index(drop=True)
     if len(left_out):
         counts = "; ".join(f"{why}: {count:,}" for why, count in left_out.reason.value_counts().items())
         notes.append(f"{len(left_out):,} of {len(scans):,} people are left out of the reference ({counts}).")
-    scans = scans[reason == ""]
+    scans, kept = scans[reason == ""], (reason == "").to_numpy()
+    identity = Identity(identity.persons[kept], identity.groups[kept], identity.reasons)
     if scans.empty:
         raise InputError(notes[-1])
     _check_units(records, scans)
@@ -78,7 +82,7 @@ def draw_sample(records: Records, settings: Settings) -> Sample:
     design = Design.fit(scans.loc[is_control, covariates])
     matrix = design.matrix(scans)
     require_controls(matrix[is_control])
-    return Sample(scans, diagnoses, design, matrix, left_out, notes)
+    return Sample(scans, diagnoses, design, matrix, left_out, notes, identity)
 
 
 def _check_units(records: Records, scans: pd.DataFrame) -> None:

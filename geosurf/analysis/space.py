@@ -5,22 +5,27 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from geosurf.analysis.features import kind_of, some
 from geosurf.analysis.fitting import fit_space
+from geosurf.analysis.folds import as_sketches
 from geosurf.analysis.naming import with_earned_names
 from geosurf.analysis.person import PersonResult, explain_person, measure
-from geosurf.analysis.records import as_records
+from geosurf.analysis.records import Records, as_records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
 from geosurf.analysis.tables import write_reference
-from geosurf.data.identity import find_people
+from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+from geosurf.tables.identity import find_people
+
+_YEARS_EARLIER = 3
 
 
 class ExplanationSpace:
@@ -37,6 +42,7 @@ class ExplanationSpace:
     left_out_: pd.DataFrame
     """id, reason: those who are not in the reference."""
     _scorer: Scorer
+    _known: KnownScans | None = None
 
     def __init__(self, **settings: Any) -> None:
         self.settings = Settings(**settings)
@@ -46,7 +52,7 @@ class ExplanationSpace:
         records = as_records(data)
         sample = draw_sample(records, self.settings)
         self.reference_, self._scorer = fit_space(records, sample, self.settings)
-        self.ids_, self.left_out_ = pd.Index(sample.scans.id), sample.left_out
+        self.ids_, self.left_out_, self._known = pd.Index(sample.scans.id), sample.left_out, None
         return self
 
     def check(self, data: Any) -> None:
@@ -73,16 +79,15 @@ class ExplanationSpace:
     def explain(self, data: Any, id: str | None = None) -> PersonResult:
         """Explain one person's latest scan. ``id`` says who, where ``data`` has several people.
 
-        Someone with the id of a reference person is taken to be that person, and is not their own similar case.
+        Someone who is in the reference, as their measures show whatever their id, is not their own similar case.
         """
         scorer, records = self._fitted(), as_records(data)
         records = records if id is None else records.person(id)
         who, *others = records.ids
         if others:
             raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
-        row = self.ids_.get_loc(who) if who in self.ids_ else int(find_people([who], self.ids_)[0])
         try:
-            return explain_person(self.reference_, scorer, records, row if row >= 0 else None, self.settings.neighbours)
+            return explain_person(self.reference_, scorer, records, self._row_of(records), self.settings.neighbours)
         except InputError as error:
             raise InputError(f"{who}: {error}") from error
 
@@ -133,7 +138,26 @@ class ExplanationSpace:
             space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
         return space
 
+    def _row_of(self, records: Records) -> int | None:
+        """One person's row in the reference. An id alone does not decide, since another study may use it too."""
+        scorer, table, who = self._fitted(), self.reference_.w_scores, records.ids[0]
+        if self._known is None:
+            self._known = KnownScans(as_sketches(table.to_numpy(), list(table)), np.arange(len(table)))
+        named = self.ids_.get_loc(who) if who in self.ids_ else int(find_people([who], self.ids_)[0])
+        if named >= 0 and _someone_else(records.scans.iloc[-1], self.reference_.people.iloc[named]):
+            named = -1
+        w = scorer.subspace.norms.w_scores(*measure(scorer, records))
+        sketches = as_sketches(w[:, pd.Index(scorer.features.names).get_indexer(table.columns)], list(table))
+        rows = self._known.match(sketches, np.full(len(w), named)).same
+        return None if rows.max() < 0 else int(named if named in rows[rows >= 0] else rows.max())
+
     def _fitted(self) -> Scorer:
         if not hasattr(self, "_scorer"):
             raise InputError("This ExplanationSpace is not fitted. Call fit, or load a saved one.")
         return self._scorer
+
+
+def _someone_else(scan: pd.Series, known: pd.Series) -> bool:
+    """Whether a scan's sex or age rules out that it is of the ``known`` person, at their first scan or a later one."""
+    sexes = {scan.get("sex"), known.get("sex")}
+    return sexes == {"F", "M"} or bool(scan.get("age", np.nan) < known.get("age", np.nan) - _YEARS_EARLIER)

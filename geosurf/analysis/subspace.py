@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.features import Array
@@ -72,12 +71,6 @@ def chosen(information: Array, threshold: float) -> NDArray[np.int64]:
     """The features that pass, or else the best one, so that held-out people can still be scored."""
     features = np.flatnonzero(passing(information, threshold))
     return features if len(features) else np.argsort(-information)[:1]
-
-
-def deal(strata: pd.DataFrame, random_state: int) -> NDArray[np.int64]:
-    """[people] a fold for each, dealt out in turn so that every stratum, however small, is spread over the folds."""
-    order = strata.reset_index(drop=True).sample(frac=1, random_state=random_state)
-    return np.argsort(order.sort_values(list(strata), kind="stable").index) % FOLDS
 
 
 def fit_fold(

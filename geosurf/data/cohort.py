@@ -14,7 +14,7 @@ from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
 from geosurf.data import arrays, likeness, stacking, store
 from geosurf.data.provenance import Provenance, check_compatible
-from geosurf.data.recognition import recognise
+from geosurf.data.recognition import KnownScans
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
@@ -382,7 +382,7 @@ class Cohort:
             rows = dict(zip(earlier.ids, range(len(earlier)), strict=True))
             named = np.array([rows[each] for each in self.ids[shared]])
             ours = self[shared].sketches()[..., [self.features.index(each) for each in earlier.features]]
-            if not recognise(ours, named, earlier.sketches(), earlier.identity(maps=False).persons).other_study:
+            if not KnownScans(earlier.sketches(), earlier.identity(maps=False).persons).match(ours, named).other_study:
                 return
         raise InputError(
             f"{name} shares {len(set(self.ids[shared])):,} ids with one before it, such as {self.ids[shared[0]]}, and "

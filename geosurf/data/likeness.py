@@ -22,7 +22,7 @@ Values = NDArray[np.float32]
 Rows = NDArray[np.int64]
 
 PLACES = 768
-FEWEST_SCANS = 6
+FEWEST_SCANS, FEWEST_VALUES = 6, 30
 """Fewer can't show how alike different people are."""
 _REFERENCE_SCANS, _MOST_DAMPED = 400, 48
 _FALSE_PAIRS = 1e-3
@@ -91,7 +91,7 @@ class Likeness:
     @classmethod
     def fit(cls, sketches: Values, scans_per_damped: int = 4) -> "Likeness | None":
         """From [scans, places, C], in which most pairs are different people. None if they are too few or all equal."""
-        if len(sketches) < FEWEST_SCANS:
+        if len(sketches) < FEWEST_SCANS or sketches[0].size < FEWEST_VALUES:
             return None
         some = _levelled(sketches[np.linspace(0, len(sketches) - 1, min(len(sketches), _REFERENCE_SCANS)).astype(int)])
         mean = np.nansum(some, axis=0) / np.isfinite(some).sum(axis=0, dtype=np.float32).clip(min=1)

@@ -1,6 +1,6 @@
 """The private record by which a model's people are recognised later."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
 from geosurf.data.likeness import Rows, Values
-from geosurf.data.recognition import Matches, recognise
+from geosurf.data.recognition import KnownScans, Matches
 from geosurf.tables.identity import family_columns, find_people, keys_in, person_columns
 
 
@@ -28,6 +28,7 @@ class Roster:
     n_vertices: int = 0
     order: int | None = None
     """Of the icosphere, for a cortex."""
+    _known: dict[tuple[int, ...], KnownScans] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, cohort: Cohort, seen: Any = slice(None), labels: Any = None) -> "Roster":
@@ -64,10 +65,8 @@ class Roster:
         others = keys_in(table, person_columns(table, id))
         for theirs in (others, [[name] for name in names.tolist()]):
             named = np.where(named < 0, _shared(theirs, ours), named)
-        if (pair := self._comparable(cohort)) is None:
-            found = Matches(named, named, np.full(len(cohort), -1))
-        else:
-            found = recognise(pair[0], named, pair[1], self.scans.group.to_numpy())
+        pair = self._comparable(cohort)
+        found = Matches(named, named) if pair is None else pair[1].match(pair[0], named)
         near = found.near
         if not found.other_study:
             near = np.where(near < 0, _shared(keys_in(table, family_columns(table, id)), self.scans.families), near)
@@ -86,7 +85,7 @@ class Roster:
         if self.sketches is None:
             return True
         pair = self._comparable(cohort)
-        return pair is not None and np.allclose(pair[0], pair[1][rows], rtol=1e-4, atol=1e-5 * np.abs(pair[0]).max())
+        return pair is not None and np.allclose(pair[0], pair[1].sketches[rows], 1e-4, 1e-5 * np.abs(pair[0]).max())
 
     def write_into(self, folder: Path, name: str) -> dict[str, Any]:
         """Write files that begin with ``name``, and return what :meth:`read` needs besides."""
@@ -102,7 +101,7 @@ class Roster:
         scans = pd.read_parquet(path.with_suffix(".parquet"))
         return cls(scans, sketches, tuple(stored["features"]), stored["n_vertices"], stored["order"])
 
-    def _comparable(self, cohort: Cohort) -> tuple[Values, Values] | None:
+    def _comparable(self, cohort: Cohort) -> tuple[Values, KnownScans] | None:
         """The cohort's sketches and ours, of the features that both have; None if they have no maps in common."""
         if self.order is not None and isinstance(cohort.surface, Cortex) and cohort.surface.order > self.order:
             cohort = cohort.at_order(self.order)
@@ -110,8 +109,13 @@ class Roster:
             return None
         if shared := [name for name in self.features if name in cohort.features]:
             theirs, ours = ([features.index(name) for name in shared] for features in (cohort.features, self.features))
-            return cohort.sketches()[..., theirs], self.sketches[..., ours]
-        return (cohort.sketches(), self.sketches) if len(cohort.features) == len(self.features) else None
+        elif len(cohort.features) == len(self.features):  # an array's features have no names
+            theirs = ours = list(range(len(self.features)))
+        else:
+            return None
+        if tuple(ours) not in self._known:
+            self._known[tuple(ours)] = KnownScans(self.sketches[..., ours], self.scans.group.to_numpy())
+        return cohort.sketches()[..., theirs], self._known[tuple(ours)]
 
 
 def as_text(labels: Any) -> pd.Series:

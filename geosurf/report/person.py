@@ -11,7 +11,6 @@ from geosurf.analysis.records import Records
 from geosurf.analysis.space import ExplanationSpace
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
-from geosurf.data.identity import find_people
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.io.columns import find_role
@@ -33,6 +32,7 @@ from geosurf.report.sources import (
     other_model,
 )
 from geosurf.tables.conventions import months_since_baseline, sex_codes
+from geosurf.tables.identity import find_people
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit

@@ -9,12 +9,12 @@ from scipy.stats import binomtest
 
 from geosurf.analysis.confidence import Calibrator
 from geosurf.data.cohort import Cohort
-from geosurf.data.identity import find_people
 from geosurf.models.trained import TrainedModel
 from geosurf.report.cue import Cue
 from geosurf.report.held_out import HeldOut, truth_numbers
 from geosurf.report.page import Text, omitted, percent
 from geosurf.report.sources import NEEDS_ANALYSIS
+from geosurf.tables.identity import find_people
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geosurf import InputError, StoreError
+from geosurf import InputError, StoreError, simulate
 from geosurf.analysis import ExplanationSpace, Records
 from geosurf.anatomy.hierarchy import leaves
 
@@ -29,7 +29,8 @@ def test_outside_controls_have_standard_w_scores(space, newcomers):
 def test_conformal_sets_cover_outsiders_in_every_class(explained, newcomers):
     truth = newcomers[0].diagnosis[::2]
     covered = pd.Series([name in each.conformal_set for name, each in zip(truth, explained, strict=True)], truth.index)
-    assert covered.groupby(truth).mean().min() > 0.84  # 0.9, less two standard errors
+    # 0.9, less two standard errors: about 100 people of a class set its threshold, and about 100 test it.
+    assert covered.groupby(truth).mean().min() > 0.9 - 2 * np.sqrt(2 * 0.9 * 0.1 / 100)
     assert np.mean([len(each.conformal_set) for each in explained]) < 2.4
 
 
@@ -50,16 +51,21 @@ def test_the_comparison_is_held_out(space, small):
     assert fit(shuffled).reference_.comparison.query("metric == 'v_measure'").value.max() < 0.08
 
 
-def test_a_person_is_not_their_own_neighbour_but_an_outsider_keeps_the_nearest(space, simulated, records):
+def test_a_person_is_not_their_own_neighbour_under_any_id_and_a_namesake_is_an_outsider(space, simulated, records):
     who, pseudonym = space.ids_[5], space.reference_.people.pseudonym[5]
     own = space.explain(records, who)
     assert own.in_reference and len(own.neighbours) == 10 and pseudonym not in set(own.neighbours.pseudonym)
-    twin = pd.concat([simulated.cohort.table, simulated.cohort.regions], axis=1).query("participant_id == @who")[:1]
-    nearest = space.explain(twin.assign(participant_id="twin")).neighbours
-    assert (nearest.pseudonym[0], nearest.distance[0]) == (pseudonym, pytest.approx(0, abs=1e-6))
+    table = pd.concat([simulated.cohort.table, simulated.cohort.regions], axis=1)
+    for scan in range(2):
+        renamed = space.explain(table.query("participant_id == @who")[scan : scan + 1].assign(participant_id="other"))
+        assert renamed.in_reference and pseudonym not in set(renamed.neighbours.pseudonym)
     w = space.reference_.w_scores[space.reference_.selected]
-    np.testing.assert_allclose(nearest.distance, np.sort(np.linalg.norm(w - w.iloc[5], axis=1))[:10], atol=1e-6)
+    nearest = space.explain(table.query("participant_id == @who")[:1]).neighbours
+    np.testing.assert_allclose(nearest.distance, np.sort(np.linalg.norm(w - w.iloc[5], axis=1))[1:11], atol=1e-6)
     assert set(own.neighbour_visits.pseudonym) == set(own.neighbours.pseudonym)
+    others = simulate({"CN": 12}, order=2, seed=9).cohort
+    assert set(others.ids) <= set(space.ids_)
+    assert not any(person.in_reference for person in space.explain_all(others))
 
 
 def test_pseudonyms_follow_the_data_and_not_the_ids(small):

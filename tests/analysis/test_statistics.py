@@ -9,7 +9,8 @@ from sklearn.feature_selection import mutual_info_classif
 
 from geosurf.analysis import Calibrator, clusters, mutual_information
 from geosurf.analysis.comparison import agreement, separation, spaces
-from geosurf.analysis.subspace import Axes, deal
+from geosurf.analysis.subspace import Axes
+from geosurf.data.folds import assign_folds
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_the_papers_five_spaces():
 
 def test_folds_share_out_even_a_small_stratum():
     strata = pd.DataFrame({"diagnosis": ["CN"] * 17 + ["AD"] * 4})
-    assert sorted(deal(strata, 0)[17:]) == [0, 1, 2, 3]
+    assert sorted(assign_folds(strata, strata.index, 4)[17:]) == [0, 1, 2, 3]
 
 
 def test_a_missing_coordinate_follows_the_persons_others():
