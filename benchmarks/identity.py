@@ -8,6 +8,7 @@ import argparse
 import resource
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,23 +19,23 @@ from geosurf.data.roster import Roster
 from geosurf.data.splits import people_of
 
 
-def named(maps, surface, prefix="x"):
+def named(maps: np.ndarray, surface: gs.Mesh, prefix: str = "x") -> gs.Cohort:
     table = pd.DataFrame({"id": [f"{prefix}{row}" for row in range(len(maps))]})
     return gs.Cohort(table, np.asarray(maps, np.float32), list("abc"[: maps.shape[2]]), surface, id="id")
 
 
-def rescans(maps, share, random):
+def rescans(maps: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
     """Noise as smooth as the maps, at ``share`` of the differences between people."""
     mixing = random.normal(size=(len(maps),) * 2) * share / len(maps) ** 0.5
     return maps + np.tensordot(mixing, maps - maps.mean(axis=0), 1)
 
 
-def real_brains(data):
+def real_brains(data: Path) -> gs.Cohort:
     maps = {"thickness": str(data / "thickness" / "maps" / "{id}_{hemi}2fsaverage5_20.mgh")}
     return gs.Cohort.from_files(data / "thickness" / "participants.csv", maps=maps, progress=False, jobs=1)
 
 
-def cohorts(data):
+def cohorts(data: Path) -> Iterator[tuple[str, np.ndarray, gs.Mesh]]:
     brains, folder = real_brains(data), data / "thickness"
     maps, subtypes = brains.read(), np.load(folder / "subtypes.npz")
     pattern = np.concatenate([np.ravel(gs.io.read_map(folder / f"{side}.pattern.mgh")) for side in ("lh", "rh")])
@@ -54,7 +55,7 @@ def cohorts(data):
         yield f"simulated, order {order}, effect {effect}", cohort.read(), cohort.surface
 
 
-def accuracy(data):
+def accuracy(data: Path) -> None:
     random, rows = np.random.default_rng(0), []
     for name, maps, surface in cohorts(data):
         count, row = len(maps), {"cohort": name, "people": len(maps)}
@@ -75,11 +76,11 @@ def accuracy(data):
 class Drawn:
     """Maps of people who differ by noise, made when read."""
 
-    def __getitem__(self, rows):
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         return np.stack([np.random.default_rng(row).random((20_484, 1), np.float32) + 2 for row in rows])
 
 
-def cost(people):
+def cost(people: int) -> None:
     table = pd.DataFrame({"id": [f"p{row}" for row in range(people)], "diagnosis": np.resize(["CN", "AD"], people)})
     with tempfile.TemporaryDirectory() as folder:
         gs.Cohort(table, Drawn(), ["thickness"], gs.Cortex(5), id="id").save(Path(folder, "cohort"))
