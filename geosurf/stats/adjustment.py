@@ -1,0 +1,204 @@
+"""Taking the effects of age, sex, site or other covariates out of the maps that a model sees."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.data.cohort import Cohort
+from geosurf.errors import InputError, some
+from geosurf.stats.bands import Bands
+from geosurf.stats.covariates import Covariate, columns_for
+from geosurf.stats.curves import Array
+from geosurf.stats.design import Design
+from geosurf.stats.fitting import LeastSquares, require_cover, usable_terms
+from geosurf.stats.model import restored, stored
+from geosurf.stats.regression import Regression
+from geosurf.stats.sample import FEWEST_PEOPLE, Sample
+
+METHODS = ("norms", "linear")
+_FEWEST_CONTROLS = 3
+Maps = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """Each scan as if it had the average control's covariates, in the maps' own units.
+
+    For a scan with the terms t that is ``mean + (maps · exp(t · log_gains) − t · effects − mean) / exp(t ·
+    log_spreads)``, where t is held within ``bounds`` for the spread. A part that is None is left out.
+    """
+
+    design: Design
+    effects: Maps
+    """[terms, V, C] the change for one SD of a number, or a level's difference from the average control."""
+    mean: Maps | None = None
+    """[V, C] the average control."""
+    log_spreads: Maps | None = None
+    """[terms, V, C]"""
+    bounds: Array | None = None
+    """[2, terms]"""
+    log_gains: Maps | None = None
+    """[terms, C] for a site that was added later, and whose maps have another scale."""
+
+    @classmethod
+    def fit(
+        cls,
+        training: Cohort,
+        names: str | Sequence[str],
+        *,
+        controls: NDArray[np.bool_] | None = None,
+        targets: Sequence[str] = (),
+        kept: Array | None = None,
+        method: str = "norms",
+    ) -> "Adjustment":
+        """Learn the effects of the columns ``names`` from the ``controls`` [scans] of ``training``, or from everyone.
+
+        ``targets`` are the columns to be predicted, and ``kept`` [scans, K] their values as numbers, which are not
+        counted as spread. The ``method`` ``linear`` takes out straight lines and levels, and leaves the spread.
+        """
+        if method not in METHODS:
+            raise InputError(f"The adjustment's method is {' or '.join(METHODS)}; got {method!r}.")
+        who, curves = "training people" if controls is None else "training controls", method == "norms"
+        is_control = np.ones(len(training), bool) if controls is None else np.asarray(controls, bool)
+        wanted = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+        design = Design.learn(training[is_control], wanted, curves=curves, rounded=True)
+        _check_covariates(design, training, is_control, targets, who, FEWEST_PEOPLE if curves else _FEWEST_CONTROLS)
+        terms, sample = design.terms(training), Sample.of(training)
+        _check_rank(design, terms[is_control], sample.count(is_control), who)
+        # Numbers are centred on the average control, who is a person and not a scan.
+        centre = sample[is_control].weights @ terms[is_control] / sample.count(is_control) * ~design.is_curve
+        moved = [
+            each if each.levels else replace(each, mean=float(each.mean + centre[where[0]] * each.scale))
+            for each, where in design.parts()
+        ]
+        design, terms = Design(tuple(moved)), terms - centre * ~design.is_level
+        used = terms * usable_terms(design, terms[is_control], sample[is_control])
+        groups = np.column_stack([~is_control, np.zeros((len(terms), 0)) if kept is None else kept]).astype(float)
+        groups = np.nan_to_num((pd.DataFrame(groups) - np.nanmean(groups, 0)) / np.nanstd(groups, 0).clip(1e-12))
+        mean, effects = _fit_effects(design, used, sample, is_control, groups, curves)
+        inside = training.surface.mask[:, None]
+        if not curves:
+            return cls(design, (effects * inside).astype(np.float32))
+        everyone = LeastSquares.fit(np.hstack([used, groups]), sample, spare=1)
+        _, log_spreads, bounds = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
+        effects, mean, log_spreads = ((each * inside).astype(np.float32) for each in (effects, mean, log_spreads))
+        return cls(design, effects, mean, log_spreads, bounds)
+
+    @property
+    def covariates(self) -> tuple[Covariate, ...]:
+        return self.design.covariates
+
+    def terms(self, cohort: Cohort) -> Array:
+        """[scans, terms]. Raises if a scan lacks a covariate, or comes from a site that is not known here."""
+        return self.design.terms(cohort)
+
+    def apply(self, maps: Maps, terms: Array) -> Maps:
+        """Adjusted copies of ``maps`` [scans, V, C], given the same scans' rows of :meth:`terms`."""
+        single = terms.astype(np.float32)
+        if self.log_gains is not None:
+            maps = maps * np.exp(single @ self.log_gains)[:, None]
+        maps = maps - np.tensordot(single, self.effects, 1)
+        if self.mean is None or self.log_spreads is None or self.bounds is None:
+            return maps
+        held = terms.clip(*self.bounds).astype(np.float32)
+        return self.mean + (maps - self.mean) * np.exp(-np.tensordot(held, self.log_spreads, 1))
+
+    def stored(self) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
+        """What JSON holds, and the arrays by name. Neither says anything of one person."""
+        return stored(self, "adjustment")
+
+    @classmethod
+    def restore(cls, description: list[Mapping[str, Any]], arrays: dict[str, Any]) -> "Adjustment":
+        """The inverse of :meth:`stored`. It takes its own entries out of ``arrays``."""
+        return cls(**restored(description, arrays, "adjustment"))
+
+
+def _fit_effects(
+    design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], groups: Array, shareable: bool
+) -> tuple[Array, Array]:
+    """The average control [V, C] and the effects [terms, V, C].
+
+    The controls' effects are free of disease, but their sampling error is subtracted from every scan of a site, and a
+    model reads that as easily as the site itself. So they are compared with the effects among all the training people,
+    whose error no model can use. The difference, which is the disease, is kept only at the spatial scales where it is
+    twice the error: on real brains a scale has few independent values, and often exceeds its error by chance.
+    """
+    bounded = ~design.is_level if shareable else None
+    controls, rows, own_terms = sample[is_control], is_control, terms[is_control]
+    sizes = [controls.count(level > 0) for level in terms[is_control][:, design.is_level].T]
+    if shareable and min(sizes, default=FEWEST_PEOPLE) < FEWEST_PEOPLE:
+        # Too few controls to stand for their level alone: its patients join in, with a term for being one.
+        rows, own_terms = np.ones_like(is_control), np.hstack([terms, groups[:, :1]])
+    own_bounds = None if bounded is None else np.append(bounded, False)[: own_terms.shape[1]]
+    own = LeastSquares.fit(own_terms, sample[rows], own_bounds, spare=0)
+    contrasts = design.contrasts(controls.weights @ terms[is_control] / controls.n_people)
+    effects = np.tensordot(contrasts, own.slopes[: design.size], 1)
+    mean = (
+        own.mean if own_terms.shape[1] == design.size else Regression.of(terms[is_control], controls).fit(controls)[0]
+    )
+    if shareable:
+        require_cover(design, own_terms, own.sample, own.regression)
+    elif own.regression.exposure(own.sample).max() > 0.99:
+        raise InputError(
+            f"One person alone decides an effect of {some(design.varying, 5)}, so it would give back their own maps, "
+            "in a model that can be shared. Leave that covariate out."
+        )
+    if is_control.all():
+        return mean, effects
+    pooled = Regression.of(terms, sample, bounded)
+    if shareable:
+        require_cover(design, terms, sample, pooled)
+    anchor, operator = np.tensordot(contrasts, pooled.fit(sample)[1], 1), -pooled.operator
+    operator[:, rows] += own.regression.operator[: design.size]
+    error = np.square(sample.by_person((contrasts @ operator).T)).sum(axis=0)
+    assert sample.surface is not None
+    bands = Bands.on_surface(sample.surface, mean)
+    share = bands.signal_share(effects - anchor, error[:, None, None] * own.noise(bands))
+    return mean, anchor + bands.scaled(effects - anchor, share * (share > 0.5))
+
+
+def _check_covariates(
+    design: Design, training: Cohort, is_control: NDArray[np.bool_], targets: Sequence[str], who: str, fewest: int
+) -> None:
+    problems = [] if design.covariates else ["Name at least one column to adjust for, such as age, sex or site."]
+    for covariate in design.covariates:
+        name, values, ids = covariate.name, covariate.values(training), pd.Series(training.ids)
+        if target := next((each for each in targets if each in columns_for(training, name)), None):
+            problems.append(f"{target} is the target, so the maps can't be adjusted for it.")
+        elif covariate.levels:
+            people = ids.groupby(values).nunique()
+            controls = ids[is_control].groupby(values[is_control]).nunique().reindex(people.index, fill_value=0)
+            if len(rare := controls[(controls < _FEWEST_CONTROLS) | (people < fewest)].sort_values()):
+                problems.append(
+                    f"Adjusting for {name} needs at least {_FEWEST_CONTROLS} {who} of each {name}, and {fewest} people "
+                    "in all, or its effect can't be told from a person's own; too few are in "
+                    f"{some((f'{level} ({count})' for level, count in rare.items()), 5)}. "
+                    "Merge small groups in a new column and adjust for that, or leave those scans out."
+                )
+        elif not covariate.varies:
+            problems.append(
+                f"{name} is {covariate.mean:g} for all {who}, so its effect is unknown. Don't adjust for it."
+            )
+    if problems:
+        raise InputError.listing(problems)
+
+
+def _check_rank(design: Design, terms: Array, people: int, who: str) -> None:
+    """Raise if the effects can't be told apart."""
+    centred = (terms - terms.mean(axis=0)) * ~design.is_curve
+    free = np.cumsum([max(len(each.levels) - 1, not each.levels) for each in design.covariates])
+    if people < 2 * (free[-1] + 1):
+        raise InputError(
+            f"There are {people} {who}, and this adjustment needs at least {2 * (free[-1] + 1)}. Adjust for less."
+        )
+    for number, (covariate, where) in enumerate(design.parts()):
+        if np.linalg.matrix_rank(centred[:, : where[-1] + 1], tol=1e-6 * np.sqrt(len(centred))) < free[number]:
+            raise InputError(
+                f"Among the {who}, {covariate.name} follows, in whole or in part, from "
+                f"{', '.join(each.name for each in design.covariates[:number])}, so their effects can't be told "
+                "apart. Adjust for one of them only."
+            )

@@ -1,0 +1,97 @@
+"""Shrinking a noisy mean map scale by scale, so that what is broad is kept and what is chance is not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from geosurf.mesh.mesh import Mesh
+from geosurf.stats.curves import Array
+
+_DEGREES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """Orthogonal parts of a map or of a row of regional values, from its overall level down to fine detail."""
+
+    mask: NDArray[np.bool_]
+    basis: NDArray[np.float32]
+    """[masked values, K] orthonormal. What it does not span is the last band."""
+    starts: NDArray[np.int64]
+    units: Array | float = 1.0
+    """[V, C] by which values are divided, so that features of different sizes weigh alike."""
+
+    @classmethod
+    def on_surface(cls, surface: Mesh, *patterns: Array) -> "Bands":
+        """Each piece's offset, a band for each degree of polynomials in the coordinates, and one for each pattern.
+
+        On a sphere the polynomials are the spherical harmonics. A pattern is [V, C], such as the mean map.
+        """
+        mask, pieces = surface.mask, np.zeros((surface.n_vertices, len(surface.pieces)))
+        for number, vertices in enumerate(surface.pieces.values()):
+            pieces[vertices, number] = 1
+        position = surface.vertices[mask] - surface.vertices[mask].mean(axis=0)
+        position /= np.abs(position).max()
+        bands = [linalg.orth(pieces[mask])]
+        for _ in range(_DEGREES):
+            raised = (bands[-1][:, :, None] * position[:, None]).reshape(len(position), -1)
+            bands.append(_beyond(raised, bands))
+        for pattern in patterns:
+            bands.append(_beyond(_unit(pattern[mask]), bands))
+        return cls._of(mask, bands)
+
+    @classmethod
+    def around(cls, mean: Array, sd: Array, surface: Mesh | None) -> "Bands":
+        """For values with this ``mean`` and ``sd`` [V, C]. A table's first band is a shift or a factor common to all."""
+        if surface is not None:
+            return cls.on_surface(surface, np.nan_to_num(mean), np.nan_to_num(sd))
+        units, mask = np.where(sd > 0, sd, np.inf), np.ones(len(sd), bool)
+        common = _unit(np.hstack([sd > 0, np.nan_to_num(mean) / units, 1 / units]))
+        return cls._of(mask, [_beyond(common, [np.zeros((len(sd), 0))])], units)
+
+    @classmethod
+    def _of(cls, mask: NDArray[np.bool_], bands: Sequence[Array], units: Array | float = 1.0) -> "Bands":
+        sizes = [band.shape[1] for band in bands if band.size]
+        return cls(mask, np.hstack(bands).astype(np.float32), np.cumsum([0, *sizes[:-1]]), units)
+
+    def power(self, maps: NDArray[Any]) -> Array:
+        """[n, C, bands] the sums of squares of ``maps`` [n, V, C]."""
+        values, coordinates = self._split(maps)
+        smooth = np.add.reduceat(coordinates.astype(float) ** 2, self.starts, axis=2)
+        rest = np.square(values).sum(axis=2, keepdims=True, dtype=float) - smooth.sum(axis=2, keepdims=True)
+        return np.concatenate([smooth, rest.clip(0)], axis=2)
+
+    def signal_share(self, maps: Array, noise: Array) -> Array:
+        """[n, C, bands] the share of each band's power that exceeds ``noise``: James and Stein's factor."""
+        return (1 - noise / self.power(maps).clip(1e-30)).clip(0)
+
+    def scaled(self, maps: Array, factors: Array) -> Array:
+        """``maps`` [n, V, C] with each band multiplied by its one of ``factors`` [n, C, bands]."""
+        values, coordinates = self._split(maps)
+        of_column = np.repeat(factors[..., :-1], np.diff([*self.starts, self.basis.shape[1]]), axis=2)
+        kept = factors[..., -1:] * values + np.tensordot((of_column - factors[..., -1:]) * coordinates, self.basis.T, 1)
+        result = np.zeros_like(maps)
+        result[:, self.mask] = kept.transpose(0, 2, 1)
+        return result * np.nan_to_num(self.units, posinf=0)
+
+    def _split(self, maps: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """[n, C, masked values] the maps, and [n, C, K] their coordinates in the basis."""
+        values = np.ascontiguousarray((maps / self.units)[:, self.mask].transpose(0, 2, 1), dtype=np.float32)
+        np.nan_to_num(values, copy=False)
+        return values, np.tensordot(values, self.basis, 1)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=0).clip(1e-30)
+
+
+def _beyond(vectors: Array, earlier: Sequence[Array]) -> Array:
+    """An orthonormal basis of what ``vectors``, of length up to 1, add to the orthonormal ``earlier``."""
+    known = np.hstack(earlier)
+    vectors = vectors - known @ (known.T @ vectors)
+    power, directions = np.linalg.eigh(vectors.T @ vectors)
+    return vectors @ (directions[:, power > 1e-6] / np.sqrt(power[power > 1e-6]))
