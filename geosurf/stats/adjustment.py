@@ -166,7 +166,7 @@ def _check_covariates(
 ) -> None:
     problems = [] if design.covariates else ["Name at least one column to adjust for, such as age, sex or site."]
     for covariate in design.covariates:
-        name, values, ids = covariate.name, covariate.values(training), pd.Series(training.ids)
+        name, values, ids = covariate.name, covariate.values(training), pd.Series(training.identity(maps=False).persons)
         if target := next((each for each in targets if each in columns_for(training, name)), None):
             problems.append(f"{target} is the target, so the maps can't be adjusted for it.")
         elif covariate.levels:

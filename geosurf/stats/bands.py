@@ -46,7 +46,7 @@ class Bands:
 
     @classmethod
     def around(cls, mean: Array, sd: Array, surface: Mesh | None) -> "Bands":
-        """For values with this ``mean`` and ``sd`` [V, C]. A table's first band is a shift or a factor common to all."""
+        """For values with this ``mean`` and ``sd`` [V, C]. A table's first band is a common shift or factor."""
         if surface is not None:
             return cls.on_surface(surface, np.nan_to_num(mean), np.nan_to_num(sd))
         units, mask = np.where(sd > 0, sd, np.inf), np.ones(len(sd), bool)

@@ -37,7 +37,7 @@ class Sample:
     ) -> "Sample":
         """From a cohort, or from an array [scans, features] or [scans, V, C] with NaN where a value is missing."""
         if isinstance(values, Cohort):
-            named = values.ids if persons is None else persons
+            named = values.identity(maps=False).persons if persons is None else persons
             return cls(values.read, values.shape[1:], _numbered(named), values.surface)
         array = values.reshape(len(values), values.shape[1], values.shape[2] if values.ndim == 3 else 1)
         numbers, missing = _numbered(np.arange(len(array)) if persons is None else persons), np.isnan(array)
