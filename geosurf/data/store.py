@@ -4,7 +4,7 @@ import mmap
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
+from geosurf.data.contents import CohortContents
 from geosurf.errors import StoreError
 from geosurf.storage import PathLike, open_store, write_manifest
-
-if TYPE_CHECKING:
-    from geosurf.data.cohort import Cohort
 
 FORMAT_VERSION = 2
 MAPS = "maps.npy"
@@ -73,7 +71,7 @@ def write_maps(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np
             file.write(np.ascontiguousarray(block, "<f4").data)
 
 
-def write_description(folder: Path, cohort: "Cohort") -> None:
+def write_description(folder: Path, cohort: CohortContents) -> None:
     """Everything but the maps."""
     described, arrays = describe_surface(cohort.surface)
     for name, array in arrays.items():

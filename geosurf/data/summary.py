@@ -1,13 +1,9 @@
 """A cohort in a few lines of text."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
+from geosurf.data.contents import CohortContents
 from geosurf.io.columns import find_column
-
-if TYPE_CHECKING:
-    from geosurf.data.cohort import Cohort
 
 _ROUTES = {
     "array": "an array",
@@ -22,7 +18,7 @@ _MAX_COLUMNS = 6
 _MAX_LINES = 30
 
 
-def summarise(cohort: "Cohort") -> str:
+def summarise(cohort: CohortContents) -> str:
     features = []
     for name in cohort.features:
         made = cohort.provenance["features"].get(name, {})
@@ -53,7 +49,7 @@ def summarise(cohort: "Cohort") -> str:
     return "\n".join([*lines, *cohort.notes.get("remarks", []), *identity.reasons])
 
 
-def class_columns(cohort: "Cohort") -> list[str]:
+def class_columns(cohort: CohortContents) -> list[str]:
     """The columns with a few distinct values, the diagnosis first."""
     table, diagnosis = cohort.table, find_column(cohort.table, "diagnosis")
     limit = min(_MAX_CLASSES, max(2, len(table) // 2))

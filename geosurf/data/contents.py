@@ -1,0 +1,35 @@
+"""A cohort as the modules that :class:`~geosurf.Cohort` itself calls see it, so that they need not import it."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geosurf.anatomy.atlas import Atlas
+from geosurf.mesh.mesh import Mesh
+from geosurf.tables.identity import Identity
+
+
+class CohortContents(Protocol):
+    table: pd.DataFrame
+    features: tuple[str, ...]
+    surface: Mesh
+    id_column: str
+    visit_column: str | None
+    regions: pd.DataFrame
+    simulated: bool
+    follow_up: pd.DataFrame | None
+    atlas: Atlas | None
+    provenance: dict[str, Any]
+    notes: dict[str, list[str]]
+
+    @property
+    def keys(self) -> pd.DataFrame: ...
+
+    def __len__(self) -> int: ...
+
+    def identity(self) -> Identity: ...
+
+    def blocks(self) -> Iterator[NDArray[np.float32]]: ...
