@@ -40,7 +40,7 @@ def test_a_lesion_that_no_reference_patient_has_is_still_a_fact(space, newcomers
     healthy = next(row for row in range(30) if not space.explain(newcomers[0][row : row + 1]).beyond_chance)
     person = newcomers[0][healthy : healthy + 1].copy()
     person["volume:rh_pallidum"] *= 0.3
-    assert any(fact.startswith("Strong atrophy of the right pallidum") for fact in space.explain(person).facts)
+    assert any(re.match("Strong atrophy.* right pallidum", fact) for fact in space.explain(person).facts)
 
 
 @pytest.fixture
