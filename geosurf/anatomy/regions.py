@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,15 @@ class RegionSums:
 
 
 def atlas_for(surface: Mesh, atlas: Atlas | None = None) -> Atlas:
-    """``atlas`` checked against the surface, or by default its own: Desikan-Killiany on a cortex."""
+    """``atlas`` checked against the surface, or by default its own: Desikan-Killiany on a cortex, else its patches."""
     if atlas is None:
-        if surface.atlas is None:
-            raise InputError(f"{surface} has no regions of its own. Give atlas=geosurf.Atlas(labels, names).")
-        return surface.atlas
+        return surface.atlas or patch_atlas(surface)
     if np.shape(atlas.labels) != (surface.n_vertices,):
         raise InputError(f"The atlas labels {len(atlas.labels):,} vertices, but {surface} has {surface.n_vertices:,}.")
     return atlas
 
 
+@lru_cache(maxsize=8)
 def patch_atlas(surface: Mesh, grid: int = 0) -> Atlas:
     """The patches of ``grid`` as regions, for a surface that has none: ``patch_01``, or ``lh_patch_01`` on a piece."""
     patches = surface.patches(grid)

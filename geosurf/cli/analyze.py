@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from geosurf.cli.options import Device, Overwrite, Seed, finish, protect
+from geosurf.cli.options import Device, Overwrite, Seed, finish
 from geosurf.errors import InputError
 
 
@@ -65,7 +65,6 @@ def command(
         "horizon": horizon,
         "level": level,
     }
-    protect(out, source, run, relevance, reference, follow_up, *(regions or []))
     inputs = Inputs(source, relevance, regions or (), follow_up, _columns(column, id))
     if reference:
         _refuse_settings(settings)

@@ -55,9 +55,7 @@ def command(
     for caution in written.cautions:
         print(caution)
     wrote = f"{written.title} in {len(people):,} scans to {out}"
-    if not written.has_picture:
-        finish(wrote)
-    elif cross_fit:
+    if cross_fit:
         finish(f"{wrote}; see {PICTURE}", "analyze", cohort, "--relevance", out, "--out", "analysis")
     else:
         finish(f"{wrote}; see {PICTURE}", "report", run, cohort, "--out", "reports")

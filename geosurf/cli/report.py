@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from geosurf.cli.options import Overwrite, RunFolder, finish, pairs, protect
+from geosurf.cli.options import Overwrite, RunFolder, finish, pairs
 
 
 def command(
@@ -34,7 +34,6 @@ def command(
     """Write HTML reports: on a cohort and one example person, on the people named, or on a new patient."""
     from geosurf.report.folder import report_on_folder
 
-    protect(out, run, source, analysis)
     given = {"age": age, "sex": sex, "field_strength": field_strength}
     values = {name: each for name, each in given.items() if each is not None}
     values |= pairs(value) or {}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
 from geosurf.estimators.explaining import explain_run
 from geosurf.storage import PathLike
@@ -18,7 +17,6 @@ class ExplanationFolder:
 
     title: str
     """The method, and the class that the maps speak for."""
-    has_picture: bool
     cautions: list[str]
 
 
@@ -42,13 +40,12 @@ def write_explanations(run: PathLike, cohort: Cohort, out: PathLike, **options: 
         The maps' title, and what a reader must know before using them.
     """
     with explain_run(run, cohort, out, **options) as written:
-        if has_picture := isinstance(written.last.surface, Cortex):
-            from geosurf.report.surface import plot_surfaces
+        from geosurf.report.surface import plot_surface
 
-            # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
-            drawn = dict(list(written.means.items())[len(written.means) > 1 :][:_MOST_GROUPS_DRAWN])
-            picture = plot_surfaces(drawn, title=f"Mean {written.last.title}", units="relevance per vertex")
-            picture.savefig(written.folder / PICTURE)
+        # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
+        drawn, last = dict(list(written.means.items())[len(written.means) > 1 :][:_MOST_GROUPS_DRAWN]), written.last
+        picture = plot_surface(drawn, last.surface, title=f"Mean {last.title}", units="relevance per vertex")
+        picture.savefig(written.folder / PICTURE)
     cautions = []
     if seen := (~written.scans["held_out"]).sum():
         cautions.append(
@@ -58,6 +55,6 @@ def write_explanations(run: PathLike, cohort: Cohort, out: PathLike, **options: 
     if written.last.method == "evidence" and not options.get("cross_fit") and written.remainder_share >= 0.01:
         cautions.append(
             f"{written.remainder_share:.0%} of the differences between scans lies in terms that no map shows, such as "
-            "whole-brain covariates (the remainder in scans.csv)."
+            "the mean of the whole surface (the remainder in scans.csv)."
         )
-    return ExplanationFolder(written.last.title, has_picture, cautions)
+    return ExplanationFolder(written.last.title, cautions)

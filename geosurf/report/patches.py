@@ -1,59 +1,61 @@
-"""One patch of cortex: its name, where it lies, and a close-up."""
+"""One patch of a surface: its name, where it lies, and a close-up."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from numpy.typing import NDArray
-from scipy.spatial import cKDTree
 
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import readable
-from geosurf.report.raster import VIEWS
+from geosurf.anatomy.regions import atlas_for
+from geosurf.mesh.mesh import Mesh
+from geosurf.report.canvas import canvas_of
+from geosurf.report.raster import rasterise
 from geosurf.report.style import VERMILION
-from geosurf.report.surface import on_cortex, paint
+from geosurf.report.views import has_hemispheres, view_along
 
-CLOSE_UP_PIXELS = 110
+CLOSE_UP_PIXELS, PLACE_PIXELS = 160, 300
 
 
-def patch_name(surface: Cortex, vertices: NDArray[np.int64]) -> str:
+def patch_name(surface: Mesh, vertices: NDArray[np.int64]) -> str:
     """The region that holds most of a patch, whose ``vertices`` may be padded with −1."""
-    labels = surface.atlas.labels[vertices[vertices >= 0]]
-    return (
-        readable(surface.atlas.names[np.bincount(labels[labels >= 0]).argmax()]) if labels.max() >= 0 else "medial wall"
-    )
+    atlas = atlas_for(surface)
+    labels = atlas.labels[vertices[vertices >= 0]]
+    if labels.max() < 0:
+        return "medial wall" if has_hemispheres(surface) else "no region"
+    return readable(atlas.names[np.bincount(labels[labels >= 0]).argmax()])
 
 
-def draw_place(axes: Axes, surface: Cortex, vertices: NDArray[np.int64]) -> None:
-    """The patch in colour, in whichever of the four views shows most of it."""
-    inside = np.zeros(surface.n_vertices, np.float32)
+def draw_place(axes: Axes, surface: Mesh, vertices: NDArray[np.int64]) -> None:
+    """The patch in colour, in whichever of the usual views shows most of it."""
+    inside, canvas = np.zeros(surface.n_vertices, np.float32), canvas_of(surface)
     inside[vertices[vertices >= 0]] = 1
-    scale = ScalarMappable(Normalize(0, 1), ListedColormap(["#eeeeee", VERMILION]))
-    views = np.split(paint(on_cortex(inside), scale), len(VIEWS), axis=1)
-    axes.imshow(max(views, key=lambda view: np.count_nonzero(view[..., 0] != view[..., 2])))
+    values = canvas.values(inside)
+    best = max(canvas.rasters(canvas.views(), PLACE_PIXELS), key=lambda view: np.sum(view.interpolate @ values > 0.5))
+    axes.imshow(canvas.paint(best, values, ScalarMappable(Normalize(0, 1), ListedColormap(["#eeeeee", VERMILION]))))
     axes.set_axis_off()
 
 
 def draw_close_up(
-    axes: Axes, surface: Cortex, vertices: NDArray[np.int64], values: NDArray[np.float32], scale: ScalarMappable
+    axes: Axes, surface: Mesh, vertices: NDArray[np.int64], values: NDArray[np.float32], scale: ScalarMappable
 ) -> None:
-    """The ``values`` [M] of a patch as seen from outside the sphere, each filling the cell around its vertex."""
-    own, sphere = vertices[vertices >= 0], surface.part.vertices
-    points = surface.vertices[own]
-    centre = points.mean(axis=0) / np.linalg.norm(points.mean(axis=0))
-    # A little off the pole, so that a patch on it has a right and an up too.
-    right = np.cross([0.01, 0.02, 1], centre)
-    plane = np.stack([right, np.cross(centre, right)]) / np.linalg.norm(right)
-    flat = (points / (points @ centre)[:, None]) @ plane.T
-    reach = np.ptp(flat, axis=0).max() / 2 + 0.8 * 2.0**-surface.order
-    steps = np.linspace(-reach, reach, CLOSE_UP_PIXELS)
-    grid = np.stack(np.meshgrid(steps, -steps), axis=-1) + (flat.min(axis=0) + flat.max(axis=0)) / 2
-    rays = centre + grid @ plane
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    near = np.flatnonzero(sphere @ centre > (rays @ centre).min() - 2.0**-surface.order)
-    shown = np.full(len(sphere), np.nan)
-    shown[own % len(sphere)] = np.where(surface.mask[own], values[vertices >= 0], np.nan)
-    image = shown[near[cKDTree(sphere[near]).query(rays)[1]]]
+    """The ``values`` [M] of a patch as seen from straight above it, each filling the cell around its vertex."""
+    own, shown = vertices[vertices >= 0], np.full(surface.n_vertices, np.nan)
+    shown[own] = np.where(surface.mask[own], values[vertices >= 0], np.nan)
+    around = surface.faces[np.isin(surface.faces, own, kind="table").any(axis=1)]
+    used, faces = np.unique(around, return_inverse=True)
+    points = (surface.vertices if isinstance(surface, Cortex) else canvas_of(surface).points)[used]
+    faces = faces.reshape(-1, 3).astype(np.int32)
+    a, b, c = points[faces.T]
+    normals = np.cross(b - a, c - a)
+    # A little off the axes, so that any patch has a direction and an up, be it closed or at a pole.
+    eye = normals.sum(axis=0) + 1e-3 * np.abs(normals).mean() * np.array([1, 2, 3])
+    screen = points @ view_along(eye, np.array([0.01, 0.02, 1])).axes.T * [1, -1, 1]
+    screen = (screen - (screen.min(axis=0) + screen.max(axis=0)) / 2) / np.ptp(screen[:, :2], axis=0).max() + 0.5
+    raster = rasterise((screen * CLOSE_UP_PIXELS).astype(np.float32), faces, (CLOSE_UP_PIXELS,) * 2, closed=False)
+    image = np.full(raster.shape, np.nan)
+    image.flat[raster.pixels] = shown[used][raster.nearest]
     axes.imshow(scale.to_rgba(image, bytes=True), interpolation="nearest")
     axes.contour(np.isfinite(image), [0.5], colors="#9aa3ad", linewidths=0.5)
     axes.set_axis_off()

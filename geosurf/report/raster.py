@@ -1,89 +1,99 @@
-"""The four standard views of the inflated cortex, rasterised once so that drawing a map is one sparse product."""
+"""A mesh as seen from one side, rasterised once so that drawing a map is one sparse product."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.anatomy.templates import template
-from geosurf.mesh.icosphere import icosphere
-
-# Name, hemisphere, and the side of the head that the eye is on: −1 is the person's left.
-VIEWS = (("Left, lateral", 0, -1), ("Left, medial", 0, 1), ("Right, medial", 1, -1), ("Right, lateral", 1, 1))
-PIXELS_A_MM = 2.0
-VIEW_WIDTH, HEIGHT = 452, 300
-WIDTH = len(VIEWS) * VIEW_WIDTH
-
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """The P pixels of a [HEIGHT, WIDTH] strip that show cortex."""
+    """The P pixels of a picture that show the mesh."""
 
+    shape: tuple[int, int]
+    screen: NDArray[np.float32]
+    """[V, 3] each vertex's column, row and nearness to the eye, in pixels."""
+    faces: NDArray[np.int32]
+    """[F, 3] those that may be seen."""
     pixels: NDArray[np.int64]
-    """[P] their places in the flattened strip."""
+    """[P] their places in the flattened picture."""
     interpolate: sparse.csr_array
     """[P, V] from values at vertices to values at pixels."""
-    light: NDArray[np.float32]
-    """[P] brightness up to 1, from the surface's slope and the depth of its sulci."""
+    facing: NDArray[np.float32]
+    """[V] from 0 where the surface is seen edge on, to 1 where it faces the eye."""
+
+    @property
+    def nearest(self) -> NDArray[np.int32]:
+        """[P] the vertex whose cell each pixel lies in."""
+        corner = self.interpolate.data.reshape(-1, 3).argmax(axis=1)
+        return self.interpolate.indices[3 * np.arange(len(corner)) + corner]
+
+    def borders(self, labels: NDArray[np.int64]) -> NDArray[np.float32]:
+        """[segments, 2, 2] the visible lines between vertices of different ``labels`` [V], in columns and rows."""
+        own = labels[self.faces]
+        differs = own != np.roll(own, -1, axis=1)
+        corners, differs = self.screen[self.faces[differs.any(axis=1)]], differs[differs.any(axis=1)]
+        middles = (corners + np.roll(corners, -1, axis=1)) / 2
+        # From each edge that a border crosses to the mean of all such in its triangle.
+        meeting = (middles * differs[..., None]).sum(axis=1) / differs.sum(axis=1, keepdims=True)
+        lines = np.stack([middles[differs], meeting[np.nonzero(differs)[0]]], axis=1)
+        front = np.full(self.shape, -np.inf, np.float32)
+        front.flat[self.pixels] = self.interpolate @ self.screen[:, 2]
+        column, row, nearness = lines.mean(axis=1).T
+        row, column = row.round().clip(0, self.shape[0] - 1), column.round().clip(0, self.shape[1] - 1)
+        return lines[nearness > front[row.astype(int), column.astype(int)] - 3, :, :2]
 
 
-@cache
-def raster(order: int) -> Raster:
-    """The views of fsaverage at ``order`` 5 or above."""
-    points, sphere = template("inflated", order), icosphere(order)
-    faces = np.vstack([sphere.faces, sphere.faces + sphere.n_vertices]).astype(np.int32)
-    a, b, c = (points.take(corner, axis=0) for corner in faces.T)
-    normals = np.cross(b - a, c - a)
-    rightwards, depth = normals[:, 0] / np.linalg.norm(normals, axis=1), a[:, 0] + b[:, 0] + c[:, 0]
-    facing = np.bincount(faces.ravel(), np.repeat(np.abs(rightwards), 3) / 6).astype(np.float32)
-    corners, screen = [], []
-    for place, (_, hemisphere, eye) in enumerate(VIEWS):
-        seen = np.flatnonzero((eye * rightwards > 1e-3) & (faces[:, 0] // sphere.n_vertices == hemisphere))
-        far_to_near = faces[seen[np.argsort(eye * depth[seen])]]
-        # Seen from the left, the front of the head (+y) points left.
-        flat = points[:, 1:].take(far_to_near, axis=0) * np.array([eye * PIXELS_A_MM, -PIXELS_A_MM], np.float32)
-        corners.append(far_to_near)
-        screen.append(flat + np.array([(place + 0.5) * VIEW_WIDTH, HEIGHT / 2], np.float32))
-    pixels, triangle, weights = _fill(np.concatenate(screen))
-    vertices = np.concatenate(corners).take(triangle, axis=0)
-    starts = np.arange(0, weights.size + 1, 3, dtype=np.int32)
-    interpolate = sparse.csr_array((weights.ravel(), vertices.ravel(), starts), (len(pixels), len(points)))
-    light = (0.76 + 0.24 * facing.clip(max=1)) * (0.965 - 0.035 * np.tanh(4 * template("sulc", order)))
-    return Raster(pixels, interpolate, interpolate @ light)
+def rasterise(screen: NDArray[np.float32], faces: NDArray[np.int32], shape: tuple[int, int], closed: bool) -> Raster:
+    """What is nearest to the eye at each pixel. Of a ``closed`` mesh wound outwards, the far side is skipped."""
+    x, y, z = (np.ascontiguousarray(axis).take(faces.T) for axis in screen.T)
+    (bx, cx), (by, cy), (bz, cz) = x[1:] - x[0], y[1:] - y[0], z[1:] - z[0]
+    area, along_x, along_y = bx * cy - cx * by, bz * cy - cz * by, cz * bx - bz * cx
+    cosines = np.abs(area) / np.sqrt(area**2 + along_x**2 + along_y**2).clip(min=1e-20)
+    corners = faces.ravel()
+    facing = np.bincount(corners, np.repeat(cosines, 3), len(screen)) / np.bincount(corners, None, len(screen)).clip(1)
+    # Rows run downwards, so a face that is wound towards the eye has a negative area.
+    seen = np.flatnonzero((cosines > 1e-3) & ((area < 0) | (not closed)))
+    x, y = x[:, seen], y[:, seen]
 
-
-def _fill(triangles: NDArray[np.float32]) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """The pixels inside ``triangles`` [T, 3, 2], with the last triangle over each and its barycentric weights."""
-    x, y = triangles[..., 0].T, triangles[..., 1].T
-    triangle, row = _ranges(np.ceil(y.min(axis=0)), np.ceil(y.max(axis=0)))
-    left, right = np.full(len(row), np.inf, np.float32), np.full(len(row), -np.inf, np.float32)
-    for i, j in ((0, 1), (1, 2), (2, 0)):
-        # Both triangles at an edge must walk it the same way, or rounding would leave gaps between them.
-        ends = np.where(y[i] < y[j], [x[i], y[i], x[j], y[j]], [x[j], y[j], x[i], y[i]])
-        x0, y0, x1, y1 = ends[:, triangle]
-        crossed = (y0 <= row) & (row < y1)
-        at = np.where(crossed, x0 + (row - y0) * (x1 - x0) / np.where(crossed, y1 - y0, 1), np.nan)
-        left, right = np.fmin(left, at), np.fmax(right, at)
-    span, column = _ranges(np.ceil(left), np.ceil(right))
-
-    top = np.full(HEIGHT * WIDTH, -1, np.int32)
-    np.maximum.at(top, row[span] * WIDTH + column, triangle[span])
+    triangle, row, column = _fill(x, y, shape)
+    dx, dy, face = column.astype(np.float32) - x[0][triangle], row.astype(np.float32) - y[0][triangle], seen[triangle]
+    second, third = (dx * cy[face] - dy * cx[face]) / area[face], (dy * bx[face] - dx * by[face]) / area[face]
+    nearness, places = z[0][face] + second * bz[face] + third * cz[face], row * shape[1] + column
+    front = np.full(shape[0] * shape[1], -np.inf, np.float32)
+    np.maximum.at(front, places, nearness)
+    top, in_front = np.full(len(front), -1, np.int32), np.flatnonzero(nearness == front[places])
+    top[places[in_front]] = in_front
     pixels = np.flatnonzero(top >= 0)
     shown = top[pixels]
 
-    (bx, cx), (by, cy) = x[1:] - x[0], y[1:] - y[0]
-    area = bx * cy - cx * by
-    down, across = np.divmod(pixels.astype(np.float32), WIDTH)
-    dx, dy = across - x[0][shown], down - y[0][shown]
-    second = (dx * cy[shown] - dy * cx[shown]) / area[shown]
-    third = (dy * bx[shown] - dx * by[shown]) / area[shown]
-    return pixels, shown, np.stack([1 - second - third, second, third], axis=1).clip(0, 1)
+    weights = np.stack([1 - second[shown] - third[shown], second[shown], third[shown]], axis=1).clip(0, 1)
+    starts = np.arange(0, weights.size + 1, 3, dtype=np.int32)
+    vertices = faces.take(face[shown], axis=0).ravel()
+    interpolate = sparse.csr_array((weights.ravel(), vertices, starts), (len(pixels), len(screen)))
+    return Raster(shape, screen, faces[seen], pixels, interpolate, facing.astype(np.float32))
 
 
-def _ranges(starts: NDArray[np.floating], stops: NDArray[np.floating]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """All of ``range(start, stop)`` for each pair, and the pair that each number belongs to."""
-    first, counts = starts.astype(np.int32), (stops - starts).astype(np.int32)
+def _fill(x: NDArray[np.float32], y: NDArray[np.float32], shape: tuple[int, int]) -> tuple[NDArray[np.int32], ...]:
+    """The triangle, row and column of every pixel inside each of the triangles with corners ``x``, ``y`` [3, T]."""
+    triangle, row = _ranges(y.min(axis=0), y.max(axis=0), shape[0])
+    left, right = np.full(len(row), np.inf, np.float32), np.full(len(row), -np.inf, np.float32)
+    level = row.astype(np.float32)
+    for i, j in ((0, 1), (1, 2), (2, 0)):
+        # Both triangles at an edge must walk it the same way, or rounding would leave gaps between them.
+        ends = np.where(y[i] < y[j], [x[i], y[i], x[j], y[j]], [x[j], y[j], x[i], y[i]])
+        x0, y0, x1, y1 = ends.take(triangle, axis=1)
+        crossed = (y0 <= level) & (level < y1)
+        at = np.where(crossed, x0 + (level - y0) * (x1 - x0) / np.where(crossed, y1 - y0, 1), np.nan)
+        left, right = np.fmin(left, at), np.fmax(right, at)
+    span, column = _ranges(left, right, shape[1])
+    return triangle[span], row[span], column
+
+
+def _ranges(low: NDArray[np.float32], high: NDArray[np.float32], size: int) -> tuple[NDArray[np.int32], ...]:
+    """The whole numbers below ``size`` from each ``low`` up to its ``high``, after the pair that each belongs to."""
+    first, stop = (np.ceil(each).clip(0, size).astype(np.int32) for each in (low, high))
+    counts = (stop - first).clip(min=0)
     owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     return owner, np.arange(len(owner), dtype=np.int32) + (first - counts.cumsum(dtype=np.int32) + counts)[owner]

@@ -20,7 +20,7 @@ PAGE_WIDTH = 9.0
 
 _USUAL = {"cn": BLUE, "stable": BLUE, "mci": ORANGE, "ad": VERMILION, "converter": VERMILION, "ftd": GREEN}
 _ENCODERS = {"png": {"compress_level": 3}, "jpeg": {"quality": 92, "subsampling": 0}}
-_SETTINGS: Any = {
+SETTINGS: Any = {
     "font.size": 9.5,
     "figure.dpi": 150,
     "figure.titlesize": 11,
@@ -45,6 +45,11 @@ class Picture(Figure):
             self.text(0.003, 0.003, "Simulated data", size=6.5, color=GREY, va="bottom", in_layout=False)
         return self
 
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        """As matplotlib's, with text that an editor can change in PDF, EPS and SVG, as journals ask."""
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
+            super().savefig(*args, **kwargs)
+
     def encoded(self, kind: str) -> bytes:
         """The bytes of a ``png`` or ``jpeg`` file."""
         buffer = BytesIO()
@@ -60,7 +65,7 @@ def styled(draw: Callable[Arguments, Picture]) -> Callable[Arguments, Picture]:
 
     @wraps(draw)
     def in_style(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Picture:
-        with matplotlib.rc_context(_SETTINGS):
+        with matplotlib.rc_context(SETTINGS):
             return draw(*args, **kwargs)
 
     return in_style

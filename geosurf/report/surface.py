@@ -1,148 +1,244 @@
-"""Any map on the inflated cortex."""
+"""The one call that draws maps, explanations and regional values on any surface."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Colormap
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
 
-from geosurf.anatomy.atlas import desikan_killiany
-from geosurf.anatomy.orders import order_of
+from geosurf.anatomy.atlas import Atlas
 from geosurf.errors import InputError
-from geosurf.mesh.icosphere import icosphere
-from geosurf.report.raster import HEIGHT, VIEWS, WIDTH, raster
-from geosurf.report.style import GREY, MEASURED, PAGE_WIDTH, RISING, SIGNED, Picture, styled
+from geosurf.mesh.mesh import Mesh
+from geosurf.report.canvas import BARE
+from geosurf.report.maps import DrawnMap, colour_scale, is_regional
+from geosurf.report.style import GREY, INK, PAGE_WIDTH, SETTINGS, Picture
+from geosurf.report.views import View, ViewName
 
-TEMPLATE_ORDER = 5
-NO_VALUE = (172, 172, 172)
+MOST_PIXELS = 1600
+"""Across or down one view."""
+_TALLEST = 2.4
+"""Inches for a row of views in a figure of our own."""
+_LABEL = 0.2
 
 
 def plot_surface(
-    values: ArrayLike,
+    values: Any,
+    surface: Mesh | None = None,
     *,
+    views: ViewName | Sequence[ViewName] | None = None,
+    axes: Axes | Sequence[Axes] | None = None,
+    threshold: float = 0,
+    cmap: str | Colormap | None = None,
+    limits: tuple[float, float] | None = None,
+    signed: bool | None = None,
+    outlines: Any = None,
+    atlas: Atlas | None = None,
     title: str | None = None,
     units: str | None = None,
-    signed: bool | None = None,
-    limits: tuple[float, float] | None = None,
-    cmap: str | None = None,
+    colorbar: bool | Axes = True,
+    labels: bool = True,
+    columns: int = 1,
+    dpi: float | None = None,
 ) -> Picture:
-    """Lateral and medial views of both hemispheres of ``values`` [V], left before right, with a colour bar.
+    """Draw a map, an explanation or regional values on a surface, or several of them on one colour scale.
 
-    The medial wall and NaN are grey. A map with negative values, or with ``signed=True``, is centred on zero.
-    ``limits`` default to the 1st and 99th percentile of the values that are not zero.
+    The surface is pixels; text, outlines and the colour bar stay vectors in PDF and SVG. Masked vertices and NaN are
+    dark grey.
+
+    Parameters
+    ----------
+    values
+        An array [vertices]; an ``Explanation``, whose scans are averaged; a series or dict of numbers by region, named
+        like ``lh_insula`` or ``thickness:lh_insula``; or a dict from titles to any of those, for a grid.
+    surface
+        The mesh, drawn inflated if it has that geometry. By default an explanation's own, or else the fsaverage cortex.
+    views
+        One or more of ``lateral``, ``medial``, ``dorsal``, ``ventral``, ``anterior``, ``posterior``, ``left`` and
+        ``right``, which take the coordinates as right, front, up; ``side a``, ``opposite a``, ``side b`` and
+        ``opposite b``, along a shape's principal axes; or (azimuth, elevation) in degrees. A piece's name in front, as
+        in ``"lh ventral"``, shows it alone. By default lateral and medial for a cortex, and otherwise the four sides.
+    axes
+        Your own matplotlib axes, one for each map. Its views are arranged to fit.
+    threshold
+        Values smaller than this in size leave the surface bare.
+    cmap, limits
+        A matplotlib colour map, and its lowest and highest value: by default the 1st and 99th percentile.
+    signed
+        Whether to centre the colours on zero. By default, if there are negative values.
+    outlines
+        True for the regions' borders; an ``Atlas``; a mask or cluster numbers [vertices]; or a dict of those by title.
+    atlas
+        The regions of regional values and of ``outlines=True``, in place of the surface's own.
+    title, units
+        The heading, and the colour bar's label.
+    colorbar
+        False for none, or your own axes to draw it in.
+    labels
+        Whether to name the views.
+    columns
+        How many maps stand side by side in a grid.
+    dpi
+        The surface's resolution: by default 200, or 300 in your own axes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure nine inches wide, or the one that ``axes`` belong to.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> regions = {"lh_entorhinal": -3.1, "lh_fusiform": -1.2, "rh_entorhinal": -2.4}
+    >>> figure = gs.report.plot_surface(regions, views=["medial", "ventral"], threshold=2, outlines=True, units="z")
+    >>> figure.axes[-1].get_xlabel()
+    'z'
     """
-    return plot_surfaces({title or "": values}, units=units, signed=signed, limits=limits, cmap=cmap)
-
-
-@styled
-def plot_surfaces(
-    maps: Mapping[str, ArrayLike],
-    *,
-    title: str | None = None,
-    units: str | None = None,
-    signed: bool | None = None,
-    limits: tuple[float, float] | None = None,
-    cmap: str | None = None,
-) -> Picture:
-    """:func:`plot_surface` with one labelled row for each map, all on one colour scale."""
-    if not maps:
+    is_grid = isinstance(values, Mapping) and not (values and is_regional(values))
+    given = dict(values) if is_grid else {title or "": values}
+    if not given:
         raise InputError("There is no map to draw.")
-    rows = [on_cortex(values) for values in maps.values()]
-    scale = colour_scale(rows, signed=signed, limits=limits, cmap=cmap)
+    if not threshold >= 0 or columns < 1:
+        raise InputError(f"threshold is a size, 0 or more, and columns at least 1; got {threshold!r} and {columns!r}.")
+    maps = {name: DrawnMap.of(each, surface, atlas) for name, each in given.items()}
+    first, heading = next(iter(maps.values())), title if is_grid else None
+    chosen = [each.canvas.views(views) for each in maps.values()]
+    shown = [each.values for each in maps.values()]
+    scale = colour_scale(shown, signed=signed, limits=limits, cmap=cmap, threshold=threshold)
 
-    # Laid out by hand, in inches: a layout engine would draw everything twice.
-    strip = PAGE_WIDTH * HEIGHT / WIDTH
-    heading, label, foot = 0.35 * bool(title), 0.28 if any(maps) else 0.05, 0.85
-    height = heading + len(rows) * (label + strip) + foot
-    figure = Picture(figsize=(PAGE_WIDTH, height))
+    with matplotlib.rc_context(SETTINGS if axes is None else {"text.parse_math": False}):
+        if axes is None:
+            names = any(map(str, maps))
+            panels, bar = _new_figure(first, chosen[0], len(maps), columns, heading, names, colorbar is True)
+        else:
+            panels, bar = list(np.ravel(np.array(axes, dtype=object))), None
+            if len(panels) != len(maps):
+                raise InputError(f"Give one axes for each of the {len(maps)} maps; got {len(panels)}.")
+        for place, (panel, (name, drawn), own) in enumerate(zip(panels, maps.items(), chosen, strict=True)):
+            lines = outlines.get(name) if isinstance(outlines, Mapping) else outlines
+            named = labels and (axes is not None or place >= len(maps) - columns or len(own) > 4)
+            _draw(
+                panel, drawn, own, scale, threshold, lines, named, dpi or (200 if axes is None else 300), axes is None
+            )
+            if name != "" and axes is None:
+                panel.text(0.01, 1, str(name), transform=panel.transAxes, va="bottom", size=10)
+            elif name != "":
+                panel.set_title(str(name))
+        figure: Any = panels[0].figure.figure
+        if colorbar is not False:
+            bar = colorbar if isinstance(colorbar, Axes) else bar
+            _colour_bar(panels, bar, scale, shown, threshold, first.units if units is None else units)
+        return figure if axes is not None else figure.marked(any(each.simulated for each in maps.values()))
+
+
+def plot_surfaces(maps: Mapping[str, Any], surface: Mesh | None = None, **options: Any) -> Picture:
+    """:func:`plot_surface` of a dict from titles to maps."""
+    return plot_surface(dict(maps), surface, **options)
+
+
+def _new_figure(
+    drawn: DrawnMap, views: list[View], count: int, columns: int, title: str | None, names: bool, bar: bool
+) -> tuple[list[Axes], Axes | None]:
+    """Laid out by hand, in inches: a layout engine would draw everything twice."""
+    columns = min(columns, count)
+    across = min(len(views), 4 if columns == 1 else 2)
+    down, (width, height) = -(-len(views) // across), drawn.canvas.extent(views)
+    cell = min(PAGE_WIDTH / columns / across * height / width, _TALLEST)
+    strip = down * cell + _LABEL * (down - 1)
+    heading, gap, foot = (
+        0.35 * bool(title),
+        (0.28 if names else 0.05) + _LABEL * (down > 1 and count > columns),
+        0.85 if bar else 0.3,
+    )
+    rows = -(-count // columns)
+    total = heading + rows * (gap + strip) + foot
+    figure = Picture(figsize=(PAGE_WIDTH, total))
     if title:
-        figure.text(0.01, 1 - 0.08 / height, title, va="top", size=11, weight="bold")
-    for place, (name, values) in enumerate(zip(maps, rows, strict=True)):
-        bottom = foot + (len(rows) - 1 - place) * (label + strip)
-        axes = figure.add_axes((0, bottom / height, 1, strip / height))
-        axes.set_axis_off()
-        axes.imshow(paint(values, scale), interpolation="bilinear", aspect="auto")
-        figure.text(0.01, (bottom + strip + 0.05) / height, str(name), size=10)
-    for place, (name, *_) in enumerate(VIEWS):
-        figure.text((place + 0.5) / len(VIEWS), (foot - 0.15) / height, name, ha="center", color=GREY, size=9)
+        figure.text(0.01, 1 - 0.08 / total, title, va="top", size=11, weight="bold")
+    panels = [
+        figure.add_axes(
+            (column / columns, (foot + (rows - 1 - row) * (gap + strip)) / total, 1 / columns, strip / total)
+        )
+        for row, column in (divmod(place, columns) for place in range(count))
+    ]
+    return panels, figure.add_axes((0.35, 0.46 / total, 0.3, 0.11 / total)) if bar else None
 
+
+def _draw(
+    axes: Axes,
+    drawn: DrawnMap,
+    views: list[View],
+    scale: ScalarMappable,
+    threshold: float,
+    outlines: Any,
+    named: bool,
+    dpi: float,
+    labels_below: bool,
+) -> None:
+    """The views as one image, in as many rows as make them largest."""
+    wide, high = axes.bbox.size / axes.figure.dpi
+    (width, height), count = drawn.canvas.extent(views), len(views)
+    high += _LABEL * (labels_below or not named)
+
+    def inches(across: int) -> float:
+        down = -(-count // across)
+        return min(wide / across, max(high / down - _LABEL, 0.05) * width / height)
+
+    across = max(range(count, 0, -1), key=lambda across: round(inches(across), 2))
+    pixels = int(np.clip(inches(across) * dpi, 32, MOST_PIXELS * min(1, width / height)))
+    rasters = drawn.canvas.rasters(views, pixels)
+    tall, gap = rasters[0].shape[0], round(_LABEL * pixels / inches(across))
+    corners = [(column * pixels, row * (tall + gap)) for row, column in (divmod(n, across) for n in range(count))]
+    image = np.zeros((corners[-1][1] + tall, across * pixels, 4), np.uint8)
+    regions = None if outlines is None or outlines is False else drawn.outlines(outlines)
+    for view, raster, (left, top) in zip(views, rasters, corners, strict=True):
+        painted = drawn.canvas.paint(raster, drawn.values, scale, threshold, drawn.smooth)
+        image[top : top + tall, left : left + pixels] = painted
+        if regions is not None:
+            lines = list(raster.borders(regions) + np.array([left, top]))
+            thin = min(0.7, 0.3 * inches(across))
+            axes.add_collection(LineCollection(lines, colors=INK, linewidths=thin, capstyle="round"), autolim=False)
+        if named:
+            size = np.clip(6.5 * inches(across), 5, 9)
+            axes.text(
+                left + pixels / 2, top + tall + 0.1 * gap, view.name, ha="center", va="top", color=GREY, size=size
+            )
+    axes.add_image(
+        _Pixels(axes, origin="upper", data=image, extent=(-0.5, image.shape[1] - 0.5, len(image) - 0.5, -0.5))
+    )
+    axes.set(aspect="equal", xlim=(-0.5, image.shape[1] - 0.5))
+    axes.set_ylim(len(image) - 0.5 + gap * (named and not labels_below), -0.5)
+    axes.set_axis_off()
+
+
+class _Pixels(AxesImage):
+    """An image that is smoothed into a bitmap, and goes into a vector file at its own resolution."""
+
+    def draw(self, renderer: Any) -> None:
+        self.set_interpolation("none" if renderer.option_scale_image() else "bilinear")
+        super().draw(renderer)
+
+
+def _colour_bar(
+    panels: list[Axes], axes: Axes | None, scale: ScalarMappable, maps: list[Any], threshold: float, units: str
+) -> None:
     low, high = scale.get_clim()
-    under = any(np.any(values < low) for values in rows)
-    over = any(np.any(values > high) for values in rows)
-    bar = figure.colorbar(
+    under, over = any(np.any(values < low) for values in maps), any(np.any(values > high) for values in maps)
+    upright = axes is not None and axes.bbox.height > axes.bbox.width
+    bar = (axes or panels[0]).figure.colorbar(
         scale,
-        cax=figure.add_axes((0.35, 0.46 / height, 0.3, 0.11 / height)),
-        orientation="horizontal",
+        orientation="vertical" if upright else "horizontal",
         extend=("neither", "min", "max", "both")[under + 2 * over],
         ticks=MaxNLocator(5, steps=[1, 2, 5, 10]),
         format="%.4g",
+        **({"cax": axes} if axes else {"ax": panels, "shrink": 0.6, "fraction": 0.07, "pad": 0.03, "aspect": 25}),
     )
-    bar.set_label(units or "", labelpad=2)
-    return figure
-
-
-def _order(values: NDArray[np.floating]) -> int:
-    """The order of the cortex that has as many vertices as ``values``."""
-    if values.ndim != 1 or (order := order_of(len(values) / 2)) is None:
-        raise InputError(
-            "A map to draw has one value for each vertex of both hemispheres, left before right, such as 20,484 for "
-            f"fsaverage5 or 81,924 for fsaverage6; got shape {list(values.shape)}."
-        )
-    return order
-
-
-def on_cortex(values: ArrayLike) -> NDArray[np.float32]:
-    """``values`` [V] on fsaverage5 or finer, with NaN on the medial wall and wherever they are not finite."""
-    given = np.asarray(values, dtype=np.float32)
-    order = _order(given)
-    known = _with_weights(np.where(desikan_killiany(order).labels >= 0, given, np.nan))
-    finer = max(order, TEMPLATE_ORDER)
-    known = np.concatenate([icosphere(order).upsample(side, finer) for side in np.split(known, 2)])
-    return np.where(desikan_killiany(finer).labels >= 0, _weighted(known), np.nan)
-
-
-def colour_scale(
-    maps: Sequence[NDArray[np.float32]],
-    *,
-    signed: bool | None = None,
-    limits: tuple[float, float] | None = None,
-    cmap: str | None = None,
-) -> ScalarMappable:
-    """Blue to red around zero for signed maps, pale to red for those that rise from zero, viridis for the rest."""
-    # Zeros are left out, so that a small lesion on an empty map still sets the scale.
-    values = np.concatenate([values[np.isfinite(values)] for values in maps])
-    low, high = np.quantile(values[values != 0], [0.01, 0.99]) if values.any() else (0, 1)
-    if signed or (signed is None and (limits[0] if limits else values.min(initial=0)) < 0):
-        reach = max(-low, high)
-        usual, span = SIGNED, (-reach, reach)
-    elif low >= 0 and (low == high or values.min(initial=high) <= 0.1 * high):
-        usual, span = RISING, (0, high)
-    else:
-        usual, span = MEASURED, (low, high)
-    low, high = limits or span
-    return ScalarMappable(Normalize(float(low), float(high)), cmap or usual)
-
-
-def paint(values: NDArray[np.float32], scale: ScalarMappable) -> NDArray[np.uint8]:
-    """[HEIGHT, WIDTH, 3] the four lit views of a map from :func:`on_cortex`."""
-    views = raster(_order(values))
-    shares = np.asarray(scale.norm(values), dtype=np.float32)
-    level = _weighted(views.interpolate @ _with_weights(shares))
-    table = np.vstack([scale.cmap(np.linspace(0, 1, 256), bytes=True)[:, :3], NO_VALUE]).astype(np.float32)
-    colour = table.take(np.where(np.isnan(level), 256, level.clip(0, 1) * 255 + 0.5).astype(np.int16), axis=0)
-    image = np.full((HEIGHT * WIDTH, 3), 255, np.uint8)
-    image[views.pixels] = colour * views.light[:, None]
-    return image.reshape(HEIGHT, WIDTH, 3)
-
-
-def _with_weights(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """[V, 2] values and whether they are known, to be interpolated together so that gaps neither grow nor bleed."""
-    known = np.isfinite(values)
-    return np.stack([np.where(known, values, 0), known], axis=1, dtype=np.float32)
-
-
-def _weighted(pairs: NDArray[np.float32]) -> NDArray[np.float32]:
-    total, weight = pairs.T
-    return total / np.where(weight >= 0.5, weight, np.float32(np.nan))
+    bar.set_label(units, labelpad=2)
+    if max(low, -threshold) < min(high, threshold):
+        span = bar.ax.axhspan if upright else bar.ax.axvspan
+        span(max(low, -threshold), min(high, threshold), color=np.divide(BARE, 255), linewidth=0)

@@ -39,8 +39,7 @@ def test_any_atlas_on_any_mesh(tmp_path):
     table = found.regions(gs.Atlas(np.array([0, 0, 2, -1]), ("bottom", "absent", "corner")))
     assert table.to_dict("list") == {"relevance:bottom": [1], "relevance:corner": [2]}
     assert found.remainder == [5]
-    with pytest.raises(gs.InputError, match="no regions of its own"):
-        found.regions()
+    assert all(name.startswith("relevance:patch_") for name in found.regions())
     with pytest.raises(gs.InputError, match="labels 3 vertices"):
         found.regions(gs.Atlas(np.zeros(3, int), ("all",)))
     found.save(tmp_path / "out")
