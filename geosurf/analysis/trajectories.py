@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from geosurf.analysis.features import Array
 from geosurf.analysis.mixed import fit_at_variances, fit_mixed
@@ -83,7 +84,7 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
         raise InputError(f"The mixed model of {score.upper()} failed: {error}.") from error
     each_alone = fit_at_variances(designs[1], values, person, fit.person_sd, fit.residual_sd)
 
-    def estimate(members: Array, start: Array, elapsed: Array) -> Array:
+    def estimate(members: NDArray[np.bool_], start: Array, elapsed: Array) -> Array:
         """[rows, 3] the members' mean of start · level + elapsed · slope, with its lower and upper bound."""
         paper, own = (
             model.estimate(np.outer(start, at_start[members].mean(0)) + np.outer(elapsed, a_year[members].mean(0)))

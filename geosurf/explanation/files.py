@@ -63,9 +63,8 @@ def write_explanation(
         first = means.counts.get(None, 0)
         keys = pd.DataFrame({"row": range(first, first + len(part))}) if part.keys is None else part.keys
         rows = pd.concat([keys, pd.DataFrame({"output": part.output, "remainder": part.remainder})], axis=1)
-        if atlas or part.atlas or isinstance(part.surface, Cortex):
-            regions.append(part.regions(atlas))
-            own.append(part.relevance(atlas))
+        regions.append(part.regions(atlas))
+        own.append(part.relevance(atlas))
         for row, values in enumerate(part.maps):
             means.add(values, None if groups is None else groups[first + row])
         if each_scan:
@@ -77,10 +76,9 @@ def write_explanation(
     table = scans.table().assign(held_out=False if held_out is None else held_out)
     labels = table.iloc[:, : keys.shape[1]].assign(**({"simulated": True} if part.simulated else {}))
     write_table(pd.concat([labels, table.iloc[:, keys.shape[1] :]], axis=1), folder / "scans.csv")
-    if regions.parts:
-        write_table(pd.concat([labels, regions.table()], axis=1), folder / "regions.csv")
-        oriented = own.table() if relevance is None else relevance
-        write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
+    write_table(pd.concat([labels, regions.table()], axis=1), folder / "regions.csv")
+    oriented = own.table() if relevance is None else relevance
+    write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
     names = _Names()
     for label, values in means.maps.items():
         _write_maps(values[:, None], [part.title], part.surface, folder / "group", names.new(label), formats)

@@ -25,7 +25,7 @@ class Canvas:
 
     def __init__(self, surface: Mesh) -> None:
         self.surface = self.mesh = surface
-        self.shade: NDArray[np.float32] | float = 1.0
+        self.shade: NDArray[np.floating] | float = 1.0
         if isinstance(surface, Cortex):
             order = max(surface.order, TEMPLATE_ORDER)
             self.mesh = surface if order == surface.order else cortex(order)

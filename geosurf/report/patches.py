@@ -44,9 +44,9 @@ def draw_close_up(
     own, shown = vertices[vertices >= 0], np.full(surface.n_vertices, np.nan)
     shown[own] = np.where(surface.mask[own], values[vertices >= 0], np.nan)
     around = surface.faces[np.isin(surface.faces, own, kind="table").any(axis=1)]
-    used, faces = np.unique(around, return_inverse=True)
+    used, corners = np.unique(around, return_inverse=True)
     points = (surface.vertices if isinstance(surface, Cortex) else canvas_of(surface).points)[used]
-    faces = faces.reshape(-1, 3).astype(np.int32)
+    faces = corners.reshape(-1, 3).astype(np.int32)
     a, b, c = points[faces.T]
     normals = np.cross(b - a, c - a)
     # A little off the axes, so that any patch has a direction and an up, be it closed or at a pole.

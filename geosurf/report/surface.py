@@ -181,7 +181,7 @@ def _draw(
     labels_below: bool,
 ) -> None:
     """The views as one image, in as many rows as make them largest."""
-    wide, high = axes.bbox.size / axes.figure.dpi
+    wide, high = np.array(axes.bbox.size) / axes.figure.dpi
     (width, height), count = drawn.canvas.extent(views), len(views)
     high += _LABEL * (labels_below or not named)
 

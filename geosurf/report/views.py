@@ -44,7 +44,7 @@ class View:
 def view_along(eye: ArrayLike, up: ArrayLike, name: str = "", piece: str | None = None) -> View:
     """The view from the direction ``eye``, turned so that ``up`` points as nearly upwards as it can."""
     towards = np.divide(eye, np.linalg.norm(eye))
-    upwards = up - towards * (towards @ up)
+    upwards = np.subtract(up, towards * np.dot(towards, up))
     return View(name, piece, tuple(towards.tolist()), tuple((upwards / np.linalg.norm(upwards)).tolist()))
 
 
