@@ -31,6 +31,11 @@ class Cortex(Mesh):
             structure="cortex",
         )
 
+    @property
+    def group_area(self) -> float:
+        """Square millimetres of both white surfaces in the people whom the template averages."""
+        return 2 * (84_969 if self.order == 6 else 82_200)
+
     def __repr__(self) -> str:
         return f"Cortex({self.order})"
 

@@ -13,7 +13,7 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
 from geosurf.data import arrays, likeness, stacking, store
-from geosurf.data.provenance import Provenance, check_compatible
+from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
 from geosurf.data.recognition import KnownScans
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
@@ -78,13 +78,21 @@ class Cohort:
             bids: fMRIPrep's derivatives. Here and above, ``features`` chooses among the measures, and ``native=True``
                 resamples native maps even where there are others.
 
+        Which surface (by default both hemispheres of fsaverage):
+            hemisphere: lh or rh, for one alone.
+            surface: the maps' own template, on which they stay: a path such as ``"tpl/{H}.surf.gii"``, or a ``Mesh``.
+                ``inflated`` is its mesh for figures, and ``structure`` what reports call it.
+            mask: the vertices that carry data, as a .label file or a map. Maps may leave the others out.
+
         Tables:
-            id, visit: the key columns, by default found by their names.
+            id, visit, family: the key columns, by default found by their names.
             tables: more tables to join by id, such as those of aparcstats2table. visits: a table of follow-up visits.
             stats: each scan's folder of .stats files. parcellation: dk or dkt. atlas: ``"{hemi}.mine.annot"``.
 
         The result:
             order: of the icosphere; by default the files' own, up to 6. fwhm: the smoothing to reach, in mm.
+            smoother: freesurfer, the default on fsaverage, or heat. smoothing_check: False lets classes that seem to
+                have been smoothed differently be trained on.
             out, overwrite: a folder to keep it in, which also lets an interrupted run resume.
             template_check: False accepts maps that look reordered or swapped.
             skip_failed: True leaves out the scans with problems. jobs: processes. progress: show a bar.
@@ -92,7 +100,7 @@ class Cohort:
         from geosurf.data.preparation.options import Options
         from geosurf.data.preparation.pipeline import prepare
 
-        return prepare(table, Options(**options))
+        return prepare(cls, table, Options(**options))
 
     @classmethod
     def from_subject(
@@ -110,7 +118,11 @@ class Cohort:
         ``values`` fill the table, as in ``{"age": 72}``. ``fwhm`` is needed where that cohort's smoothing is not known.
         """
         folder, names = Path(os.path.normpath(Path(folder).absolute())), list(features or like["features"])
-        widths = {name: like["features"].get(name, {}).get("fwhm") if fwhm is None else fwhm for name in names}
+        if like["route"] == "template":
+            raise InputError("The training maps were on their own template. Prepare this person's maps with --surface.")
+        made = {name: like["features"].get(name, {}) for name in names}
+        widths: dict[str, Any] = {name: made[name].get("fwhm") if fwhm is None else fwhm for name in names}
+        by_heat = any(map(heat_fwhm, made.values()))
         if None in widths.values() or not names:
             raise InputError(
                 f"Nothing says how much the training maps were smoothed, so {folder.name} can't be made to match them. "
@@ -122,9 +134,12 @@ class Cohort:
             subjects_dir=folder.parent,
             folder="{id}",
             features=names,
-            native=like["route"] == "native" and (folder / "surf" / "lh.sphere.reg").exists(),
+            native=like["route"] == "native" and any((folder / "surf").glob("?h.sphere.reg")),
             fwhm=widths,
-            order=order,
+            smoothed={name: fwhm_before_heat(made[name], widths[name]) for name in names} if by_heat else None,
+            smoother="heat" if by_heat else None,
+            hemisphere=like.get("hemisphere"),
+            order=like.get("order") if order is None else order,
             parcellation=like.get("parcellation") if (folder / "stats").is_dir() else None,
             progress=False,
         )

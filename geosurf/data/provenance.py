@@ -1,10 +1,12 @@
 """How a cohort's maps were made, as far as a model must know. It is plain JSON, and holds no id and no path.
 
-``route`` is array, maps, stack, sphere, qcache or native, and ``parcellation`` (of the regional measures) dk or dkt.
-``features`` gives for each feature, where known:
+``route`` is array, maps, stack, sphere, qcache, native or template, and ``parcellation`` (of the regional measures) dk
+or dkt. One ``hemisphere`` of fsaverage is recorded with its ``order``. ``smoothing_check`` is False where the user
+vouches that all scans were smoothed alike. ``features`` gives for each feature, where known:
 
 - ``source_order``: the icosphere order at which it was read, cleaned and smoothed;
 - ``fwhm``: all its smoothing in millimetres, and ``added_fwhm``: the part of it that geosurf did;
+- ``smoother``: freesurfer or heat, for the added part or else the files'. Format 1 has none, and added only heat;
 - ``roughness``: the median difference between neighbours on fsaverage5, which stands in for an unknown ``fwhm``;
 - ``spread``: for sulcal depth, the median standard deviation of a map;
 - ``sign``: for sulcal depth and curvature, 1 where sulci are positive as in FreeSurfer, or else −1.
@@ -20,10 +22,27 @@ Provenance = Mapping[str, Any]
 SCALE_RATIO = 3.5
 """Sulcal depth is ten times larger since FreeSurfer 6. People, and smoothing, change it by less than this factor."""
 ROUGHNESS_RATIO = 2.5
+_SAME_FWHM = 0.5
 
 
 def check_compatible(model: Provenance, cohort: Provenance) -> None:
     """Raise if the ``cohort``'s maps would mislead a ``model`` that was trained on maps of another provenance."""
+    if problems := mismatches(model, cohort):
+        raise InputError.listing(problems)
+
+
+def heat_fwhm(made: Provenance) -> float:
+    """Millimetres of one feature's smoothing that geosurf did by heat diffusion."""
+    return (made.get("added_fwhm") or 0) if made.get("smoother", "heat") == "heat" else 0
+
+
+def fwhm_before_heat(made: Provenance, fwhm: float) -> float:
+    """The part of one feature's whole smoothing, ``fwhm``, that came before any heat diffusion."""
+    return round(max(fwhm**2 - heat_fwhm(made) ** 2, 0) ** 0.5, 1) if heat_fwhm(made) else fwhm
+
+
+def mismatches(model: Provenance, cohort: Provenance) -> list[str]:
+    """What :func:`check_compatible` would raise."""
     problems = []
     for name, trained in model.get("features", {}).items():
         given = cohort.get("features", {}).get(name, {})
@@ -40,24 +59,54 @@ def check_compatible(model: Provenance, cohort: Provenance) -> None:
                 f"{name} has the opposite sign to the maps that the model was trained on: sulci are positive in "
                 "FreeSurfer and negative in HCP's files. Use maps from the same pipeline."
             )
-        if "fwhm" in known and abs(given["fwhm"] - trained["fwhm"]) > 0.5:
-            problems.append(
-                f"{name} is smoothed by {given['fwhm']:g} mm, but the model was trained on {trained['fwhm']:g} mm. "
-                f"Prepare the cohort with --fwhm {trained['fwhm']:g}."
+        if smoothing := _other_smoothing(trained, given, known):
+            problems.append(f"{name} {smoothing}")
+    return problems
+
+
+def _other_smoothing(trained: Provenance, given: Provenance, known: set[str]) -> str | None:
+    stated = sum(made.get("fwhm") is not None for made in (trained, given))
+    if "fwhm" in known and abs(given["fwhm"] - trained["fwhm"]) > _SAME_FWHM:
+        return (
+            f"is smoothed by {given['fwhm']:g} mm, but the model was trained on {trained['fwhm']:g} mm. "
+            f"Prepare the cohort with {_options(trained)}."
+        )
+    if stated == 1 and "roughness" in known and not _within(given, trained, "roughness", ROUGHNESS_RATIO):
+        return (
+            "seems to be smoothed differently from the maps that the model was trained on: neighbouring vertices "
+            f"differ by {given['roughness']:g}, and there by {trained['roughness']:g}. Use --fwhm."
+        )
+    if not stated and "added_fwhm" in known and given["added_fwhm"] != trained["added_fwhm"]:
+        return (
+            f"was prepared with --fwhm {given['added_fwhm']:g}, but the model's training maps with "
+            f"{_options(trained)}. Prepare the cohort in the same way."
+        )
+    if "added_fwhm" in known and abs(heat_fwhm(given) - heat_fwhm(trained)) > _SAME_FWHM:
+        return (
+            f"went through another smoother than the model's training maps: {_smoother(given)}, against "
+            f"{_smoother(trained)}. A model can tell them apart, whatever the FWHM. "
+            + (
+                f"Prepare the cohort from less smoothed files with {_options(trained)}."
+                if trained.get("smoother") or heat_fwhm(trained)
+                else "Smooth the maps with the program that smoothed the training maps, and prepare without heat."
             )
-        stated = sum(made.get("fwhm") is not None for made in (trained, given))
-        if stated == 1 and "roughness" in known and not _within(given, trained, "roughness", ROUGHNESS_RATIO):
-            problems.append(
-                f"{name} seems to be smoothed differently from the maps that the model was trained on: neighbouring "
-                f"vertices differ by {given['roughness']:g}, and there by {trained['roughness']:g}. Use --fwhm."
-            )
-        if not stated and "added_fwhm" in known and given["added_fwhm"] != trained["added_fwhm"]:
-            problems.append(
-                f"{name} was prepared with --fwhm {given['added_fwhm']:g}, but the model's training maps with "
-                f"--fwhm {trained['added_fwhm']:g}. Prepare the cohort in the same way."
-            )
-    if problems:
-        raise InputError.listing(problems)
+        )
+    return None
+
+
+def _smoother(made: Provenance) -> str:
+    if heat_fwhm(made):
+        return f"{heat_fwhm(made):g} mm of heat diffusion"
+    return "FreeSurfer's smoothing" if made.get("smoother") == "freesurfer" else "the files' own smoothing"
+
+
+def _options(made: Provenance) -> str:
+    """The options of ``geosurf prepare`` that smooth in this way."""
+    fwhm = made["added_fwhm"] if made.get("fwhm") is None else made["fwhm"]
+    if not heat_fwhm(made):
+        return f"--fwhm {fwhm:g}{' --smoother freesurfer' * (made.get('smoother') == 'freesurfer')}"
+    before = fwhm_before_heat(made, fwhm)
+    return f"{f'--smoothed {before:g} ' if before else ''}--fwhm {fwhm:g} --smoother heat"
 
 
 def _within(given: Provenance, trained: Provenance, key: str, factor: float) -> bool:

@@ -10,6 +10,7 @@ _ROUTES = {
     "maps": "maps on fsaverage",
     "stack": "a stack of maps",
     "sphere": "maps resampled through a registration sphere",
+    "template": "maps on their own template",
     "qcache": "FreeSurfer's -qcache maps",
     "native": "native maps, resampled through each person's registered sphere",
 }
@@ -24,7 +25,8 @@ def summarise(cohort: CohortContents) -> str:
         made = cohort.provenance["features"].get(name, {})
         total, added = made.get("fwhm"), made.get("added_fwhm")
         smoothing = f"FWHM {total:g} mm" if total else "unsmoothed" if total == 0 else added and f"{added:g} mm added"
-        features.append(f"{name} ({smoothing})" if smoothing else name)
+        by = {"freesurfer": ", FreeSurfer's smoother", "heat": ", heat diffusion"}.get(made.get("smoother"), "")
+        features.append(f"{name} ({smoothing}{by})" if smoothing else name)
     identity = cohort.identity()
     scans, people = len(cohort), len(set(identity.persons))
     lines = [

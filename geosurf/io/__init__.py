@@ -9,7 +9,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "columns": ["find_column", "require_column"],
         "maps": ["read_map", "write_map"],
         "meshes": ["read_surface", "write_surface"],
-        "surfaces": ["read_atlas"],
+        "results": ["write_maps"],
+        "atlases": ["read_atlas"],
         "stats": ["read_stats"],
     },
 )

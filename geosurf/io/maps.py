@@ -1,4 +1,4 @@
-"""Values per vertex, in MGH, FreeSurfer curv, GIFTI, NIfTI and CIFTI files."""
+"""Values per vertex, in MGH, FreeSurfer curv, GIFTI, NIfTI, CIFTI and text files."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from nibabel.openers import ImageOpener
 from numpy.typing import ArrayLike, NDArray
 
 from geosurf.errors import InputError
+from geosurf.io import cifti
 from geosurf.io.files import reading
 from geosurf.storage import PathLike
 
@@ -21,31 +22,82 @@ MAX_MAPS = 200_000
 MAX_UNPACKED_BYTES = 2**30
 """For formats that must be read whole. An uncompressed MGH or NIfTI file is memory-mapped, and has no such limit."""
 
-STRUCTURES = {"lh": "CortexLeft", "rh": "CortexRight"}
+TEMPLATE_SIZES = (10_242, 32_492, 40_962, 59_292, 163_842)
+"""Vertices in a hemisphere of fsaverage5, fs_LR 32k, fsaverage6, fs_LR 59k and fsaverage."""
+
 CURV_MAGIC = b"\xff\xff\xff"
 GEOMETRY_MAGIC = (b"\xff\xff\xfe", b"\xff\xff\xfd")
-_GEOMETRY_INTENTS = [nib.nifti1.intent_codes.code[name] for name in ("pointset", "triangle")]
+_SIDES = {"lh": "Left", "rh": "Right"}
+_MESH_FORMATS = ("ply", "obj", "off", "stl", "vtk", "vtp", "vtu", "mz3", "glb", "dfs", "byu")
 
 
 @dataclass(frozen=True)
 class MapFile:
-    """``values`` [maps, V] as stored, maybe memory-mapped; the maps' names and their ``hemisphere``, if stated."""
+    """``values`` [maps, V] as stored, maybe memory-mapped, and what the file states about them.
+
+    That is the maps' ``names``, their ``hemisphere`` (lh, rh or both), a ``structure`` such as cortex, and in CIFTI
+    the ``sizes`` of its hemispheres.
+    """
 
     values: NDArray[Any]
     names: tuple[str, ...] = ()
     hemisphere: str | None = None
+    structure: str | None = None
+    sizes: tuple[int, ...] = ()
+
+    def side(self, place: int, hemisphere: str) -> NDArray[Any]:
+        """One hemisphere of the map at ``place``, in a CIFTI file with both."""
+        return np.split(self.values[place], self.sizes[:1])[hemisphere == "rh"]
 
 
 def read_map(path: PathLike) -> NDArray[np.float32]:
-    """[V] the file's map, or [V, N] where it has several. CIFTI gives left then right, NaN on the medial wall."""
+    """Read values per vertex.
+
+    Parameters
+    ----------
+    path
+        An MGH, MGZ, GIFTI, NIfTI, CIFTI or ``.npy`` file, text with a line per vertex (``.txt``, ``.1D``), or under
+        any other name FreeSurfer's curv format.
+
+    Returns
+    -------
+    ndarray
+        [V] the file's map, or [V, N] where it has several. CIFTI gives left then right, with NaN on the medial wall.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.io.write_map([2.5, 3.0, 1.5], "lh.thickness")
+    >>> gs.io.read_map("lh.thickness")
+    array([2.5, 3. , 1.5], dtype=float32)
+    """
     values = np.array(open_maps(path).values, dtype=np.float32)
     return values[0] if len(values) == 1 else values.T
 
 
-def write_map(values: ArrayLike, path: PathLike, *, hemisphere: str | None = None, names: Sequence[str] = ()) -> None:
-    """Write one hemisphere's [V] or [V, N] values: GIFTI (.gii), MGH (.mgh, .mgz), or else FreeSurfer's curv format.
+def write_map(
+    values: ArrayLike,
+    path: PathLike,
+    *,
+    hemisphere: str | None = None,
+    names: Sequence[str] = (),
+    structure: str = "cortex",
+) -> None:
+    """Write one hemisphere's or one mesh's values. For all of a surface, see :func:`write_maps`.
 
-    GIFTI also records the ``hemisphere`` (lh or rh) and the maps' ``names``, which viewers use.
+    Parameters
+    ----------
+    values
+        [V] one map, or [V, N] several.
+    path
+        Ends in ``.gii``, ``.mgh``, ``.mgz`` or ``.txt``. Any other name gets FreeSurfer's curv format.
+    hemisphere, names, structure
+        lh or rh, the maps' names, and cortex or hippocampus. GIFTI records them for viewers.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.io.write_map(gs.Icosphere(2).vertex_areas, "areas.shape.gii", hemisphere="lh", names=["area"])
     """
     maps = np.asarray(values, dtype=np.float32)
     if maps.ndim not in (1, 2):
@@ -58,15 +110,22 @@ def write_map(values: ArrayLike, path: PathLike, *, hemisphere: str | None = Non
             nib.gifti.GiftiDataArray(np.ascontiguousarray(column), intent="shape", meta=label)
             for column, label in zip(maps.T, labels, strict=True)
         ]
-        meta = nib.gifti.GiftiMetaData({"AnatomicalStructurePrimary": STRUCTURES[hemisphere]} if hemisphere else {})
-        nib.GiftiImage(darrays=arrays, meta=meta).to_filename(path)
+        nib.GiftiImage(darrays=arrays, meta=gifti_place(hemisphere, structure)).to_filename(path)
     elif kind in ("mgh", "mgz"):
         frames = maps[:, None, None, :] if maps.shape[1] > 1 else maps[:, None]
         nib.MGHImage(frames, np.eye(4)).to_filename(path)
-    elif kind == "nii" or maps.shape[1] > 1:
+    elif kind == "txt":
+        np.savetxt(path, maps, "%.9g")
+    elif kind in ("nii", "npy", "1d", "annot", "label", *_MESH_FORMATS) or maps.shape[1] > 1:
         raise InputError(f"Can't write these maps as {path}. Use a name that ends in .gii, .mgh or .mgz.")
     else:
         nib.freesurfer.write_morph_data(path, maps[:, 0])
+
+
+def gifti_place(hemisphere: str | None, structure: str = "cortex") -> Any:
+    """The metadata by which a viewer knows on which surface to show a GIFTI file."""
+    name = structure.capitalize() if structure in ("hippocampus", "cerebellum", "thalamus") else "Cortex"
+    return nib.gifti.GiftiMetaData({"AnatomicalStructurePrimary": name + _SIDES[hemisphere]} if hemisphere else {})
 
 
 def file_format(path: Path) -> str:
@@ -74,12 +133,21 @@ def file_format(path: Path) -> str:
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def open_maps(path: PathLike) -> MapFile:
-    """A file's maps, after checking that its header claims no more than the limits or than the file holds."""
+def open_maps(path: PathLike, *, labels: bool = False) -> MapFile:
+    """A file's maps, after checking that its header claims no more than the limits or than the file holds.
+
+    The keys of a parcellation are no measurements, and are refused unless ``labels`` are what is wanted.
+    """
     path = Path(path)
-    readers = {"mgh": _mgh, "mgz": _mgh, "gii": _gifti, "nii": _nifti}
+    readers = {"mgh": _mgh, "mgz": _mgh, "npy": _npy, "txt": _text, "1d": _text}
     with reading(path, "surface map"):
-        return readers.get(file_format(path), _curv)(path)
+        if (kind := file_format(path)) in _MESH_FORMATS:
+            raise _geometry_error(path)
+        if kind in ("annot", "label"):
+            raise _labels_error(path)
+        if kind in ("gii", "nii"):
+            return (_gifti if kind == "gii" else _nifti)(path, labels)
+        return readers.get(kind, _curv)(path)
 
 
 def load_gifti(path: Path) -> Any:
@@ -90,10 +158,20 @@ def load_gifti(path: Path) -> Any:
     return nib.GiftiImage.from_filename(path, mmap=False) if content is None else nib.GiftiImage.from_bytes(content)
 
 
-def stated_hemisphere(image: Any) -> str | None:
-    """The side that a GIFTI image says it belongs to."""
-    stated = {part.meta.get("AnatomicalStructurePrimary") for part in (image, *image.darrays[:1])}
-    return next((side for side, structure in STRUCTURES.items() if structure in stated), None)
+def stated_place(image: Any) -> tuple[str | None, str | None]:
+    """The hemisphere and the structure, such as cortex, that a GIFTI image says it belongs to."""
+    for part in (image, *image.darrays[:1]):
+        stated = part.meta.get("AnatomicalStructurePrimary", "").lower()
+        for side, word in _SIDES.items():
+            if stated.endswith(word.lower()):
+                return side, stated.removesuffix(word.lower()).strip("_") or None
+    return None, None
+
+
+def template_size(path: Path, at_least: int) -> int:
+    """For a file that lists vertices without saying how many there are: the smallest usual template with as many."""
+    check_size(path, at_least)
+    return next((size for size in TEMPLATE_SIZES if at_least <= size < 1.2 * at_least), at_least)
 
 
 def check_size(path: Path, vertices: int, maps: int = 1) -> None:
@@ -147,7 +225,29 @@ def _surface_size(path: Path, shape: Sequence[int]) -> tuple[int, int]:
     """Maps and vertices. FreeSurfer folds a long row of vertices into up to three dimensions."""
     if len(shape) > 2 and min(shape[:3]) > 16 and math.prod(shape[:3]) != 163_842:
         raise InputError(f"{path} is a volume of {' × '.join(map(str, shape))} voxels, not a map on a surface.")
-    return math.prod(shape[3:]), math.prod(shape[:3])
+    maps, vertices = math.prod(shape[3:]), math.prod(shape[:3])
+    return (1, maps) if vertices == 1 else (maps, vertices)
+
+
+def _as_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """[maps, V] from [V], [V, maps] or [maps, V], with or without axes of length 1."""
+    array = np.atleast_2d(array.squeeze())
+    rows, columns = len(array), array[0].size
+    return array.reshape(rows, -1).T if rows >= columns or rows in TEMPLATE_SIZES else array.reshape(rows, -1)
+
+
+def _npy(path: Path) -> MapFile:
+    values = _as_rows(np.load(path, mmap_mode="r", allow_pickle=False))
+    check_size(path, values.shape[1], len(values))
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{path} holds {values.dtype}, not numbers.")
+    return MapFile(values)
+
+
+def _text(path: Path) -> MapFile:
+    """A line per vertex, as CIVET and AFNI write it."""
+    _check_unpacked(path, path.stat().st_size)
+    return MapFile(_as_rows(np.loadtxt(path, np.float32, encoding="utf-8-sig")))
 
 
 def _mgh(path: Path) -> MapFile:
@@ -165,51 +265,62 @@ def _curv(path: Path) -> MapFile:
     if header[:3] in GEOMETRY_MAGIC:
         raise _geometry_error(path)
     if header[:3] != CURV_MAGIC:
-        raise InputError(f"{path} is not a surface map in MGH, GIFTI, NIfTI, CIFTI or FreeSurfer's curv format.")
+        raise InputError(f"{path} is not a surface map in MGH, GIFTI, NIfTI, CIFTI, .txt or FreeSurfer's curv format.")
     return MapFile(_block(path, 15, np.dtype(">f4"), 1, int.from_bytes(header[3:7], "big")))
 
 
-def _gifti(path: Path) -> MapFile:
+def _gifti(path: Path, labels: bool) -> MapFile:
     image = load_gifti(path)
-    arrays = [array for array in image.darrays if array.intent not in _GEOMETRY_INTENTS]
+    uses = [nib.nifti1.intent_codes.label[array.intent] for array in image.darrays]
+    others = ("pointset", "triangle", "node index")
+    arrays = [array for array, use in zip(image.darrays, uses, strict=True) if use not in others]
     if not arrays:
         raise _geometry_error(path)
-    if len({len(array.data) for array in arrays}) > 1:
+    if "label" in uses and not labels:
+        raise _labels_error(path)
+    rows = [_as_rows(array.data) for array in arrays]
+    if len({each.shape[1] for each in rows}) > 1:
         raise InputError(f"{path} holds arrays of different lengths, so they are not maps on one surface.")
-    values = np.vstack([array.data.reshape(len(array.data), -1).T for array in arrays])
+    values = np.vstack(rows)
     check_size(path, values.shape[1], len(values))
+    if "node index" in uses:  # the file lists the vertices that it has values for
+        vertices, listed = image.darrays[uses.index("node index")].data.ravel().astype(np.int64), values
+        values = np.full((len(listed), template_size(path, int(vertices.max()) + 1)), np.nan, np.float32)
+        values[:, vertices] = listed
     names = tuple(array.meta.get("Name", "") for array in arrays)
-    return MapFile(values, names if len(names) == len(values) else (), stated_hemisphere(image))
+    return MapFile(values, names if len(names) == len(values) else (), *stated_place(image))
 
 
-def _nifti(path: Path) -> MapFile:
+def _nifti(path: Path, labels: bool) -> MapFile:
     image: Any = nib.load(path)
     stored = image.dataobj
     if isinstance(image, nib.Cifti2Image):
-        return _cifti(path, image)
+        return _cifti(path, image, labels)
     values = _block(path, stored.offset, stored.dtype, *_surface_size(path, stored.shape))
     return MapFile(values if (stored.slope, stored.inter) == (1, 0) else values * stored.slope + stored.inter)
 
 
-def _cifti(path: Path, image: Any) -> MapFile:
-    rows, models = image.header.get_axis(0), image.header.get_axis(1)
-    sides = [nib.cifti2.BrainModelAxis.to_cifti_brain_structure_name(name) for name in STRUCTURES.values()]
-    if not isinstance(models, nib.cifti2.BrainModelAxis) or not set(sides) <= set(models.nvertices):
-        raise InputError(f"{path} has no values per vertex for both hemispheres. Use a .dscalar.nii file.")
-    starts = np.cumsum([0, *(models.nvertices[side] for side in sides)])
-    check_size(path, starts[2], len(rows))
-    _check_unpacked(path, 4 * starts[2] * len(rows))
-    if image.shape != (len(rows), len(models)):
-        raise InputError(f"{path} is damaged: its header claims {image.shape} values, but describes other ones.")
-    stored, values = np.asarray(image.dataobj), np.full((len(rows), starts[2]), np.nan, np.float32)
-    for name, columns, model in models.iter_structures():
-        if name in sides:
-            values[:, starts[sides.index(name)] + model.vertex] = stored[:, columns]
-    return MapFile(values, tuple(map(str, getattr(rows, "name", ()))), "both")
+def _cifti(path: Path, image: Any, labels: bool) -> MapFile:
+    if cifti.holds_labels(image) and not labels:
+        raise _labels_error(path)
+    layout = cifti.Layout.of(image, path)
+    sizes = tuple(layout.sizes.values())
+    check_size(path, sum(sizes), image.shape[0])
+    _check_unpacked(path, 4 * sum(sizes) * image.shape[0])
+    names = tuple(str(each.map_name) for each in cifti.named_maps(image))
+    hemisphere = "both" if len(sizes) == 2 else next(iter(layout.sizes))
+    return MapFile(layout.on_vertices(np.asarray(image.dataobj)), names, hemisphere, layout.structure, sizes)
 
 
 def _geometry_error(path: Path) -> InputError:
     return InputError(
-        f"{path} is a surface's geometry (vertices and triangles), not values per vertex. Give a map such as "
-        "lh.thickness or a .shape.gii file."
+        f"{path} is a mesh's geometry (vertices and triangles), not values per vertex. Give a map such as "
+        "lh.thickness or a .shape.gii file. To learn from the shapes themselves, use --mesh."
+    )
+
+
+def _labels_error(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds the labels of regions, not measurements. Give a map such as lh.thickness or a .dscalar.nii "
+        "file. A parcellation goes to --atlas."
     )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial.transform import Rotation
 
 import geosurf as gs
 from geosurf.anatomy.likeness import check_likeness
@@ -27,13 +28,22 @@ def test_no_real_map_is_refused_even_when_noisy_and_badly_atrophied(real_maps, r
 
 
 @pytest.mark.parametrize("kind", ["curv", "sulc"])
-def test_a_real_unsmoothed_native_map_passes_unless_it_is_reordered(real_data, kind):
+def test_a_real_sphere_that_is_registered_to_another_template_is_refused(real_data, kind):
     surf = real_data / "subjects/native/surf"
     operator = gs.Resampler(gs.io.read_surface(surf / "lh.sphere.SD.reg"), gs.Icosphere(5))
-    values = gs.io.read_map(surf / f"lh.{kind}")
-    check_likeness(operator(values), 0, kind, own_sphere=True)
-    with pytest.raises(gs.InputError, match="vertex order"):
-        check_likeness(operator(np.random.default_rng(0).permutation(values)), 0, kind, own_sphere=True)
+    with pytest.raises(gs.InputError, match="not registered to fsaverage"):
+        check_likeness(operator(gs.io.read_map(surf / f"lh.{kind}")), 0, kind, resampled=True)
+
+
+@pytest.mark.parametrize("turn", [(0, 25, 0), (0, 0, 25), (60, 0, 0), (100, -30, 80)])
+def test_real_maps_pass_through_a_registered_sphere_and_not_through_a_turned_one(real_maps, turn):
+    sphere = gs.Icosphere(5)
+    turned = gs.Mesh(sphere.vertices @ Rotation.from_rotvec(turn, degrees=True).as_matrix(), sphere.faces)
+    operator = gs.Resampler(turned, sphere)
+    for values, side, kind in real_maps:
+        check_likeness(values, side, kind, resampled=True)
+        with pytest.raises(gs.InputError):
+            check_likeness(operator(values[:10_242], values[:10_242] != 0, fill=0), side, kind, resampled=True)
 
 
 @pytest.mark.parametrize("wall", ["empty", "filled"])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geosurf import Cortex, Icosphere, InputError, io
+from geosurf import Icosphere, InputError, io
 
 NAMES = ["a.mgh", "a.MGZ", "a.shape.gii", "a.gii.gz", "lh.thickness"]
 
@@ -89,27 +89,32 @@ def test_a_truncated_surface_is_refused(tmp_path):
         io.read_surface(path)
 
 
-def names_by_vertex(atlas):
-    return np.array([*atlas.names, ""])[atlas.labels]
+@pytest.mark.parametrize("shape", [(162,), (162, 1), (1, 162), (1, 1, 162), (162, 1, 1)])
+def test_one_map_is_read_whichever_axis_its_vertices_lie_on(tmp_path, shape):
+    values = np.arange(162, dtype=np.float32)
+    nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(values.reshape(shape))]).to_filename(tmp_path / "a.gii")
+    np.save(tmp_path / "a.npy", values.reshape(shape))
+    np.savetxt(tmp_path / "a.txt", values.reshape(shape[0], -1))
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(io.read_map(path), values, strict=True)
 
 
-def test_freesurfers_annotation_is_the_bundled_atlas(real_data):
-    left, right = (real_data / f"templates/fsaverage5/label/{side}.aparc.annot" for side in ("lh", "rh"))
-    np.testing.assert_array_equal(names_by_vertex(io.read_atlas(left, right)), names_by_vertex(Cortex(5).atlas))
-    with pytest.raises(InputError, match="swapped"):
-        io.read_atlas(right, left)
+def test_a_sparse_gifti_puts_its_values_at_the_vertices_that_it_lists(tmp_path):
+    vertices = np.arange(10_200, 0, -3, dtype=np.int32)
+    arrays = [nib.gifti.GiftiDataArray(vertices, "node index"), nib.gifti.GiftiDataArray(vertices.astype("f4") / 2)]
+    nib.GiftiImage(darrays=arrays).to_filename(tmp_path / "a.gii")
+    values = io.read_map(tmp_path / "a.gii")
+    assert (len(values), np.isfinite(values).sum(), values[300]) == (10_242, len(vertices), 150)
 
 
-def test_a_label_gifti_on_another_sphere_is_an_atlas(tmp_path):
-    sphere, table = Icosphere(3), nib.gifti.GiftiLabelTable()
-    for key, name in ((0, "???"), (5, "North-Cap")):
-        table.labels.append(label := nib.gifti.GiftiLabel(key))
-        label.label = name
-    keys = nib.gifti.GiftiDataArray(np.where(sphere.vertices[:, 2] > 0.5, 5, 0).astype(np.int32), intent="label")
-    nib.GiftiImage(darrays=[keys], labeltable=table).to_filename(labels := tmp_path / "a.label.gii")
-    nib.freesurfer.write_geometry(flipped := tmp_path / "sphere", sphere.vertices * [1, -1, -1], sphere.faces)
-    atlas = io.read_atlas(labels, labels, order=2, spheres=(flipped, flipped))
-    assert atlas.names == ("lh_north_cap", "rh_north_cap")
-    height = Cortex(2).vertices[:, 2]
-    assert (atlas.labels[height < -0.6] >= 0).all()
-    assert (atlas.labels[height > -0.4] == -1).all()
+def test_labels_parcels_and_meshes_are_refused_for_what_they_are(tmp_path):
+    keys = nib.gifti.GiftiDataArray(np.ones(162, np.int32), "label")
+    nib.GiftiImage(darrays=[keys]).to_filename(tmp_path / "a.gii")
+    nib.freesurfer.write_annot(tmp_path / "a.annot", np.zeros(162, int), np.array([[9, 9, 9, 0]]), ["one"])
+    left = nib.cifti2.BrainModelAxis.from_mask(np.ones(162), "CortexLeft")
+    axes = nib.cifti2.ScalarAxis(["a"]), nib.cifti2.ParcelsAxis.from_brain_models([("all", left)])
+    nib.Cifti2Image(np.ones((1, 1), np.float32), axes).to_filename(tmp_path / "a.pscalar.nii")
+    io.write_surface(Icosphere(1), tmp_path / "a.off")
+    for name, cause in {"a.gii": "labels", "a.annot": "labels", "a.pscalar.nii": "parcel", "a.off": "mesh"}.items():
+        with pytest.raises(InputError, match=cause):
+            io.read_map(tmp_path / name)

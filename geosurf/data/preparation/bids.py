@@ -1,14 +1,17 @@
 """BIDS derivatives, as fMRIPrep and sMRIPrep name them."""
 
+import os
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from geosurf.data.preparation.files import sphere_pattern
 from geosurf.data.preparation.options import Options
-from geosurf.data.preparation.plan import Plan, ScanFiles, Source, stated_fwhm, usual_features
+from geosurf.data.preparation.plan import STANDARD_FEATURES, Plan, ScanFiles, Source, stated_fwhm, usual_features
 from geosurf.errors import InputError
 from geosurf.io.files import is_dir, is_file, names_in
 from geosurf.io.ids import match_key
@@ -36,7 +39,7 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
     ]
     listings = [_listing(folder) for folder in folders]
     features = list(options.features or usual_features([{suffix for suffix, _ in files} for files in listings]))
-    given = sphere_pattern(options, people, home)
+    given, sides = sphere_pattern(options, people, home), ["LR"[side] for side in options.sides]
 
     def serves(files: Listing, variant: Variant) -> bool:
         needs_own = variant[0] == "fsnative" and not given
@@ -45,7 +48,7 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
     def is_usable(space: str) -> bool:
         if options.native:
             return space == "fsnative"
-        return (space.startswith("fsaverage") or space == "fsnative") != bool(given)
+        return (space.startswith("fsaverage") or space == "fsnative") != bool(given or options.surface)
 
     counts = Counter(
         variant for files in listings for suffix, variant in files if suffix == features[0] and serves(files, variant)
@@ -54,8 +57,8 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
     if not usable:
         spaces = ", ".join(sorted({variant[0] for variant in counts}))
         raise InputError(
-            f"{root} has {', '.join(features)} in {spaces}. --sphere goes with a space like fsLR, for which it gives "
-            "the sphere registered to fsaverage."
+            f"{root} has {', '.join(features)} in {spaces}. A space like fsLR, and only such a space, needs its mesh "
+            "(--surface) or its sphere registered to fsaverage (--sphere)."
             if counts
             else f"{root} has no maps for anyone in {people.name}. In {folders[0]}, names like "
             f"sub-01_hemi-L_{features[0]}.shape.gii were expected, with sub-01_hemi-L_space-fsaverage_desc-reg_sphere"
@@ -68,20 +71,53 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
     for row, (folder, files) in enumerate(zip(folders, listings, strict=True)):
         try:
             pairs = [
-                _pair(files.get((feature, chosen), {}), f"{feature} in {chosen[0]}", folder) for feature in features
+                _pair(files.get((feature, chosen), {}), sides, f"{feature} in {chosen[0]}", folder)
+                for feature in features
             ]
-            spheres = given.pair(row) if given else None
+            spheres = given.pair(row, options.sides) if given else None
             if is_native and not given:
-                left, right = _pair(_own_spheres(files), "sphere registered to fsaverage", folder)
+                left, right = _pair(_own_spheres(files), sides, "sphere registered to fsaverage", folder)
                 spheres = left.path, right.path
             scans.append(ScanFiles(pairs, spheres))
         except InputError as error:
             scans.append(str(error))
-    stats = [_freesurfer_stats(root, folder) for folder in folders]
+    beside = freesurfer_beside(root)
+    stats = [beside and _freesurfer_stats(beside, root, folder) for folder in folders]
     smoothed = stated_fwhm(chosen[2]) if chosen[2] else 0.0
-    return Plan(
-        "native" if is_native else "sphere" if given else "maps", dict.fromkeys(features, smoothed), scans, stats
+    route = "template" if options.surface else "native" if is_native else "sphere" if given else "maps"
+    return Plan(route, dict.fromkeys(features, smoothed), scans, stats)
+
+
+def located(options: Options) -> Options:
+    """``options`` with ``bids`` replaced by the folder that really holds the maps.
+
+    That may be the pipeline's own folder inside it. Before version 23, fMRIPrep and sMRIPrep left maps such as
+    thickness only in FreeSurfer's subjects directory.
+    """
+    if not options.bids:
+        return options
+    root = Path(options.bids)
+    inside = (root / name for name in ("fmriprep", "smriprep") if is_dir(root / name))
+    root = root if _subjects(root) else next(inside, root)
+    anats = chain(root.glob("sub-*/anat"), root.glob("sub-*/ses-*/anat"))
+    has_maps = any(
+        suffix in STANDARD_FEATURES or suffix in (options.features or ())
+        for anat in anats
+        for suffix, _ in _listing(anat)
     )
+    if has_maps or options.sphere or options.surface or options.mask or not (beside := freesurfer_beside(root)):
+        return replace(options, bids=root)
+    return replace(options, bids=None, subjects_dir=beside)
+
+
+def freesurfer_beside(root: Path) -> Path | None:
+    """The subjects directory that goes with a folder of derivatives: in its sourcedata, or beside it."""
+    parent = Path(os.path.normpath(root.absolute())).parent
+    for folder in (root / "sourcedata", root, parent, parent / "sourcedata"):
+        named = [name for name in names_in(folder) if name.lower().startswith("freesurfer") and is_dir(folder / name)]
+        if "freesurfer" in named or len(named) == 1:  # of several versions, nothing says which was used
+            return folder / ("freesurfer" if "freesurfer" in named else named[0])
+    return None
 
 
 def bids_sessions(people: People, root: Path) -> dict[str, list[str]]:
@@ -138,10 +174,10 @@ def _own_spheres(files: Listing) -> dict[str, list[Path]]:
     return files.get((_SPHERE, ("fsaverage", "", "reg"))) or files.get((_SPHERE, ("fsnative", "", "reg")), {})
 
 
-def _pair(sides: dict[str, list[Path]], what: str, folder: Path) -> tuple[Source, Source]:
-    both = "L" not in sides and "both" in sides
-    found = [sides.get("both" if both else side, []) for side in "LR"]
-    for side, paths in zip("LR", found, strict=True):
+def _pair(files: dict[str, list[Path]], sides: list[str], what: str, folder: Path) -> tuple[Source, Source]:
+    both = sides[0] not in files and "both" in files
+    found = [files.get("both" if both else side, []) for side in sides]
+    for side, paths in zip(sides, found, strict=True):
         if not paths:
             raise InputError(f"{folder} has no {what} for hemi-{side}.")
         if len(paths) > 1:
@@ -149,7 +185,7 @@ def _pair(sides: dict[str, list[Path]], what: str, folder: Path) -> tuple[Source
     return Source(found[0][0], both=both), Source(found[1][0], both=both)
 
 
-def _freesurfer_stats(root: Path, anat: Path) -> Path | None:
-    subjects, parts = root / "sourcedata" / "freesurfer", anat.relative_to(root).parts[:-1]
+def _freesurfer_stats(subjects: Path, root: Path, anat: Path) -> Path | None:
+    parts = anat.relative_to(root).parts[:-1]
     names = ["_".join(parts)] + ([parts[0]] if len(list(root.glob(f"{parts[0]}/ses-*/anat"))) == 1 else [])
     return next((folder for name in names if is_dir(folder := subjects / name / "stats")), None)

@@ -34,42 +34,45 @@ def plan_files(people: People, options: Options, home: Path) -> Plan:
         path, pick = split_pick(text)
         pattern = Pattern(path, people, home)
         if pattern.varies or (len(people.table) == 1 and options.stack_order is None):
-            finders[feature] = _one_each(pattern, pick)
+            finders[feature] = _one_each(pattern, pick, options.sides)
         else:
-            finders[feature], route = _stacked(pattern, people, options.stack_order), "stack"
+            finders[feature], route = _stacked(pattern, people, options), "stack"
     scans: list[ScanFiles | str] = []
     for row in range(len(people.table)):
         try:
-            sides = spheres.pair(row) if spheres else None
+            sides = spheres.pair(row, options.sides) if spheres else None
             scans.append(ScanFiles([find(row) for find in finders.values()], sides))
         except InputError as error:
             scans.append(str(error))
     found = [scan for scan in scans if isinstance(scan, ScanFiles)]
     smoothed = {
         feature: _smoothing(
-            feature, [source.path for scan in found for source in scan.sources[index]], options.smoothed
+            feature, [source.path for scan in found for source in scan.sources[index]], options.smoothed_of(feature)
         )
         for index, feature in enumerate(finders)
     }
-    return Plan(route, smoothed, scans)
+    return Plan("template" if options.surface else route, smoothed, scans)
 
 
 def sphere_pattern(options: Options, people: People, home: Path) -> Pattern | None:
     if options.sphere is None:
         return None
     pattern = Pattern(options.sphere, people, home)
-    if not pattern.has_sides:
+    if not (pattern.has_sides or options.hemisphere):
         raise InputError(f"Each hemisphere has its own sphere: put {{hemi}} or {{H}} into {options.sphere}.")
     return pattern
 
 
-def _one_each(pattern: Pattern, pick: int | str | None) -> Finder:
-    both = not pattern.has_sides
-    return lambda row: (Source(pattern.path(row, 0), pick, both), Source(pattern.path(row, 1), pick, both))
+def _one_each(pattern: Pattern, pick: int | str | None, sides: tuple[int, int]) -> Finder:
+    def find(row: int) -> tuple[Source, Source]:
+        left, right = (Source(path, pick, not pattern.has_sides) for path in pattern.pair(row, sides))
+        return left, right
+
+    return find
 
 
-def _stacked(pattern: Pattern, people: People, order: PathLike | Sequence[str] | None) -> Finder:
-    paths = pattern.pair(0)
+def _stacked(pattern: Pattern, people: People, options: Options) -> Finder:
+    paths, order = pattern.pair(0, options.sides), options.stack_order
     listed = None if order is None else _listed(order, people)
     frames = [_frames(path, listed, people) for path in paths]
 

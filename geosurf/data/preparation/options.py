@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from geosurf.anatomy.atlas import Atlas
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere
+from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.smoothing import SMOOTHERS
 from geosurf.storage import PathLike
 from geosurf.tables.people import Table
 
 MAX_FEATURES = 128
 MAX_FWHM = 100
+_SIDES = {"lh": "lh", "l": "lh", "left": "lh", "rh": "rh", "r": "rh", "right": "rh"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,7 @@ class Options:
 
     id: str | None = None
     visit: str | None = None
+    family: str | None = None
     tables: Table | Sequence[Table] = ()
     visits: Table | None = None
     maps: Mapping[str, PathLike] | None = None
@@ -28,15 +32,22 @@ class Options:
     folder: str | None = None
     native: bool = False
     sphere: PathLike | None = None
+    surface: PathLike | Mesh | None = None
+    inflated: PathLike | None = None
+    structure: str | None = None
+    mask: PathLike | None = None
+    hemisphere: str | None = None
     stack_order: PathLike | Sequence[str] | None = None
     vertex_order: str | None = None
-    smoothed: float | None = None
+    smoothed: float | Mapping[str, float] | None = None
     fwhm: float | Mapping[str, float] | None = None
+    smoother: str | None = None
     order: int | None = None
     stats: PathLike | None = None
     parcellation: str | None = None
     atlas: PathLike | Atlas | None = None
     template_check: bool = True
+    smoothing_check: bool = True
     skip_failed: bool = False
     jobs: int | None = None
     progress: bool = True
@@ -49,10 +60,16 @@ class Options:
         if self.maps and not isinstance(self.maps, Mapping):
             raise InputError("maps gives each feature a path, as in {'thickness': 'maps/{id}_{hemi}.mgh'}.")
         applies_to = {
-            "--map": (self.maps, ("stack_order", "smoothed")),
+            "--map": (self.maps, ("stack_order",)),
+            "--map or --subjects-dir": (not self.bids, ("smoothed",)),
             "--subjects-dir": (self.subjects_dir, ("folder",)),
             "--subjects-dir or --bids": (not self.maps, ("features", "native")),
-            "--map or --bids": (not self.subjects_dir, ("sphere", "vertex_order")),
+            "--map or --bids": (not self.subjects_dir, ("sphere", "surface", "mask", "vertex_order")),
+            "--surface": (self.surface, ("inflated", "structure")),
+            "maps that go to fsaverage, and not with --surface": (
+                not self.surface,
+                ("sphere", "order", "native", "vertex_order"),
+            ),
         }
         for route, (chosen, names) in applies_to.items():
             for name in names:
@@ -63,10 +80,16 @@ class Options:
         features = list(self.maps or self.features or ())
         if len(features) > MAX_FEATURES or len(set(features)) < len(features):
             raise InputError(f"Name each feature once, and at most {MAX_FEATURES}; got {', '.join(features)[:200]}.")
-        widths = self.fwhm.values() if isinstance(self.fwhm, Mapping) else [self.fwhm]
-        for width in (*widths, self.smoothed):
-            if width is not None and not 0 <= width <= MAX_FWHM:
-                raise InputError(f"A FWHM is from 0 to {MAX_FWHM} mm; got {width}.")
+        for widths in (self.fwhm, self.smoothed):
+            for width in widths.values() if isinstance(widths, Mapping) else [widths]:
+                if width is not None and not 0 <= width <= MAX_FWHM:
+                    raise InputError(f"A FWHM is from 0 to {MAX_FWHM} mm; got {width}.")
+        if self.smoother not in (None, *SMOOTHERS):
+            raise InputError(f"The smoother is {' or '.join(SMOOTHERS)}; got {self.smoother!r}.")
+        if self.hemisphere is not None:
+            if (side := _SIDES.get(str(self.hemisphere).lower())) is None:
+                raise InputError(f"The hemisphere is lh or rh; got {self.hemisphere!r}. Leave it out for both.")
+            object.__setattr__(self, "hemisphere", side)
         if self.order is not None:
             icosphere(self.order)
         if self.vertex_order not in (None, "nested"):
@@ -75,6 +98,14 @@ class Options:
             raise InputError(f"The parcellation is dk or dkt; got {self.parcellation!r}. For another, use --atlas.")
         if self.jobs is not None and self.jobs < 1:
             raise InputError(f"jobs is the number of processes, 1 or more; got {self.jobs}.")
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """The sides, 0 for left and 1 for right, that fill each pair of files: one hemisphere alone fills both."""
+        return {None: (0, 1), "lh": (0, 0), "rh": (1, 1)}[self.hemisphere]
+
+    def smoothed_of(self, feature: str) -> float | None:
+        return self.smoothed.get(feature) if isinstance(self.smoothed, Mapping) else self.smoothed
 
     def fwhm_of(self, feature: str) -> float | None:
         return self.fwhm.get(feature) if isinstance(self.fwhm, Mapping) else self.fwhm

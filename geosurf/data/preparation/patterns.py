@@ -27,10 +27,11 @@ class Pattern:
         self.varies = bool(self._values)
         self._base = Path()
         if home is not None and home.resolve() != Path.cwd() and not Path(self.text).is_absolute():
-            rows = range(0, len(people.table), max(1, len(people.table) // 50))
-            here = {path.resolve() for row in rows for path in self.matches(row, 0)}
+            rows = range(0, len(people.table) if self.varies else 1, max(1, len(people.table) // 25))
+            places = [(row, side) for row in rows for side in (0, 1)]
+            here = {path.resolve() for row, side in places for path in self.matches(row, side)}
             self._base = home
-            there = {path.resolve() for row in rows for path in self.matches(row, 0)}
+            there = {path.resolve() for row, side in places for path in self.matches(row, side)}
             if here and there and here != there:
                 raise InputError(f"{self.text} fits files in the working folder and in {home}. Give the full path.")
             self._base = Path() if here else home
@@ -58,9 +59,15 @@ class Pattern:
             raise InputError(f"{len(found)} files fit {self.filled(row, side)}: {found[0].name}, {found[1].name}.")
         return found[0] if found else self._base / self.filled(row, side)
 
-    def pair(self, row: int) -> tuple[Path, Path]:
-        """The left and the right hemisphere's paths."""
-        return self.path(row, 0), self.path(row, 1)
+    def pair(self, row: int, sides: tuple[int, int]) -> tuple[Path, Path]:
+        """The paths for :attr:`Options.sides`."""
+        return self.path(row, sides[0]), self.path(row, sides[1])
+
+    def for_everyone(self, what: str, sides: tuple[int, int]) -> tuple[Path, Path]:
+        """The paths of something that all scans share, such as an atlas."""
+        if self.varies:
+            raise InputError(f"The {what} is the same for everyone, so its path has no {{id}}; got {self.text}.")
+        return self.pair(0, sides)
 
 
 def _column(name: str, people: People, text: str) -> list[str]:

@@ -1,50 +1,55 @@
 """The steps of preparing, in order."""
 
-import hashlib
 import shutil
 import tempfile
 import weakref
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from geosurf import __version__
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.regions import region_members
 from geosurf.data import store
-from geosurf.data.cohort import Cohort
 from geosurf.data.preparation import review
-from geosurf.data.preparation.loading import Loader
+from geosurf.data.preparation.bids import located
+from geosurf.data.preparation.loading import loader_for
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
-from geosurf.data.preparation.recipe import recipe_for
+from geosurf.data.preparation.recipe import Recipe, recipe_for
 from geosurf.data.preparation.survey import Survey, survey
+from geosurf.data.preparation.template import atlas_files
 from geosurf.data.preparation.writing import MapWriter
 from geosurf.errors import InputError
+from geosurf.io.atlases import read_atlas
 from geosurf.io.ids import persons_behind
-from geosurf.io.surfaces import read_atlas
+from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, check_free, new_folder
 from geosurf.tables.faults import naming_rows
+from geosurf.tables.identity import with_family
 from geosurf.tables.joins import merged
 from geosurf.tables.people import Table, home_of, is_simulated
 from geosurf.tables.stats import gather_stats
 from geosurf.tables.study import with_head_size
 
+if TYPE_CHECKING:
+    from geosurf.data.cohort import Cohort
+
 _IN_MEMORY_BYTES = 2**28
 
 
-def prepare(table: Table, options: Options) -> Cohort:
-    """See :meth:`Cohort.from_files`."""
+def prepare(cls: "type[Cohort]", table: Table, options: Options) -> "Cohort":
+    """See :meth:`Cohort.from_files`, whose class is ``cls``."""
     if options.out is not None:
-        return _prepare_into(options.out, table, options)
+        return _prepare_into(cls, options.out, table, options)
     scratch = tempfile.mkdtemp(prefix="geosurf-")
     try:
-        cohort = _prepare_into(Path(scratch, "cohort"), table, options)
+        cohort = _prepare_into(cls, Path(scratch, "cohort"), table, options)
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
@@ -56,23 +61,35 @@ def prepare(table: Table, options: Options) -> Cohort:
     return cohort
 
 
-def _prepare_into(out: PathLike, table: Table, options: Options) -> Cohort:
+def _prepare_into(cls: "type[Cohort]", out: PathLike, table: Table, options: Options) -> "Cohort":
     check_free(out, overwrite=options.overwrite)
-    found, reader = survey(table, options), MapReader()
-    loader = Loader(recipe_for(found.plan, options, reader), reader)
-    fingerprint = hashlib.sha256(repr((__version__, loader.recipe)).encode()).hexdigest()
-    with new_folder(out, overwrite=options.overwrite, resume=fingerprint) as staging:
-        _write(staging, found, loader, _atlas(options, found, home_of(table), loader.recipe.order), options)
-    return Cohort.open(out)
+    options = located(options)
+    found, home = survey(table, options), home_of(table)
+    recipe, reader = recipe_for(found.plan, found.people, options, home)
+    surface = recipe.surface()
+    atlas = surface.atlas if recipe.template else _atlas(options, found, home, recipe.order)
+    with new_folder(out, overwrite=options.overwrite, resume=recipe.digest()) as staging:
+        _write(cls, staging, found, recipe, reader, surface, atlas, options)
+    return cls.open(out)
 
 
-def _write(folder: Path, found: Survey, loader: Loader, atlas: Atlas | None, options: Options) -> None:
+def _write(
+    cls: "type[Cohort]",
+    folder: Path,
+    found: Survey,
+    recipe: Recipe,
+    reader: MapReader,
+    surface: Mesh,
+    atlas: Atlas | None,
+    options: Options,
+) -> None:
     plan, people, labels = found.plan, found.people, found.people.labels
-    writer = MapWriter(folder, loader, len(labels))
+    writer = MapWriter(folder, loader_for(recipe, reader), len(labels), surface.n_vertices)
     stats = gather_stats(plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
     regions = merged(stats.regions, found.regions, labels, "The .stats files and the tables", found.problems)
     with naming_rows(people.name, labels):
         table = with_head_size(people.table, stats.etiv)
+    table = with_family(table, options.family) if options.family else table
     scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
     written, failed = writer.write(scans, options.jobs, progress=options.progress)
     for problems in (found.failed, stats.problems, review.mixed_conventions(written, plan.features)):
@@ -92,21 +109,25 @@ def _write(folder: Path, found: Survey, loader: Loader, atlas: Atlas | None, opt
         remarks.append(f"{writer.resumed:,} scans were kept from an interrupted run.")
     if lacking := [labels[row] for row in stats.incomplete if row in written]:
         remarks.append(f"{len(lacking):,} scans lack .stats files that others have, such as {lacking[0]}.")
-    if copies := [f"{labels[row]} and {labels[original]}" for row, original in review.copies(written).items()]:
-        remarks.append(f"{len(copies):,} scans have the very same maps as another, as {copies[0]} do.")
-    outliers = [f"{labels[row]}: {reason}" for row, reason in review.outliers(written, plan.features).items()]
-    cohort = Cohort(
+    outliers = [f"{labels[row]}: {reason}" for row, reason in review.outliers(written, recipe).items()]
+    remarks += dict.fromkeys(remark for each in recipe.smoothings if (remark := each.remark))
+    provenance = review.provenance_of(written, plan, recipe) | {"parcellation": stats.parcellation}
+    if options.hemisphere and not recipe.template:
+        provenance |= {"hemisphere": options.hemisphere, "order": recipe.order}
+    if not options.smoothing_check:
+        provenance["smoothing_check"] = False
+    cohort = cls(
         table.iloc[rows],
         store.StoredMaps(folder / store.MAPS),
         plan.features,
-        cortex(loader.recipe.order),
+        surface,
         id=people.id,
         visit=people.visit,
         regions=regions.iloc[rows],
         simulated=is_simulated(table),
         follow_up=found.follow_up,
         atlas=atlas,
-        provenance={**review.provenance_of(written, plan, loader.recipe), "parcellation": stats.parcellation},
+        provenance=provenance,
         notes={"skipped": skipped, "outliers": outliers, "remarks": remarks},
     )
     _group_scans_by_person(cohort)
@@ -115,17 +136,18 @@ def _write(folder: Path, found: Survey, loader: Loader, atlas: Atlas | None, opt
 
 
 def _atlas(options: Options, found: Survey, home: Path, order: int) -> Atlas | None:
-    if options.atlas is None or isinstance(options.atlas, Atlas):
-        return options.atlas and options.atlas.at_order(order)
-    pattern = Pattern(options.atlas, found.people, home)
-    if pattern.varies or not pattern.has_sides:
-        raise InputError(
-            f"An atlas is one pair of files for everyone, such as {{hemi}}.mine.annot; got {options.atlas}."
-        )
-    return read_atlas(*pattern.pair(0), order=order)
+    """The user's own regions on fsaverage."""
+    if options.atlas is None:
+        return None
+    if isinstance(options.atlas, Atlas):
+        atlas = options.atlas.at_order(order)
+    else:
+        atlas = read_atlas(*atlas_files(Pattern(options.atlas, found.people, home), options.hemisphere), order=order)
+    run = cortex(order).pieces[options.hemisphere] if options.hemisphere else slice(None)
+    return Atlas(atlas.labels[run], atlas.names)
 
 
-def _add_atlas_thickness(cohort: Cohort) -> None:
+def _add_atlas_thickness(cohort: "Cohort") -> None:
     """The mean thickness in each of the user's own regions, in place of a same-named region's from FreeSurfer."""
     kinds = [feature_kind(name) for name in cohort.features]
     if cohort.atlas is None or "thickness" not in kinds:
@@ -137,7 +159,7 @@ def _add_atlas_thickness(cohort: Cohort) -> None:
     cohort.regions = pd.concat([cohort.regions.drop(columns=means.columns, errors="ignore"), means], axis=1)
 
 
-def _group_scans_by_person(cohort: Cohort) -> None:
+def _group_scans_by_person(cohort: "Cohort") -> None:
     """Where ids name scans, as OAS1_0061_MR2 does, key rows by person, so that no split parts a person's scans."""
     ids = cohort.table[cohort.id_column]
     persons = persons_behind(ids)

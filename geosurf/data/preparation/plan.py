@@ -19,7 +19,10 @@ class Source(NamedTuple):
 
 
 class ScanFiles(NamedTuple):
-    """Each feature's left and right source; off fsaverage, their registered ``spheres`` and ``cortex`` labels."""
+    """Each feature's left and right source; off fsaverage, their registered ``spheres`` and ``cortex`` labels.
+
+    Where one hemisphere alone is wanted, its file stands in both places of a pair.
+    """
 
     sources: Sequence[tuple[Source, Source]]
     spheres: tuple[Path, Path] | None = None
@@ -48,6 +51,11 @@ def stated_fwhm(name: str) -> float | None:
     """The smoothing that a file's name states."""
     stated = re.search(r"fwhm[-_]?(\d+(?:\.\d+)?)", name, re.IGNORECASE)
     return float(stated[1]) if stated else None
+
+
+def is_qcache(name: str) -> bool:
+    """Whether a file is named as ``recon-all -qcache`` names those that it has smoothed."""
+    return re.search(r"\.fwhm\d+\.fsaverage[56]?\.mg[hz]$", name) is not None
 
 
 def usual_features(available: Sequence[set[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What shows only when scans are compared: two scales, two signs, outliers and copies."""
+"""What shows only when scans are compared: two scales, two signs, and outliers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,18 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.features import feature_kind
-from geosurf.data.preparation.loading import MEASURES, Recipe
+from geosurf.data.preparation.measures import MEASURES
 from geosurf.data.preparation.plan import Plan
+from geosurf.data.preparation.recipe import Recipe
 from geosurf.data.preparation.rows import Written
 from geosurf.data.provenance import SCALE_RATIO
 
 OUTLIER_Z = 5
 _MIN_FOR_OUTLIERS = 10
-_SPREAD, _ROUGHNESS, _LIKENESS = 1, 2, 3
+_MEAN, _SPREAD, _ROUGHNESS, _LIKENESS = range(4)
+_OTHER_UNITS = 6
+"""No disease changes the mean of a map by this factor, and the smallest change of units is by 10."""
 
 
 def mixed_conventions(written: Mapping[int, Written], features: Sequence[str]) -> dict[int, str]:
-    """By row, a scale of sulcal depth, or a sign, that is not that of most scans."""
+    """By row, units, a scale of sulcal depth or a sign that are not those of most scans."""
     rows, problems = list(written), {}
     for channel, name in enumerate(features if rows else ()):
         measures = _measures(written, channel)
@@ -29,6 +32,13 @@ def mixed_conventions(written: Mapping[int, Written], features: Sequence[str]) -
                     f"{name} is on another scale than in the other scans: its standard deviation is "
                     f"{spreads[index, side]:.2g}, and theirs {usual:.2g}. FreeSurfer 6 made sulcal depth ten times "
                     "larger. Process everyone with one version, or leave this feature out."
+                )
+        means, level = measures[..., _MEAN], _middle(measures[..., _MEAN])
+        if level > 2 * usual or feature_kind(name) in ("thickness", "area"):
+            for index, side in np.argwhere((means > level * _OTHER_UNITS) | (means < level / _OTHER_UNITS)):
+                problems[rows[index]] = (
+                    f"{name} is in other units than in the other scans: its mean is {means[index, side]:.3g}, and "
+                    f"theirs {level:.3g}. Convert the file."
                 )
         if sign := _sign(measures):
             for index, _ in np.argwhere(measures[..., _LIKENESS] * sign < 0):
@@ -42,25 +52,24 @@ def provenance_of(written: Mapping[int, Written], plan: Plan, recipe: Recipe) ->
     """See :mod:`geosurf.data.provenance`."""
     features = {}
     for channel, name in enumerate(plan.features):
-        measures, added, smoothed = _measures(written, channel), recipe.added_fwhm[channel], plan.smoothed[name]
-        kind, order = feature_kind(name), recipe.source_orders[channel]
+        measures, kind = _measures(written, channel), feature_kind(name)
+        order = recipe.source_orders[channel] if recipe.source_orders else None
         features[name] = {
             "source_order": order,
-            "fwhm": None if smoothed is None else round(float(np.hypot(smoothed, added)), 2),
-            "added_fwhm": round(added, 2),
-            "roughness": _rounded(measures[..., _ROUGHNESS]) if order >= 5 else None,
+            **recipe.smoothings[channel].record(),
+            "roughness": _rounded(measures[..., _ROUGHNESS]) if order is None or order >= 5 else None,
             "spread": _rounded(measures[..., _SPREAD]) if kind == "sulc" else None,
             "sign": _sign(measures) if kind in ("curv", "sulc") else None,
         }
     return {"route": plan.route, "features": features}
 
 
-def outliers(written: Mapping[int, Written], features: Sequence[str]) -> dict[int, str]:
+def outliers(written: Mapping[int, Written], recipe: Recipe) -> dict[int, str]:
     """By row, the measure that lies furthest beyond ``OUTLIER_Z`` robust standard deviations of the cohort."""
     rows, found, worst = list(written), {}, np.full(len(written), float(OUTLIER_Z))
-    for channel, name in enumerate(features if len(rows) >= _MIN_FOR_OUTLIERS else ()):
+    for channel, name in enumerate(recipe.features if len(rows) >= _MIN_FOR_OUTLIERS else ()):
         measures = _measures(written, channel)
-        for side, index in np.ndindex(2, len(MEASURES)):
+        for side, index in np.ndindex(len(recipe.layout.sides), len(MEASURES)):
             values = measures[:, side, index]
             usual = _middle(values)
             # The floor keeps a very uniform cohort from making outliers of differences that don't matter.
@@ -68,22 +77,13 @@ def outliers(written: Mapping[int, Written], features: Sequence[str]) -> dict[in
             scores = np.abs(values - usual) / max(1.4826 * _middle(np.abs(values - usual)), floor, 1e-12)
             for place in np.flatnonzero(scores > worst):
                 worst[place] = scores[place]
-                hemisphere = ("left", "right")[side]
-                found[rows[place]] = f"{hemisphere} {name}: {MEASURES[index]} {values[place]:.3g}, usually {usual:.3g}"
+                hemisphere = "" if recipe.layout.whole else ("left ", "right ")[recipe.layout.sides[side]]
+                found[rows[place]] = f"{hemisphere}{name}: {MEASURES[index]} {values[place]:.3g}, usually {usual:.3g}"
     return dict(sorted(found.items()))
 
 
-def copies(written: Mapping[int, Written]) -> dict[int, int]:
-    """By row, the earlier row that has the very same maps."""
-    first: dict[tuple[int, str], int] = {}
-    originals = {
-        row: first.setdefault((entry.checksum, repr(entry.measures[0][0])), row) for row, entry in written.items()
-    }
-    return {row: original for row, original in originals.items() if row != original}
-
-
 def _measures(written: Mapping[int, Written], channel: int) -> NDArray[np.float64]:
-    """[scans, 2, MEASURES]"""
+    """[scans, sides, MEASURES]"""
     return np.array([entry.measures[channel] for entry in written.values()])
 
 

@@ -5,12 +5,15 @@ import threading
 import time
 import zlib
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from geosurf.data.preparation.loading import Loader, Recipe
+from geosurf.data.preparation.loading import Loader, loader_for
 from geosurf.data.preparation.plan import ScanFiles
+from geosurf.data.preparation.recipe import Recipe
+from geosurf.data.preparation.template_loading import TemplateLoader
+
+_LOADERS: dict[str, Loader | TemplateLoader] = {}
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class RowFile:
             file.write(values)
 
 
-def write_row(loader: Loader, file: RowFile, row: int, scan: ScanFiles, earlier: Written | None) -> Written | list[str]:
+def write_row(
+    loader: Loader | TemplateLoader, file: RowFile, row: int, scan: ScanFiles, earlier: Written | None
+) -> Written | list[str]:
     """What is now in the row, which is what was there ``earlier`` if that still holds; or the scan's problems."""
     stamp = _stamp(scan)
     # The checksum finds rows that reached the journal but, after a power cut, not the disk.
@@ -57,7 +62,11 @@ def write_row(loader: Loader, file: RowFile, row: int, scan: ScanFiles, earlier:
 
 
 def write_row_in_worker(recipe: Recipe, run: str, *arguments: Any) -> Written | list[str]:
-    return write_row(_worker_loader(recipe, run), *arguments)
+    """A worker outlives a ``run``, and the spheres and stacks that it has read may change, so each has its loader."""
+    if run not in _LOADERS:
+        _LOADERS.clear()
+        _LOADERS[run] = loader_for(recipe)
+    return write_row(_LOADERS[run], *arguments)
 
 
 def end_with(parent: int) -> None:
@@ -70,12 +79,6 @@ def end_with(parent: int) -> None:
 
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
-
-
-@lru_cache(maxsize=1)
-def _worker_loader(recipe: Recipe, run: str) -> Loader:
-    """One for each ``run``: a worker outlives it, and the spheres and stacks that it has read may change."""
-    return Loader(recipe)
 
 
 def _stamp(scan: ScanFiles) -> int:

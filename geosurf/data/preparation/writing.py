@@ -11,8 +11,8 @@ from pathlib import Path
 from geosurf.data.preparation.loading import Loader
 from geosurf.data.preparation.plan import ScanFiles
 from geosurf.data.preparation.rows import RowFile, Written, end_with, write_row, write_row_in_worker
+from geosurf.data.preparation.template_loading import TemplateLoader
 from geosurf.data.store import MAPS, check_space, write_header
-from geosurf.mesh.icosphere import vertex_count
 from geosurf.progress import track
 
 _JOURNAL = "journal.jsonl"
@@ -24,9 +24,9 @@ _WORTH_WORKERS = 3.0
 class MapWriter:
     """Rows of ``maps.npy`` in a staging ``folder``, with a journal of those that are done."""
 
-    def __init__(self, folder: Path, loader: Loader, n_scans: int) -> None:
+    def __init__(self, folder: Path, loader: Loader | TemplateLoader, n_scans: int, n_vertices: int) -> None:
         path, self._journal, self._loader = folder / MAPS, folder / _JOURNAL, loader
-        self._shape = 2 * vertex_count(loader.recipe.order), len(loader.recipe.features)
+        self._shape = n_vertices, len(loader.recipe.features)
         size = 4 * self._shape[0] * self._shape[1]
         path.touch()
         self._journal.touch()

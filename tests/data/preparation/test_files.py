@@ -1,9 +1,11 @@
 import shutil
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.transform import Rotation
 
 import geosurf as gs
 from geosurf.data.preparation.loading import Loader
@@ -31,7 +33,7 @@ def test_maps_are_matched_by_id_in_any_format(study, write, brain):
 @pytest.mark.parametrize(("source", "stored", "wanted"), [(7, 6, 4), (5, 6, 4), (5, 5, 6)])
 def test_at_order_gives_the_very_values_of_preparing_at_that_order(write, brain, source, stored, wanted):
     write("a_{hemi}.mgh", brain("a", order=source))
-    options = {"table": pd.DataFrame({"id": ["a"]}), "maps": {"thickness": "{id}_{hemi}.mgh"}, "fwhm": 3}
+    options = {"table": pd.DataFrame({"id": ["a"]}), "maps": {"thickness": "{id}_{hemi}.mgh"}, "fwhm": 6}
     cohort = from_files(**options, order=stored)
     np.testing.assert_array_equal(cohort.at_order(wanted), from_files(**options, order=wanted))
     if source > stored:
@@ -197,7 +199,7 @@ def test_the_summary_names_outliers_and_copies(write, brain):
     cohort = from_files(pd.DataFrame({"id": range(14), "dx": ["AD", "CN"] * 7}), maps={"thickness": "{id}_{hemi}.mgh"})
     assert [line.split(":")[0] for line in cohort.notes["outliers"]] == ["9"]
     assert "dx: AD 7, CN 7" in cohort.summary()
-    assert "same maps as another, as 1 and 0" in cohort.summary()
+    assert "same maps as another" in cohort.summary()
 
 
 def test_an_own_atlas_is_kept_and_gives_regional_thickness(study, real_data, brain):
@@ -210,3 +212,75 @@ def test_an_own_atlas_is_kept_and_gives_regional_thickness(study, real_data, bra
 def test_too_many_scans_are_refused_before_any_file_is_read():
     with pytest.raises(gs.InputError, match="limit is 100,000"):
         from_files(pd.DataFrame({"id": range(100_001)}), maps={"thickness": "{id}_{hemi}.mgh"})
+
+
+def averaged(values, surface, rounds):
+    """FreeSurfer's smoother, written out: inside the cortex, each vertex takes the mean of itself and its ring."""
+    rings = np.column_stack([np.arange(surface.n_vertices), surface.rings])
+    counted = (rings >= 0) & surface.mask[rings] & surface.mask[:, None]
+    for _ in range(rounds):
+        values = (values[rings] * counted).sum(axis=1) / counted.sum(axis=1).clip(1)
+    return values
+
+
+@pytest.mark.parametrize(("order", "fwhm", "rounds"), [(5, 20, 18), (5, 45, 93), (6, 10, 18)])
+def test_fwhm_is_freesurfers_smoothing(write, brain, order, fwhm, rounds):
+    write("a_{hemi}.mgh", maps := brain("a", order=order))
+    cohort = from_files(pd.DataFrame({"id": ["a"]}), maps={"thickness": "{id}_{hemi}.mgh"}, fwhm=fwhm)
+    np.testing.assert_allclose(cohort.read(0)[:, 0], averaged(maps.ravel(), cohort.surface, rounds), atol=2e-5)
+    assert cohort.provenance["features"]["thickness"]["smoother"] == "freesurfer"
+
+
+def test_two_smoothers_never_count_as_equal(study):
+    ours, heat = (from_files(**study, smoothed=0, fwhm=15, smoother=name) for name in (None, "heat"))
+    np.testing.assert_array_equal(heat.read(0), gs.smooth(from_files(**study).read(0), heat.surface, 15))
+    made = {key: value for key, value in heat.provenance["features"]["thickness"].items() if key != "smoother"}
+    format_1 = {"route": "maps", "features": {"thickness": made}}
+    check_compatible(format_1, heat.provenance)
+    for model in (format_1, heat.provenance):
+        with pytest.raises(gs.InputError, match="--fwhm 15 --smoother heat"):
+            check_compatible(model, ours.provenance)
+    with pytest.raises(gs.InputError, match="another smoother"):
+        check_compatible(ours.provenance, format_1)
+
+
+def test_one_scan_in_other_units_is_refused(study, write, brain):
+    write("maps/b_{hemi}.mgh", brain("b") / 10)
+    with pytest.raises(gs.InputError, match="b: thickness is in other units"):
+        from_files(**study)
+
+
+def test_maps_without_the_wall_are_put_on_the_vertices_of_their_mask(write, brain):
+    masks = gs.Cortex(5).mask.reshape(2, -1) | (np.arange(10_242) % 9 == 0)
+    write("a_{hemi}.gii", [values[mask] for values, mask in zip(brain("a"), masks, strict=True)])
+    write("a.txt", "\n".join(map(str, brain("a")[masks])))
+    write("{hemi}.mask.mgh", masks)
+    table = pd.DataFrame({"id": ["a"]})
+    with pytest.raises(gs.InputError, match=r"medial wall.*--mask"):
+        from_files(table, maps={"thickness": "{id}_{hemi}.gii"})
+    for path in ("{id}_{hemi}.gii", "{id}.txt"):
+        assert_holds(from_files(table, maps={"thickness": path}, mask="{hemi}.mask.mgh"), [brain("a")])
+
+
+def test_a_cifti_file_for_each_hemisphere_must_be_of_that_hemisphere(write, brain):
+    for side in ("lh", "rh"):
+        piece = gs.Cortex(5).piece(side)
+        gs.io.write_maps(brain("a")[int(side == "rh")], piece, f"a.{side}", formats=["cifti"])
+        gs.io.write_maps(brain("a")[int(side == "rh")], piece, f"b.{'lh' if side == 'rh' else 'rh'}", formats=["cifti"])
+    maps = {"thickness": "{id}.{hemi}.dscalar.nii"}
+    assert_holds(from_files(pd.DataFrame({"id": ["a"]}), maps=maps), [brain("a")])
+    with pytest.raises(gs.InputError, match="swapped"):
+        from_files(pd.DataFrame({"id": ["b"]}), maps=maps)
+
+
+@pytest.mark.parametrize("feature", ["thickness", "myelin"])
+def test_a_persons_own_sphere_must_be_registered(study, feature):
+    sphere = gs.Icosphere(5)
+    for person, degrees in (("a", 0), ("b", 50)):
+        turned = 100 * sphere.vertices @ Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+        for side in ("lh", "rh"):
+            nib.freesurfer.write_geometry(f"{person}.{side}.sphere", turned, sphere.faces)
+    options = {"maps": {feature: "maps/{id}_{hemi}.mgh"}, "sphere": "{id}.{hemi}.sphere", "skip_failed": True}
+    cohort = from_files(pd.DataFrame({"id": ["a", "b"]}), **options)
+    assert cohort.ids.tolist() == ["a"]
+    assert "not registered to fsaverage" in cohort.notes["skipped"][0]

@@ -156,3 +156,48 @@ def test_fmripreps_native_maps_go_through_the_right_sphere(write, brain, native,
                 f"prep/sub-a/anat/sub-a_run-1_hemi-{side}_{name}desc-reg_sphere.surf.gii"
             )
     assert_recovers(from_files(TWO[:1], bids="prep", order=5), 0, brain("a"))
+
+
+def test_the_longitudinal_stream_is_used_where_it_was_run(recon_all, brain):
+    for name in ("k", "k_y0", "k_y2", "k_y0.long.k", "k_y2.long.k", "j_y0"):
+        recon_all(name, [0])
+    expected = [brain(f"k_{visit}.long.k0").ravel() for visit in ("y0", "y2")]
+    for table in ({"id": ["k_y0", "k_y2"]}, {"id": "k", "visit": ["y0", "y2"]}, {"id": ["k"]}):
+        np.testing.assert_array_equal(from_files(pd.DataFrame(table), subjects_dir="subjects").read()[..., 0], expected)
+    mixed = pd.DataFrame({"id": ["k_y0", "j_y0"]})
+    with pytest.raises(gs.InputError, match=r"j_y0.*two streams"):
+        from_files(mixed, subjects_dir="subjects")
+    cross_sectional = from_files(mixed, subjects_dir="subjects", folder="{id}")
+    np.testing.assert_array_equal(cross_sectional.read(0).ravel(), brain("k_y00").ravel())
+
+
+@pytest.mark.parametrize("bids", ["out", "out/smriprep"])
+@pytest.mark.parametrize("has_maps", [True, False])
+def test_freesurfers_folder_beside_the_derivatives_is_found(write, brain, real_data, bids, has_maps):
+    write("out/smriprep/sub-a/anat/sub-a_desc-preproc_T1w.json", "{}")
+    write("out/freesurfer/sub-a/surf/{hemi}.thickness.fwhm0.fsaverage5.mgh", brain("freesurfer"))
+    shutil.copytree(real_data / "stats/v7", "out/freesurfer/sub-a/stats")
+    if has_maps:
+        write("out/smriprep/sub-a/anat/sub-a_hemi-{H}_space-fsaverage_thickness.shape.gii", brain("smriprep"))
+    cohort = from_files(TWO[:1], bids=bids)
+    np.testing.assert_array_equal(cohort.read(0).ravel(), brain("smriprep" if has_maps else "freesurfer").ravel())
+    assert cohort.table.etiv.tolist() == [1420434.160521]
+
+
+@pytest.mark.parametrize("start", [0, 10])
+def test_a_new_patient_gets_the_heat_diffusion_that_format_1_did(recon_all, brain, start):
+    recon_all("sub-a", [0, 10, 15])
+    added = (15**2 - start**2) ** 0.5
+    like = {"route": "qcache", "features": {"thickness": {"fwhm": 15.0, "added_fwhm": round(added, 2)}}}
+    expected = gs.smooth(brain(f"sub-a{start}").ravel(), gs.Cortex(5), added)
+    np.testing.assert_allclose(gs.Cohort.from_subject("subjects/sub-a", like).read(0)[:, 0], expected, atol=1e-5)
+
+
+def test_one_hemisphere_needs_only_its_own_files(recon_all):
+    recon_all("sub-a", [0])
+    both = from_files(TWO[:1], subjects_dir="subjects", fwhm=10, order=4)
+    Path("subjects/sub-a/surf/lh.thickness.fwhm0.fsaverage5.mgh").unlink()
+    right = from_files(TWO[:1], subjects_dir="subjects", fwhm=10, order=4, hemisphere="right")
+    np.testing.assert_array_equal(right.read(0), both.read(0)[2562:])
+    np.testing.assert_array_equal(right.surface.mask, both.surface.mask[2562:])
+    np.testing.assert_array_equal(gs.Cohort.from_subject("subjects/sub-a", right.provenance), right)
