@@ -5,35 +5,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
-from geosurf.attribution.methods import Explainer, default_target
+from geosurf.attribution.methods import Explainer
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import match_label, require_control
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation, join
 from geosurf.models.trained import TrainedModel
 from geosurf.progress import track
 
 
-def target_number(trained: TrainedModel, target: Any) -> int | None:
-    """The network's output for the class ``target``."""
-    if target is None:
-        require_control(trained.classes, trained.control)
-    if target is None or (not trained.classes and target == trained.target):
-        return None
-    if not trained.classes:
-        raise InputError(f"This model predicts the number {trained.target}, so it has no class {target!r} to explain.")
-    return trained.classes.index(match_label(target, trained.classes))
-
-
 class CohortExplainer:
     """One method made ready for a trained model: it names classes, features and scans, and gives the target's units."""
 
     def __init__(self, trained: TrainedModel, method: str | None = None, target: Any = None, **options: Any) -> None:
-        self.trained = trained
-        self.explainer = Explainer(trained.net, method, target_number(trained, target), **options)
+        self.trained, self.explained = trained, trained.task.explained(target)
+        self.explainer = Explainer(trained.net, method, self.explained.number, **options)
 
     def batches(self, cohort: Cohort, *, progress: bool = False) -> Iterator[Explanation]:
         """The explanations of consecutive batches of a cohort from ``trained.cohort_of``, in constant memory."""
@@ -45,19 +35,22 @@ class CohortExplainer:
             yield self._named(self.explainer(self.trained.read(cohort, rows)), cohort[rows])
 
     def _named(self, found: Explanation, scans: Cohort) -> Explanation:
-        trained = self.trained
-        simulated = trained.simulated or scans.simulated
-        found = replace(found, features=trained.features, keys=scans.keys, simulated=simulated, atlas=scans.atlas)
-        if trained.classes:
-            label = trained.classes[found.target]
-            return replace(found, target=label, orientation=1 if label == trained.control else -1)
-        scale = trained.output_scale
+        trained, (number, label, orientation, scale, offset) = self.trained, self.explained
+        output, gain = found.output, scale
+        if trained.covariates is not None:
+            output = _covariates_in_turn(trained, scans, number)[:, -1]
+            gain *= 1 if trained.net.head.gives_probabilities else float(trained.covariates.log_gain[number].exp())
         return replace(
             found,
-            target=trained.target,
-            output=trained.output_offset + scale * found.output,
-            maps=scale * found.maps,
-            channels=None if found.channels is None else scale * found.channels,
+            maps=gain * found.maps,
+            output=offset + scale * output,
+            target=label,
+            channels=None if found.channels is None else gain * found.channels,
+            orientation=orientation,
+            features=trained.features,
+            keys=scans.keys,
+            simulated=trained.simulated or scans.simulated,
+            atlas=scans.atlas,
         )
 
 
@@ -77,14 +70,28 @@ def explain_cohort(
 
 @torch.no_grad()
 def covariate_evidence(trained: TrainedModel, data: Any, target: Any = None) -> pd.DataFrame:
-    """[scans, covariates] what each whole-brain covariate adds to the output. No columns if the head has none."""
-    cohort, net = trained.cohort_of(data), trained.net.eval()
-    number = default_target(net.head.num_outputs, target_number(trained, target))
+    """[scans, covariates] what each of the head's whole-brain measures, and each covariate, adds to the output."""
+    cohort, net, term = trained.cohort_of(data), trained.net.eval(), trained.covariates
+    explained, columns = trained.task.explained(target), dict[str, Any]()
     parts = (net.head.covariate_evidence(net.encode(batch)) for batch in trained.batches(cohort))
-    if not (found := [part[..., number] for part in parts if part is not None]):
-        return pd.DataFrame(index=range(len(cohort)))
-    names = [
-        re.sub(r"channel (\d+)", lambda channel: trained.features[int(channel[1])], name)
-        for name in net.backbone.layout.covariates
-    ]
-    return pd.DataFrame(trained.output_scale * torch.cat(found).cpu().numpy(), columns=names)
+    if found := [part[..., explained.number] for part in parts if part is not None]:
+        names = [
+            re.sub(r"channel (\d+)", lambda channel: trained.features[int(channel[1])], name)
+            for name in net.backbone.layout.covariates
+        ]
+        gain = 1 if term is None else float(term.log_gain[explained.number].exp())
+        columns |= dict(zip(names, gain * torch.cat(found).cpu().numpy().T, strict=True))
+    if term is not None:
+        added = np.diff(_covariates_in_turn(trained, cohort, explained.number), axis=1)
+        columns |= {covariate.name: column for covariate, column in zip(term.covariates, added.T, strict=True)}
+    return explained.scale * pd.DataFrame(columns, index=range(len(cohort)))
+
+
+@torch.no_grad()
+def _covariates_in_turn(trained: TrainedModel, scans: Cohort, number: int) -> NDArray[np.float32]:
+    """[scans, 1 + covariates] output ``number`` from the maps alone, and then as each covariate is added."""
+    net, term = trained.net.eval(), trained.covariates
+    assert term is not None
+    logits = net.head.logits(torch.cat([net(batch) for batch in trained.batches(scans)]))
+    steps = term.to(trained.device).in_turn(logits, term.terms(scans).to(logits))
+    return (steps.softmax(dim=2) if net.head.gives_probabilities else steps)[..., number].cpu().numpy()

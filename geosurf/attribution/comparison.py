@@ -11,7 +11,6 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from geosurf.attribution.base import scans_per_pass
-from geosurf.attribution.cohort import target_number
 from geosurf.attribution.methods import Explainer, list_methods
 from geosurf.attribution.metrics import Deletion, deletion, mass, match, rank_correlations, soft_patches
 from geosurf.data.cohort import Cohort
@@ -64,7 +63,8 @@ def faithfulness(
     if isinstance(model, TrainedModel):
         cohort = model.cohort_of(data)
         cohort = cohort if pattern is None else _patients(model, cohort)
-        net, target, x = model.net, target_number(model, target), model.read(cohort, _some(cohort, scans, seed))
+        net, target = model.net, model.task.explained(target).number
+        x = model.read(cohort, _some(cohort, scans, seed))
     else:
         net, x = model, torch.as_tensor(data[_some(data, scans, seed)])
     rows, curves, skipped = {}, {}, {}

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from torch import Tensor, nn
 
-from geosurf.nn.registry import Registry
 from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.registry import Registry
 
 
 class Backbone(nn.Module):

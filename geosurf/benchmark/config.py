@@ -31,7 +31,7 @@ from geosurf.storage import PathLike
 SETTINGS: dict[str, Any] = {
     each.name: each.type
     for each in fields(SurfaceEstimator)
-    if each.name not in ("surface", "device", "progress", "random_state")
+    if each.name not in ("task", "surface", "device", "progress", "random_state")
 }
 MAX_SEEDS = MAX_BUDGET = MAX_REPEATS = 100
 
@@ -58,7 +58,9 @@ def _setting(name: str, value: Any) -> Any:
     if name not in SETTINGS:
         raise ValueError(_unknown(name, [*SETTINGS, "search"]) + " A backbone's or head's own go in options = {...}.")
     try:
-        return TypeAdapter(SETTINGS[name]).validate_python(_listed(value) if name == "adjust" else value)
+        return TypeAdapter(SETTINGS[name]).validate_python(
+            _listed(value) if name in ("adjust", "covariates") else value
+        )
     except ValidationError as error:
         raise ValueError(f"{name} is {value!r}. {error.errors()[0]['msg']}.") from None
 
@@ -116,11 +118,11 @@ class Protocol(_Table):
 class Task(_Table):
     """A target in a cohort, which is a folder from ``geosurf prepare`` or is simulated from ``simulate``'s options."""
 
-    target: str
+    target: str | list[str] | None = None
     cohort: InstanceOf[Cohort] | Location | None = None
     simulate: dict[str, Any] | None = None
     order: Annotated[int, Field(ge=2, le=7)] | None = None
-    task: Literal["auto", "classification", "regression"] = "auto"
+    task: str = "auto"
     control: Any = None
     classes: Any = None
     adjust: Names | None = None

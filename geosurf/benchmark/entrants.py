@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.model_selection import ParameterGrid, ParameterSampler
@@ -17,89 +17,61 @@ from geosurf.benchmark.sources import source_digests
 from geosurf.benchmark.tasks import Problem
 from geosurf.errors import InputError
 from geosurf.estimators.base import SurfaceEstimator
-from geosurf.estimators.baselines import DEFAULT_C, LinearBaseline, LinearClassifier, LinearRegressor
-from geosurf.estimators.classifier import SurfaceClassifier
-from geosurf.estimators.regressor import SurfaceRegressor
+from geosurf.estimators.loading import estimator_for
 from geosurf.heads.base import HEADS
-from geosurf.models.presets import DEFAULT_MODEL, PRESETS, preset, recipe_for
-from geosurf.models.recipe import Recipe
-
-
-@dataclass(frozen=True)
-class Baseline:
-    inputs: Any
-
-    digest = "linear"
-
-    @property
-    def name(self) -> str:
-        return f"linear-{self.inputs}"
-
-    def unfit(self, problem: Problem) -> str | None:
-        """Why this model can't enter the task, if it can't."""
-        cohort = problem.cohort
-        has_regions = cohort.atlas is not None or hasattr(cohort.surface, "atlas")
-        return "the surface has no atlas" if self.inputs == "regions" and not has_regions else None
-
-    def candidates(self, problem: Problem, budget: int) -> list[dict[str, Any]]:
-        """Ridge regression chooses its own penalty among the training people."""
-        if budget == 1 or not problem.targets.classes:
-            return [{}]
-        return [{"C": value} for value in _around(DEFAULT_C[self.inputs], 10, budget)]
-
-    def estimator(self, problem: Problem, chosen: Mapping[str, Any]) -> LinearBaseline:
-        if not problem.targets.classes:
-            return LinearRegressor(self.inputs, adjust=problem.task.adjust)
-        return LinearClassifier(self.inputs, adjust=problem.task.adjust, control=problem.targets.control, **chosen)
-
-
-BASELINES = tuple(Baseline(inputs) for inputs in DEFAULT_C)
+from geosurf.models.choice import choose_parts, choose_recipe
+from geosurf.models.presets import BASELINES, DEFAULT_MODEL, PRESETS, preset, recipe_for
+from geosurf.tasks.base import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Entrant:
+    """A suite's model, or a baseline."""
+
     name: str
     settings: Mapping[str, Any]
     search: Mapping[str, list[Any]]
 
     @classmethod
-    def of(cls, name: str, suite: Suite) -> "Network":
+    def of(cls, name: str, suite: Suite) -> "Entrant":
         """A suite's model, checked as far as is possible without training it."""
+        if name in BASELINES and name not in suite.models:
+            return cls(name, {"model": name}, {})
         own = suite.models[name]
         settings = {**suite.defaults, **own}
-        if not own.keys() & {"model", "backbone", "head"}:
+        if not own.keys() & {"model", "backbone", "head", "init"}:
             settings["model"] = name
         search = settings.pop("search", {})
-        network = cls(name, settings, search)
+        entrant = cls(name, settings, search)
         try:
-            network._check(suite.budget)
+            entrant._check(suite.budget)
         except InputError as error:
             raise InputError(f"Model {name}: {error}") from error
-        return network
+        return entrant
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.name in BASELINES
 
     def _check(self, budget: int) -> None:
-        if self.name in [each.name for each in BASELINES]:
-            raise InputError("this baseline is always included. Remove it from the models.")
+        if self.is_baseline:
+            raise InputError("this baseline is included wherever it applies. Remove it from the models.")
         backbone, head = self._parts()
         offered = BACKBONES.options(backbone) | HEADS.options(head)
         sizes = [name for name in ("width", "depth") if name in self.settings]
         wanted = [*sizes, *(self.settings.get("options") or ()), *(n for n in self.search if n not in SETTINGS)]
         if unknown := [name for name in wanted if name not in offered]:
             raise InputError(f"its backbone and head have no option {unknown[0]!r}. They have: {', '.join(offered)}.")
-        replace(Recipe(), **{name: value for name, value in self.settings.items() if name in vars(Recipe())})
+        choose_recipe(self.settings, backbone, head)
         count = len(ParameterGrid(self.search))
         if count > 1 and budget == 1:
             raise InputError("it has a search, but the budget is 1. Set budget to the number of trials for each model.")
         if self.search and count < budget:
             raise InputError(f"its search has {count} combinations, but every model gets {budget} trials. Add values.")
 
-    def _parts(self) -> tuple[str, str]:
+    def _parts(self, task: Task | None = None) -> tuple[str, str]:
         """The names of the backbone and the head."""
-        model, backbone, head = map(self.settings.get, ("model", "backbone", "head"))
-        if backbone and not model:
-            return backbone, head or "linear"
-        chosen = preset(model or DEFAULT_MODEL)
-        return backbone or chosen.backbone, head or chosen.head
+        return choose_parts(self.settings, task or Task())[1:]
 
     @property
     def digest(self) -> str:
@@ -120,35 +92,36 @@ class Network:
 
     def unfit(self, problem: Problem) -> str | None:
         """Why this model can't enter the task, if it can't."""
-        count = len(problem.targets.classes)
-        head, kind = self._parts()[1], {0: "regression", 2: "binary"}.get(count, "multiclass")
-        return None if kind in HEADS.get(head).tasks else f"the head {head} does no {kind} tasks"
+        task, cohort = problem.targets.task, problem.cohort
+        backbone, head = self._parts(task)
+        if "atlas" in BACKBONES.options(backbone) and not (cohort.atlas or cohort.surface.atlas):
+            return "the surface has no atlas"
+        return None if task.head_task in HEADS.get(head).tasks else f"the head {head} does no {task.head_task} tasks"
 
     def candidates(self, problem: Problem, budget: int) -> list[dict[str, Any]]:
-        """``budget`` draws from the search, or else as many values around the model's own learning rate or share."""
+        """``budget`` draws from the search, or else as many values around the model's own learning rate or option."""
+        parts = self._parts(problem.targets.task)
         if self.search:
             return list(ParameterSampler(self.search, budget, random_state=0))
-        if budget == 1:
+        # Ridge regression chooses its own penalty among the training people.
+        if budget == 1 or (self.is_baseline and not (problem.targets.task.classes and preset(self.name).tuned)):
             return [{}]
-        for each in PRESETS.values():
-            if (name := each.tuned_share) and (each.backbone, each.head) == self._parts():
-                own = (HEADS.options(each.head) | dict(self.settings.get("options") or {}))[name]
-                return [{name: min(value, 1)} for value in _around(own, 3**0.5, budget)]
-        rate = self.settings.get("learning_rate") or recipe_for(*self._parts()).learning_rate
-        return [{"learning_rate": value} for value in _around(rate, 3, budget)]
+        for each in (PRESETS | BASELINES).values():
+            if each.tuned and (each.backbone, each.head) == parts:
+                name, factor, most = each.tuned
+                own = {**HEADS.options(each.head), **each.head_options, **(self.settings.get("options") or {})}[name]
+                return [{name: min(value, most)} for value in _around(own, factor, budget)]
+        return [
+            {"learning_rate": rate} for rate in _around(choose_recipe(self.settings, *parts).learning_rate, 3, budget)
+        ]
 
     def estimator(self, problem: Problem, chosen: Mapping[str, Any]) -> SurfaceEstimator:
         settings = {**self.settings, **{name: value for name, value in chosen.items() if name in SETTINGS}}
         if options := {name: value for name, value in chosen.items() if name not in SETTINGS}:
             settings["options"] = {**(settings.get("options") or {}), **options}
-        if problem.task.adjust:
+        if problem.task.adjust and self.name != "linear-covariates":
             settings.setdefault("adjust", problem.task.adjust)
-        if not problem.targets.classes:
-            return SurfaceRegressor(**settings, progress=False)
-        return SurfaceClassifier(**settings, control=problem.targets.control, progress=False)
-
-
-Entrant = Baseline | Network
+        return estimator_for(problem.targets.task.kind, **settings, progress=False)
 
 
 def _around(value: float, factor: float, count: int) -> list[float]:

@@ -17,42 +17,33 @@ from geosurf.benchmark.usage import measured
 from geosurf.data.splits import Rows
 from geosurf.errors import GeosurfError
 from geosurf.estimators.base import SurfaceEstimator
-from geosurf.estimators.baselines import LinearBaseline
-from geosurf.estimators.metrics import scores
-
-Estimator = SurfaceEstimator | LinearBaseline
 
 
-def try_out(estimator: Estimator, problem: Problem, split: Split, checkpoint: Path | None) -> Fit:
+def try_out(estimator: SurfaceEstimator, problem: Problem, split: Split, checkpoint: Path | None) -> Fit:
     """Train on the training rows, and give the ``merit`` on the validation rows. No test row is read."""
     usage, _ = _train(estimator, problem, split, checkpoint, reserved=True)
-    found = scores(split.values[split.validation], _outputs(estimator, problem, split.validation))
-    return Fit({"merit": -found["mae"] if "mae" in found else found["balanced_accuracy"], **usage})
+    task = problem.targets.task
+    found = task.scores(split.values[split.validation], _outputs(estimator, problem, split.validation))
+    return Fit({"merit": task.merit(found), **usage})
 
 
-def fit_and_test(estimator: Estimator, problem: Problem, split: Split, checkpoint: Path | None) -> Fit:
+def fit_and_test(estimator: SurfaceEstimator, problem: Problem, split: Split, checkpoint: Path | None) -> Fit:
     """Train without the test rows, and predict them and the validation rows."""
     usage, validation = _train(estimator, problem, split, checkpoint, reserved=split.reserved)
     rows = np.concatenate([validation, split.test])
     outputs = pd.DataFrame(_outputs(estimator, problem, rows)).add_prefix("output_")
     part = np.repeat(["validation", "test"], [len(validation), len(split.test)])
     predictions = problem.rows_table(split, rows).assign(part=part).join(outputs)
-    if isinstance(estimator, LinearBaseline):
-        return Fit({"parameters": int(np.count_nonzero(estimator.coef_)), **usage}, predictions)
-    net = estimator.trained_.net
+    net = estimator.trained_.predictor
     facts = {"parameters": sum(each.numel() for each in net.parameters()), **usage, **_patches_kept(estimator)}
     return Fit(facts, predictions, estimator.history_)
 
 
 def _train(
-    estimator: Estimator, problem: Problem, split: Split, checkpoint: Path | None, *, reserved: bool
+    estimator: SurfaceEstimator, problem: Problem, split: Split, checkpoint: Path | None, *, reserved: bool
 ) -> tuple[dict[str, Any], Rows]:
     """What training cost, and the rows that were held out of it for validation."""
     rows = np.union1d(split.train, split.validation)
-    if isinstance(estimator, LinearBaseline):
-        with measured() as usage:
-            estimator.fit(*problem.scans(split, split.train if reserved else rows))
-        return usage, split.validation if reserved else rows[:0]
     validation = np.searchsorted(rows, split.validation) if reserved else None
     with measured() as usage:
         estimator.fit(*problem.scans(split, rows), validation=validation, checkpoint=checkpoint)
@@ -63,7 +54,7 @@ def _train(
     return {**usage, "seconds": seconds, "epochs": len(history)}, rows[parts["part"] == "validation"]
 
 
-def _outputs(estimator: Estimator, problem: Problem, rows: Rows) -> NDArray[np.float64]:
+def _outputs(estimator: SurfaceEstimator, problem: Problem, rows: Rows) -> NDArray[np.float64]:
     outputs = estimator.outputs(problem.cohort[rows])
     if not np.isfinite(outputs).all():
         raise GeosurfError("The model predicts values that are not finite.")

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from geosurf.benchmark.tables import Tables
+from geosurf.benchmark.tables import Tables, reference_of
+from geosurf.tasks.base import Task
 
 # A column's heading, factor and decimals.
 Columns = Mapping[str, tuple[str, float, int]]
@@ -43,7 +44,7 @@ _PROTOCOLS = {
 _MOST_SITES_SHOWN = 8
 _LEGEND = (
     "Mean ± SD over runs (seeds and repeats), on validation (V) and test (T) people. Δ is the difference from "
-    "linear-vertices on the same test people, with its 95% interval. Seconds and MB are those of one fit."
+    "the first baseline on the same test people, with its 95% interval. Seconds and MB are those of one fit."
 )
 
 
@@ -76,23 +77,28 @@ def _task_parts(results: Tables, name: str, task: Mapping[str, Any]) -> Iterator
         for table in (results.summary, results.intervals, results.sites, results.failures)
     )
     if len(summary):
-        scores = _cells(summary, _SCORES, spread=True)
+        columns = _score_columns(Task.restore(task["task"]), intervals["metric"].unique())
+        scores = _cells(summary, columns, spread=True)
         for metric, rows in intervals.dropna(axis=1, how="all").groupby("metric", sort=False):
             if "difference" in rows:
-                heading, factor, decimals = _SCORES[metric]
+                heading, factor, decimals = columns[metric]
                 spans = factor * rows[["difference", "difference_lower", "difference_upper"]]
                 texts = spans.map(f"{{:+.{decimals}f}}".format).apply(lambda row: "{} [{}, {}]".format(*row), axis=1)
-                scores[f"Δ {heading.split()[0]}"] = texts.drop("linear-vertices", errors="ignore")
+                scores[f"Δ {heading.removesuffix(' (T)')}"] = texts.drop(reference_of(task), errors="ignore")
         yield _table(scores)
         yield _table(_cells(summary, _DETAILS, spread=False))
         yield from _shortcuts(intervals, task)
     if len(sites) and 1 < sites["site"].nunique() <= _MOST_SITES_SHOWN:
-        yield "By site, " + ("specificity / sensitivity in %:" if task["classes"] else "MAE / mean error:")
-        yield _table(_by_site(sites, bool(task["classes"])))
+        yield from _by_site(sites.dropna(axis=1, how="all"), Task.restore(task["task"]))
     notes = [f"{model} is left out: {e['left_out']}." for model, e in task["entries"].items() if "left_out" in e]
     for model, rows in failures.groupby("model", sort=False):
         notes.append(f"{model} FAILED {len(rows)} times, first in {rows['stage'].iloc[0]}: {rows['error'].iloc[0]}")
     yield "\n".join(f"- {_text(note)}" for note in notes)
+
+
+def _score_columns(task: Task, metrics: Sequence[str]) -> Columns:
+    own = [name for name in metrics if name not in _SCORES]
+    return {**_SCORES, **{name: (_text(task.score_names.get(name, name)), 1, 3) for name in own}}
 
 
 def _shortcuts(intervals: pd.DataFrame, task: Mapping[str, Any]) -> Iterator[str]:
@@ -104,13 +110,19 @@ def _shortcuts(intervals: pd.DataFrame, task: Mapping[str, Any]) -> Iterator[str
         )
 
 
-def _by_site(sites: pd.DataFrame, classify: bool) -> pd.DataFrame:
-    names, factor, decimals = (["specificity", "sensitivity"], 100, 0) if classify else (["mae", "bias"], 1, 2)
+def _by_site(sites: pd.DataFrame, task: Task) -> Iterator[str]:
+    classify = bool(task.classes)
+    names = (
+        ["specificity", "sensitivity"] if classify else [name for name in (task.main_score, "bias") if name in sites]
+    )
+    sites, words = sites.reindex(columns=sites.columns.union(names)), {**task.score_names, "bias": "mean error"}
+    factor, decimals = (100, 0) if classify else (1, 2)
+    yield f"By site, {_text(' / '.join(words.get(name, name) for name in names))}{' in %' * classify}:"
     texts = sites[names].map(lambda value: _number(factor * value, decimals) or "–").agg(" / ".join, axis=1)
     share = ", " + (100 * sites["patient_share"]).map("{:.0f}% patients".format) if classify else ""
     heading = sites["site"].map(_text) + sites["scans"].map(" ({:.0f} scans".format) + share + ")"
     table = pd.DataFrame({"heading": heading, "text": texts}).pivot(columns="heading", values="text")
-    return table.loc[sites.index.unique()]
+    yield _table(table.loc[sites.index.unique()])
 
 
 def _cells(summary: pd.DataFrame, columns: Columns, *, spread: bool) -> pd.DataFrame:

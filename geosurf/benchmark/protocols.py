@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from geosurf.benchmark.config import Protocol
 from geosurf.data.cohort import Cohort
 from geosurf.data.splits import PersonSplit, Rows, holdout, people_of
-from geosurf.data.targets import Targets
 from geosurf.errors import InputError
+from geosurf.tasks.targets import Targets
 
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 _NONE = np.empty(0, dtype=np.int64)
@@ -27,7 +27,7 @@ class Split(NamedTuple):
     reserved: bool
     """Whether the validation rows also stay out of the final fit's training, and choose its epoch."""
     values: NDArray[np.float64]
-    """[scans] the targets, which a shuffled task draws anew for each repeat."""
+    """[scans, ...] the targets, which a shuffled task draws anew for each repeat."""
 
 
 def draw_splits(protocol: Protocol, cohort: Cohort, targets: Targets, shuffle: bool = False) -> list[Split]:
@@ -40,16 +40,15 @@ def draw_splits(protocol: Protocol, cohort: Cohort, targets: Targets, shuffle: b
         if shuffle:
             within = _column(people, protocol.column) if protocol.kind == "column" else np.zeros(len(known))
             values[known] = _shuffled(values[known], people_of(people), within, np.random.default_rng(seed))
-        for fold, (name, train, validation, test) in enumerate(_folds(protocol, people, values[known], seed)):
+        strata = targets.task.strata(values[known])
+        for fold, (name, train, validation, test) in enumerate(_folds(protocol, people, strata, seed)):
             if not (reserved := len(validation) > 0):
-                inner = holdout(people[train], values[known][train], [protocol.validation], seed)
+                inner = holdout(people[train], strata[train], [protocol.validation], seed)
                 train, validation = (train[rows] for rows in inner)
-            for number, label in enumerate(targets.classes):
-                if len(set(people.ids[train][values[known][train] == number])) < 2:
-                    raise InputError(
-                        f"Without {name}, fewer than 2 people of the class {label!r} are left to train on. Use another "
-                        "protocol, or select or merge classes with classes = [...]."
-                    )
+            try:
+                targets.task.check(values[known[train]], people.identity().persons[train])
+            except InputError as error:
+                raise InputError(f"Without {name}, too few are left; try another protocol. {error}") from None
             splits.append(Split(repeat, fold, known[train], known[validation], known[test], reserved, values))
     return splits
 
@@ -95,5 +94,5 @@ def _shuffled(
 ) -> NDArray[np.float64]:
     """Each person's scans get the first target of a random person. Fixed folds keep their share of each class."""
     first = np.unique(person, return_index=True)[1]
-    drawn = pd.Series(values[first]).groupby(within[first]).transform(lambda group: random.permutation(group))
-    return drawn.to_numpy()[person]
+    drawn = pd.Series(first).groupby(within[first]).transform(lambda group: random.permutation(group))
+    return values[drawn.to_numpy()[person]]

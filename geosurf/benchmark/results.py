@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from geosurf.benchmark.markdown import document
 from geosurf.benchmark.scoring import folds_of, person_weights, run_scores, site_scores, weighted_scores
 from geosurf.benchmark.store import Fit, entry_folder, fit_name, read_plan
-from geosurf.benchmark.tables import Tables
+from geosurf.benchmark.tables import Tables, reference_of
 from geosurf.errors import StoreError
 from geosurf.io import write_table
 from geosurf.storage import PathLike, new_file
+from geosurf.tasks.base import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-REFERENCE = "linear-vertices"
 _QUALITY = ("mass", "match", "deletion")
 _COSTS = ("seconds", "cpu_seconds", "memory_mb", "gpu_memory_mb", "parameters", "epochs")
 _TABLES = ("summary", "runs", "intervals", "sites", "tuning", "failures")
@@ -45,7 +45,7 @@ class Results(Tables):
                 for digest in [plan["models"][model]["digest"]]
             }
             weights = person_weights(task["persons_numbered"])
-            reference = entries[REFERENCE].draws(weights) if REFERENCE in entries else {}
+            reference = entries[first].draws(weights) if (first := reference_of(task)) in entries else {}
             for model, entry in entries.items():
                 pending += entry.pending
                 labels = {"task": name, "model": model, **({"simulated": True} if task["simulated"] else {})}
@@ -110,6 +110,10 @@ class _Entry:
         return cls(task, runs, stored, pending)
 
     @property
+    def kind(self) -> Task:
+        return Task.restore(self.task["task"])
+
+    @property
     def pooled(self) -> bool:
         return self.task["protocol"] == "leave-site-out"
 
@@ -130,10 +134,10 @@ class _Entry:
         }
 
     def _run(self, fits: list[Fit]) -> dict[str, float]:
-        found = run_scores(_part(fits, "test"), self.pooled)
+        found = run_scores(self.kind, _part(fits, "test"), self.pooled)
         if len(validation := _part(fits, "validation")):
-            name = "balanced_accuracy" if self.task["classes"] else "mae"
-            found = {f"validation_{name}": run_scores(validation, False)[name], **found}
+            name = self.kind.main_score
+            found = {f"validation_{name}": run_scores(self.kind, validation, False)[name], **found}
         facts = pd.DataFrame([fit.facts for fit in fits]).filter([*_QUALITY, *_COSTS]).astype(float)
         return found | {name: values.max() if "memory" in name else values.mean() for name, values in facts.items()}
 
@@ -141,14 +145,19 @@ class _Entry:
         """For each metric [1 + draws]: its mean over the runs as measured, and then under each draw of the people."""
         weights = np.vstack([np.ones_like(weights[:1]), weights])
         runs = [
-            _mean([weighted_scores(fold, weights) for fold in folds_of(_part(fits, "test"), self.pooled)])
+            _mean(
+                [
+                    weighted_scores(self.kind, fold, weights)
+                    for fold in folds_of(self.kind, _part(fits, "test"), self.pooled)
+                ]
+            )
             for fits in self.runs.values()
         ]
         return _mean(runs) if runs else {}
 
     def _sites(self) -> list[dict[str, Any]]:
         sites = [_part(fits, "test").groupby("site") for fits in self.runs.values()]
-        rows = [{"site": site, **site_scores(scans)} for run in sites for site, scans in run]
+        rows = [{"site": site, **site_scores(self.kind, scans)} for run in sites for site, scans in run]
         return pd.DataFrame(rows).groupby("site", as_index=False).mean().to_dict("records") if rows else []
 
     def _overlap(self) -> dict[str, float]:

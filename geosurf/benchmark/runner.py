@@ -13,7 +13,7 @@ import torch
 
 from geosurf import __version__
 from geosurf.benchmark.config import Suite
-from geosurf.benchmark.entrants import BASELINES, Baseline, Entrant, Network
+from geosurf.benchmark.entrants import Entrant
 from geosurf.benchmark.fitting import fit_and_test, try_out
 from geosurf.benchmark.protocols import Split
 from geosurf.benchmark.quality import explanation_quality
@@ -25,6 +25,7 @@ from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.digest import code_digest
 from geosurf.models.hardware import choose_device
+from geosurf.models.presets import BASELINES
 from geosurf.models.processes import Processes, separate_tasks
 from geosurf.nn.imports import import_files
 from geosurf.storage import BusyError, PathLike, new_folder
@@ -104,38 +105,33 @@ def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str], hint:
 
 def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | None) -> tuple[dict[str, Any], list[_Job]]:
     """Check all that can be checked before the first fit; say what the folder is to hold, and list the work."""
-    names = [*(each.name for each in BASELINES), *suite.models]
-    networks = [Network.of(name, suite) for name in _chosen("model", models, names) if name in suite.models]
-    entrants: list[Entrant] = [*BASELINES, *networks]
-    digests = {each.name: each.digest for each in entrants}
-    plan: dict[str, Any] = {"models": {name: {"digest": digests[name]} for name in digests}, "tasks": {}}
-    for network in networks:
-        plan["models"][network.name] |= {
-            "settings": network.settings,
-            "search": network.search,
-            "sources": network.sources,
-        }
+    names = [*BASELINES, *suite.models]
+    own = [Entrant.of(name, suite) for name in _chosen("model", models, names) if name in suite.models]
+    plan: dict[str, Any] = {"models": {}, "tasks": {}}
     jobs: list[_Job] = []
     for name in _chosen("task", tasks, list(suite.tasks)):
         problem, entries = prepare(name, suite), dict[str, Any]()
         entered = _chosen("model", problem.task.models, names, _ABOVE_THE_TASKS)
-        for entrant in (each for each in entrants if isinstance(each, Baseline) or each.name in entered):
-            # A linear model draws no random numbers.
-            seeds = [0] if isinstance(entrant, Baseline) else suite.seeds
+        baselines = [Entrant.of(each, suite) for each in problem.targets.task.baselines]
+        for entrant in [*baselines, *(each for each in own if each.name in entered)]:
+            about = {"settings": entrant.settings, "search": entrant.search, "sources": entrant.sources}
+            digest = entrant.digest
+            plan["models"][entrant.name] = {"digest": digest, **({} if entrant.is_baseline else about)}
+            # A baseline draws no random numbers.
+            seeds = [0] if entrant.is_baseline else suite.seeds
             if reason := entrant.unfit(problem):
                 entries[entrant.name] = {"seeds": [], "left_out": reason}
                 continue
             _check_adjustment(problem, entrant)
             entries[entrant.name] = {"seeds": seeds}
             groups = [seeds] if suite.budget > 1 else [[seed] for seed in seeds]
-            jobs += [
-                _Job(problem, entrant, digests[entrant.name], s, group) for group in groups for s in problem.splits
-            ]
+            jobs += [_Job(problem, entrant, digest, split, group) for group in groups for split in problem.splits]
         sources = (
             {"mesh": code_digest(surface.vertices, surface.faces)}
             if type(surface := problem.cohort.surface) is Mesh
             else {}
         )
+        sources["task"] = code_digest(type(problem.targets.task))
         plan["tasks"][name] = {**problem.description, "digest": problem.digest, "sources": sources, "entries": entries}
     return plan | {"note": suite.note}, jobs
 
@@ -166,7 +162,7 @@ class _Runner:
     log: Callable[[str], object]
 
     def run(self, job: _Job, count: str) -> None:
-        if isinstance(job.entrant, Baseline) and not self.processes.writes:
+        if job.entrant.is_baseline and not self.processes.writes:
             return
         candidates = job.entrant.candidates(job.problem, self.suite.budget)
         trials = [self._fit(job, 0, k, each, count) for k, each in enumerate(candidates) if len(candidates) > 1]
@@ -200,18 +196,19 @@ class _Runner:
 
     def _attempt(self, job: _Job, seed: int, trial: int | None, chosen: Mapping[str, Any], checkpoint: Any) -> Fit:
         estimator = job.entrant.estimator(job.problem, chosen)
-        if isinstance(job.entrant, Network):
-            estimator.set_params(random_state=seed, device=self.device)
+        estimator.set_params(random_state=seed, device=self.device)
         try:
             fit = (fit_and_test if trial is None else try_out)(estimator, job.problem, job.split, checkpoint)
         except Exception as error:
             # An error that may be this process's alone would leave the others waiting for it.
-            if self.processes.count > 1 and isinstance(job.entrant, Network) and not isinstance(error, GeosurfError):
+            if self.processes.count > 1 and not job.entrant.is_baseline and not isinstance(error, GeosurfError):
                 raise
             return Fit({"error": _message(error), "traceback": traceback.format_exc()})
         if trial is None and self.processes.writes:
             try:
-                fit.facts.update(explanation_quality(estimator, job.problem, job.split, self.suite))
+                fit.facts.update(
+                    explanation_quality(estimator, job.problem, job.split, self.suite, job.entrant.is_baseline)
+                )
             except Exception as error:
                 fit.facts["explanation_error"] = _message(error)
         return fit

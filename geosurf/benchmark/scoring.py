@@ -1,45 +1,42 @@
 """Scores of held-out predictions, and their spread under a bootstrap of the people."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
-from geosurf.estimators.metrics import scores, weighted_main_score
+from geosurf.tasks.base import Task
+from geosurf.tasks.classification import rankings
 
 DRAWS = 1000
 _BINS = 10
 
 
 def unpack(predictions: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The truth [n] and the outputs [n, K]."""
-    return predictions["truth"].to_numpy(), predictions.filter(like="output_").to_numpy()
+    """The truth [n, ...] and the outputs [n, K]."""
+    truth = predictions["truth"] if "truth" in predictions else predictions.filter(like="truth_")
+    return truth.to_numpy(), predictions.filter(like="output_").to_numpy()
 
 
-def folds_of(predictions: pd.DataFrame, pooled: bool) -> list[pd.DataFrame]:
+def folds_of(task: Task, predictions: pd.DataFrame, pooled: bool) -> list[pd.DataFrame]:
     """The parts whose scores are averaged: the folds, or all in one if they are too unlike or too small to score."""
     folds = [fold for _, fold in predictions.groupby("fold")]
-    needed = unpack(predictions)[1].shape[1]
-    return [predictions] if pooled or any(fold["truth"].nunique() < max(needed, 2) for fold in folds) else folds
+    few = any(len(np.unique(unpack(fold)[0], axis=0)) < max(len(task.classes), 2) for fold in folds)
+    return [predictions] if pooled or few else folds
 
 
-def run_scores(predictions: pd.DataFrame, pooled: bool) -> dict[str, float]:
+def run_scores(task: Task, predictions: pd.DataFrame, pooled: bool) -> dict[str, float]:
     """The scores of one seed in one repeat, over all its folds."""
-    found = pd.DataFrame([_scores(*unpack(fold)) for fold in folds_of(predictions, pooled)]).mean().to_dict()
-    truth, outputs = unpack(predictions)
-    if outputs.shape[1] > 1:
-        found |= calibration(truth, outputs)
+    folds = [unpack(fold) for fold in folds_of(task, predictions, pooled)]
+    found = pd.DataFrame([task.scores(*fold) for fold in folds]).mean().to_dict()
+    if task.classes:
+        found["macro_f1"] = np.mean([f1_score(truth, p.argmax(axis=1), average="macro") for truth, p in folds])
+        found |= calibration(*unpack(predictions))
         if predictions["site"].nunique() > 1:
             found["within_site_auc"] = within_site_auc(predictions)
     return found
-
-
-def _scores(truth: NDArray[np.float64], outputs: NDArray[np.float64]) -> dict[str, float]:
-    if outputs.shape[1] == 1:
-        return scores(truth, outputs)
-    return scores(truth, outputs) | {"macro_f1": float(f1_score(truth, outputs.argmax(axis=1), average="macro"))}
 
 
 def calibration(truth: NDArray[np.float64], outputs: NDArray[np.float64]) -> dict[str, float]:
@@ -61,21 +58,21 @@ def within_site_auc(predictions: pd.DataFrame) -> float:
     """The AUC over pairs from one site, which knowing the site can't raise. NaN if no site has two classes."""
     right = pairs = 0.0
     for _, site in predictions.groupby("site"):
-        for ranked, compared in _rankings(*unpack(site), np.ones((1, len(site)))):
+        for ranked, compared in rankings(*unpack(site), np.ones((1, len(site)))):
             right, pairs = right + ranked[0], pairs + compared[0]
     return float(right / pairs) if pairs else np.nan
 
 
-def site_scores(predictions: pd.DataFrame) -> dict[str, float]:
+def site_scores(task: Task, predictions: pd.DataFrame) -> dict[str, float]:
     """One site's scores. A model that has learned the site calls its controls patients, or its patients controls."""
     truth, outputs = unpack(predictions)
-    if outputs.shape[1] == 1:
-        errors = outputs[:, 0] - truth
-        return {"scans": len(truth), "mae": np.abs(errors).mean(), "bias": errors.mean()}
+    if not task.classes:
+        bias = {"bias": float(np.mean(outputs[:, 0] - truth))} if task.main_score == "mae" else {}
+        return {"scans": len(truth), task.main_score: task.scores(truth, outputs)[task.main_score], **bias}
     right, patient = pd.Series(outputs.argmax(axis=1) == truth), truth > 0
     found = {"specificity": right[~patient].mean(), "sensitivity": right[patient].mean()}
     if len(np.unique(truth)) == outputs.shape[1]:
-        found |= {name: value for name, value in scores(truth, outputs).items() if name != "f1"}
+        found |= {name: value for name, value in task.scores(truth, outputs).items() if name != "f1"}
     return {"scans": len(truth), "patient_share": patient.mean(), **found}
 
 
@@ -86,26 +83,6 @@ def person_weights(count: int) -> NDArray[np.float32]:
     return np.fromiter(drawn, (np.float32, count), DRAWS) + np.float32(1e-7)
 
 
-def weighted_scores(predictions: pd.DataFrame, weights: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:
-    """[draws] the balanced accuracy and AUC, or the MAE, with people weighted by each row of ``weights``."""
-    (truth, outputs), weights = unpack(predictions), weights[:, predictions["person"]].astype(float)
-    main = weighted_main_score(weights, truth, outputs)
-    if outputs.shape[1] == 1:
-        return {"mae": main}
-    areas = [
-        ranked / np.where(compared > 0, compared, np.nan) for ranked, compared in _rankings(truth, outputs, weights)
-    ]
-    return {"balanced_accuracy": main, "auc": np.mean(areas, axis=0)}
-
-
-def _rankings(
-    truth: NDArray[np.float64], outputs: NDArray[np.float64], weights: NDArray[np.floating]
-) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
-    """For the disease, or for each class, against the rest: [draws] the pairs ranked rightly, and all pairs."""
-    for label in [1] if outputs.shape[1] == 2 else range(outputs.shape[1]):
-        own, score = truth == label, outputs[:, label]
-        others = np.flatnonzero(~own)[np.argsort(score[~own])]
-        below = np.pad(weights[:, others].cumsum(axis=1), ((0, 0), (1, 0)))
-        lower, upper = np.searchsorted(score[others], score[own]), np.searchsorted(score[others], score[own], "right")
-        beaten = (below[:, lower] + below[:, upper]) / 2
-        yield (weights[:, own] * beaten).sum(axis=1), weights[:, own].sum(axis=1) * below[:, -1]
+def weighted_scores(task: Task, predictions: pd.DataFrame, weights: NDArray[np.float32]) -> dict[str, Any]:
+    """[draws] the task's main scores, with people weighted by each row of ``weights``."""
+    return task.resampled(*unpack(predictions), weights[:, predictions["person"]].astype(float))

@@ -17,7 +17,7 @@ from geosurf.errors import StoreError
 from geosurf.io import write_table
 from geosurf.storage import MARKER, check_free, new_file, open_store, write_manifest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,14 @@ def _folder_name(name: str, digest: str) -> str:
 def read_plan(out: Path) -> dict[str, Any]:
     """``tasks`` and ``models`` by name, each with its ``digest``; a task's ``entries`` list the fits that it needs."""
     with open_store(out, "benchmark", FORMAT_VERSION) as stored:
+        for task in stored["tasks"].values():
+            task.setdefault("task", _task_of_format_1(task))
         return {name: stored[name] for name in ("tasks", "models", "note")}
+
+
+def _task_of_format_1(task: Mapping[str, Any]) -> dict[str, Any]:
+    classes = {"kind": "classification", "names": task["classes"], "has_control": task["control"] is not None}
+    return {"columns": [task["target"]], **(classes if task["classes"] else {"kind": "regression"})}
 
 
 @contextmanager

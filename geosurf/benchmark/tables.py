@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from geosurf.errors import GeosurfError
+from geosurf.tasks.base import Task
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,3 +34,8 @@ class Tables:
         """Raise if any fit failed."""
         if len(self.failures):
             raise GeosurfError(f"{len(self.failures):,} fits failed: see failures.csv. The others are kept.")
+
+
+def reference_of(task: Mapping[str, Any]) -> str | None:
+    """The baseline from which the differences in a task of the plan are taken."""
+    return next(iter(Task.restore(task["task"]).baselines), None)

@@ -1,7 +1,7 @@
 """A suite's task made ready: its cohort, its targets and its splits."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from geosurf.benchmark.protocols import Split, draw_splits
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import people_of
-from geosurf.data.targets import Targets, class_targets, is_regression, number_targets
 from geosurf.errors import GeosurfError, InputError
 from geosurf.io import find_column
 from geosurf.simulation import simulate
+from geosurf.tasks.targets import Targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +37,19 @@ class Problem:
     description: dict[str, Any]
     """What the tables need to know of the task, as JSON holds it."""
 
-    def scans(self, split: Split, rows: NDArray[np.int64]) -> tuple[Cohort, pd.Series]:
-        """Some rows as a cohort, and their targets as an estimator takes them."""
-        values, classes = split.values[rows], self.targets.classes
-        labels = [classes[int(value)] for value in values] if classes else values
-        return self.cohort[rows], pd.Series(labels, name=self.targets.name)
+    def scans(self, split: Split, rows: NDArray[np.int64]) -> tuple[Cohort, Targets]:
+        """Some rows as a cohort, and their targets."""
+        return self.cohort[rows], replace(self.targets, values=split.values)[rows]
 
     def rows_table(self, split: Split, rows: NDArray[np.int64]) -> pd.DataFrame:
         """For some rows, what scoring needs. People are numbered, so that results hold no id."""
         site = find_column(self.cohort.table, self.description["site"])
         sites = self.cohort.table[site].astype("string").to_numpy(object, na_value=None)[rows] if site else None
-        return pd.DataFrame(
-            {"row": rows, "person": people_of(self.cohort)[rows], "site": sites, "truth": split.values[rows]}
+        table, truth = pd.DataFrame({"row": rows, "person": people_of(self.cohort)[rows], "site": sites}), split.values
+        return (
+            table.assign(truth=truth[rows])
+            if truth.ndim == 1
+            else table.join(pd.DataFrame(truth[rows]).add_prefix("truth_"))
         )
 
 
@@ -63,27 +64,27 @@ def prepare(name: str, suite: Suite) -> Problem:
 def _prepare(name: str, task: Task, suite: Suite) -> Problem:
     cohort, planted = _cohort(task)
     cohort = cohort if task.order is None else cohort.at_order(task.order)
-    column = cohort.column(task.target)
-    if is_regression(column, task.task, task.control, task.classes):
-        targets = number_targets(column, column.name, cohort.ids)
-    else:
-        targets = class_targets(column, column.name, task.control, task.classes)
+    targets = Targets.read(cohort, task.target, task.task, control=task.control, classes=task.classes)
+    classes = targets.task.classes
     protocol = task.protocol or suite.protocol
     splits = draw_splits(protocol, cohort, targets, task.shuffle)
 
     pattern = task.pattern
-    if pattern is None and not task.shuffle and len(targets.classes) == 2 and targets.name == "diagnosis":
-        pattern = planted.get(targets.classes[1])
+    if pattern is None and not task.shuffle and len(classes) == 2 and targets.name == "diagnosis":
+        pattern = planted.get(classes[1])
     pattern = None if pattern is None else read_pattern(pattern, cohort.surface)
     arrays: list[Any] = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
-    digest = fingerprint(cohort, targets.classes, task.adjust, suite.budget, suite.explain, suite.deletion, contents)
+    digest = fingerprint(
+        cohort, targets.task.stored(), task.adjust, suite.budget, suite.explain, suite.deletion, contents
+    )
     by_site = protocol.kind == "leave-site-out"
     description = {
         "target": targets.name,
-        "classes": targets.classes,
+        "task": targets.task.fit(targets.values[targets.known]).stored(),
+        "classes": classes,
         "control": targets.control,
-        "counts": np.bincount(targets.values[targets.known].astype(int)).tolist() if targets.classes else [],
+        "counts": np.bincount(targets.values[targets.known].astype(int)).tolist() if classes else [],
         "scans": len(targets.known),
         "people": len(set(cohort.ids[targets.known])),
         "persons_numbered": len(set(cohort.ids)),

@@ -11,7 +11,6 @@ from scipy import linalg
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.covariates import Covariate, columns_for
-from geosurf.data.targets import Targets
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
@@ -33,7 +32,7 @@ class Adjustment:
 
     @classmethod
     def fit(
-        cls, cohort: Cohort, names: str | Sequence[str], targets: Targets, rows: Any, *, denoise: bool = True
+        cls, cohort: Cohort, names: str | Sequence[str], targets: Any, rows: Any, *, denoise: bool = True
     ) -> "Adjustment":
         """Regress the maps of the controls among the training ``rows`` (of all, without a control class) on ``names``.
 

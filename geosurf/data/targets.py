@@ -1,8 +1,7 @@
-"""What is predicted: choosing and merging classes, and finding the control class."""
+"""A table's columns as targets: numbers, or classes that are chosen and merged, with the control class."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,37 +9,59 @@ from numpy.typing import NDArray
 
 from geosurf.errors import InputError
 
+if TYPE_CHECKING:
+    from geosurf.data.cohort import Cohort
+
 Label = str | int | float | bool
 Selection = Sequence[Label] | Mapping[str, Label | Sequence[Label]]
 """The classes to keep, as ``["CN", "AD"]``, or to merge, as ``{"CN": "CN", "AD": ["AD", "MCI"]}``."""
 
 MAX_CLASSES = 100
+_MISSING_CODES = [-1, -2, -3, -4, -7, -8, -9] + [
+    sign * int(digits * count + last)
+    for sign in (1, -1)
+    for count in range(1, 6)
+    for digits, last in ("95", "96", "97", "98", "99", "88", "77", "66")
+]
 _CONTROL_NAMES = {
     *("0", "false", "cn", "hc", "nc", "cu", "nl", "con", "ctl", "ctrl", "control", "controls", "healthy", "normal"),
     *("healthy control", "healthy controls", "cognitively normal", "nondemented"),
 }
 
 
-@dataclass(frozen=True)
-class Targets:
-    """``values`` [scans] are indices into ``classes``, or numbers for regression; NaN marks a scan without a target."""
+def target_table(cohort: "Cohort", y: Any) -> pd.DataFrame:
+    """``y`` with a row for each scan: values, or the cohort's columns of one name, of several, or of "a,b"."""
+    if y is None:
+        raise InputError("Name the column to predict, as in --target diagnosis or fit(cohort, 'diagnosis').")
+    if isinstance(y, str):
+        y = [y] if y in cohort.table else [name.strip() for name in y.split(",")]
+    elif not _are_names(cohort, y):
+        shape = np.shape(y)
+        if len(shape) not in (1, 2) or shape[0] != len(cohort):
+            raise InputError(f"y needs a value for each of the {len(cohort):,} scans; got shape {list(shape)}.")
+        if isinstance(y, pd.DataFrame):
+            return y.rename(columns=str).reset_index(drop=True)
+        if len(shape) == 1:
+            return pd.Series(y).reset_index(drop=True).to_frame(str(getattr(y, "name", None) or "y"))
+        return pd.DataFrame(y).add_prefix("y")
+    table = pd.concat([cohort.column(name) for name in y], axis=1)
+    if table.columns.has_duplicates:
+        raise InputError(f"The target {table.columns[table.columns.duplicated()][0]} is named twice.")
+    return table
 
-    values: NDArray[np.float64]
-    classes: tuple[Label, ...] = ()
-    """The control class, where there is one, comes first."""
-    control: Label | None = None
-    name: str = "target"
 
-    @property
-    def known(self) -> NDArray[np.int64]:
-        """The rows that have a target."""
-        return np.flatnonzero(~np.isnan(self.values))
+def _are_names(cohort: "Cohort", y: Any) -> bool:
+    if not (isinstance(y, list | tuple) and y and all(isinstance(each, str) for each in y)):
+        return False
+    return len(y) != len(cohort) or all(each in cohort.table for each in y)
 
-    @property
-    def labels(self) -> NDArray[np.object_]:
-        """[scans] each one's class or number, or None."""
-        named = [None if np.isnan(each) else self.classes[int(each)] if self.classes else each for each in self.values]
-        return np.array(named, dtype=object)
+
+def target_column(cohort: "Cohort", y: Any) -> pd.Series:
+    """The one column of :func:`target_table`."""
+    table = target_table(cohort, y)
+    if table.shape[1] > 1:
+        raise InputError(f"Classes come from one column; got {', '.join(table)}. Several targets must be numbers.")
+    return table.iloc[:, 0]
 
 
 def match_label(wanted: Any, labels: Iterable[Any]) -> Any:
@@ -66,15 +87,6 @@ def find_control(labels: Iterable[Any], control: Label | None = None) -> Label |
     return usual[0] if len(usual) == 1 else None
 
 
-def require_control(classes: Sequence[Label], control: Label | None) -> None:
-    """An explanation speaks for the disease by default, and the alphabet does not say which class that is."""
-    if classes and control is None:
-        raise InputError(
-            f"Nothing says which of {', '.join(map(str, classes))} is the control class. Train with --control "
-            "(control=), or name the class to explain with --target (target=)."
-        )
-
-
 def select_classes(labels: Iterable[Any], classes: Selection | None, *, strict: bool = True) -> pd.Series:
     """``labels`` after merging, with those that ``classes`` does not name missing.
 
@@ -98,6 +110,17 @@ def select_classes(labels: Iterable[Any], classes: Selection | None, *, strict: 
     return pd.Series([renamed.get(label) for label in column], dtype=object)
 
 
+def parse_selection(text: str | None) -> Selection | None:
+    """The classes to keep, from "CN,AD", or to merge, from "CN,AD=AD+MCI"."""
+    if text is None:
+        return None
+    parts = [part.strip() for part in text.split(",")]
+    if "=" not in text:
+        return parts
+    merged = [part.partition("=") for part in parts]
+    return {name.strip(): members.split("+") if equals else [name] for name, equals, members in merged}
+
+
 def looks_continuous(values: pd.Series) -> bool:
     """Whether a target is numbers with more than 10 values."""
     return pd.api.types.is_numeric_dtype(values.infer_objects()) and values.nunique() > 10
@@ -113,18 +136,9 @@ def thirds(values: pd.Series, name: str) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, words), values.index)
 
 
-def is_regression(values: pd.Series, task: str, control: Any, classes: Any) -> bool:
-    """Whether to regress, where ``task`` is regression, classification or auto."""
-    chosen = control is not None or classes is not None
-    if task == "regression" and chosen:
-        raise InputError("control and classes are for classification, but the task is regression.")
-    return task == "regression" or (task == "auto" and not chosen and looks_continuous(values))
-
-
-def class_targets(
-    labels: Iterable[Any], name: str, control: Label | None = None, classes: Selection | None = None
-) -> Targets:
-    """Number the selected classes, the control first."""
+def find_classes(labels: pd.Series, control: Label | None, classes: Selection | None) -> tuple[tuple[Label, ...], Any]:
+    """The selected classes, the control first, and that control or None."""
+    name = labels.name
     selected = select_classes(labels, classes)
     found = distinct_labels(selected)
     if len(found) < 2:
@@ -141,22 +155,48 @@ def class_targets(
             raise InputError(f"{name} has both {spellings[_key(label)]!r} and {label!r}. Spell each class one way.")
     control = find_control(found, control)
     found.sort(key=lambda label: label != control)
-    index = {label: number for number, label in enumerate(found)}
-    return Targets(np.array([index.get(label, np.nan) for label in selected], float), tuple(found), control, name)
+    return tuple(found), control
 
 
-def number_targets(values: Iterable[Any], name: str, ids: Sequence[str] | NDArray[np.str_]) -> Targets:
-    """Read a regression target."""
-    given = pd.Series(list(values), dtype=object)
-    numbers = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    if len(bad := np.flatnonzero(given.notna() & ~np.isfinite(numbers))):
-        raise InputError(
-            f"{ids[bad[0]]}: {name} is {given[bad[0]]!r}, which is not a number ({len(bad):,} such values). Correct or "
-            "empty them, or predict classes with SurfaceClassifier (--task classification)."
-        )
-    if len(np.unique(numbers[~np.isnan(numbers)])) < 2:
-        raise InputError(f"{name} does not vary, so there is nothing to predict.")
-    return Targets(numbers, name=name)
+def class_numbers(labels: pd.Series, classes: Sequence[Label], selection: Selection | None) -> NDArray[np.float64]:
+    """[scans] each label's position in ``classes`` after merging, in any spelling; NaN for the others."""
+    exact = {label: number for number, label in enumerate(classes)}
+    spelt = {_key(label): number for label, number in exact.items()}
+    selected = select_classes(labels, selection, strict=False)
+    return np.array([np.nan if pd.isna(e) else exact.get(e, spelt.get(_key(e), np.nan)) for e in selected], float)
+
+
+def numbers_in(table: pd.DataFrame, ids: NDArray[np.str_]) -> NDArray[np.float64]:
+    """[scans, columns] a table of targets as numbers. Text, and codes such as 999 for a missing value, are refused."""
+    numbers = table.astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    for (name, given), column in zip(table.items(), numbers.T, strict=True):
+        if len(bad := np.flatnonzero(given.notna() & ~np.isfinite(column))):
+            raise InputError(
+                f"{ids[bad[0]]}: {name} is {given.iloc[bad[0]]!r}, which is not a number ({len(bad):,} such values). "
+                "Correct or empty them, or predict classes with SurfaceClassifier (--task classification)."
+            )
+        if (far := _far_off(column)).any():
+            raise InputError(
+                f"{ids[far][0]}: {name} is {column[far][0]:g} ({far.sum():,} such values), while all the others lie "
+                f"from {np.nanmin(column[~far]):g} to {np.nanmax(column[~far]):g}. Empty a code for a missing value, "
+                "and correct a slip. If the values are real, predict their logarithm."
+            )
+    return numbers
+
+
+def _far_off(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Usual codes for "missing" that lie a whole range from the other values, and anything ten ranges from them."""
+    coded = np.isin(values, _MISSING_CODES)
+    rest = np.unique(values[~coded & ~np.isnan(values)])
+    if len(rest) < 3:
+        return np.zeros(len(values), dtype=bool)
+    gap = np.diff(rest).argmax()
+    sides = rest[: gap + 1], rest[gap + 1 :]
+    for own, other in (sides, sides[::-1]):
+        few = np.isin(values, other)
+        if len(own) >= 10 and few.sum() <= 0.2 * len(values) and rest[gap + 1] - rest[gap] > 10 * np.ptp(own):
+            return few
+    return coded & (np.maximum(rest[0] - values, values - rest[-1]) > np.ptp(rest))
 
 
 def _key(label: Any) -> str:

@@ -1,15 +1,13 @@
 """Predicting a class from surface maps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from geosurf.data.cohort import Cohort
-from geosurf.data.splits import per_scan
-from geosurf.data.targets import Label, Selection, Targets, class_targets, distinct_labels, select_classes
+from geosurf.data.targets import Label, Selection, distinct_labels
 from geosurf.estimators.base import SurfaceEstimator
 
 
@@ -17,20 +15,29 @@ from geosurf.estimators.base import SurfaceEstimator
 class SurfaceClassifier(ClassifierMixin, SurfaceEstimator):
     """A surface network for classes. :class:`SurfaceEstimator` describes the other parameters.
 
+    ``score`` is the balanced accuracy over the scans of the selected classes, after merging.
+
     Parameters
     ----------
     control
         The control class. By default it is the label 0 or a usual name such as CN; never the first in the alphabet.
     classes
         The classes to keep, as ``["CN", "AD"]``, or to merge, as ``{"CN": "CN", "AD": ["AD", "MCI"]}``.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort[:30], "diagnosis")
+    >>> clf.predict_proba(cohort[30:]).shape
+    (10, 2)
     """
 
+    task: str = field(default="classification", init=False)
     control: Label | None = None
     classes: Selection | None = None
 
-    def targets(self, cohort: Cohort, y: Any) -> Targets:
-        labels = per_scan(cohort, y, "y")
-        return class_targets(labels, str(labels.name or "y"), self.control, self.classes)
+    score = SurfaceEstimator.score
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -46,14 +53,5 @@ class SurfaceClassifier(ClassifierMixin, SurfaceEstimator):
         classes = self.trained_.classes
         return self.outputs(X)[:, [classes.index(label) for label in distinct_labels(classes)]]
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """[scans] the most probable class."""
-        return np.array(self.trained_.classes)[self.outputs(X).argmax(axis=1)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Balanced accuracy over the scans of the selected classes, after merging."""
-        truth = select_classes(per_scan(X, y, "y"), self.classes, strict=False).to_numpy()
-        right = self.predict(X).astype(object) == truth
-        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
-        members = [truth == label for label in distinct_labels(truth)]
-        return float(np.mean([np.average(right[rows], weights=weights[rows]) for rows in members]))
+    def _task_options(self) -> dict[str, Any]:
+        return {"control": self.control, "classes": self.classes}

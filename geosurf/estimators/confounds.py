@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import torch
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import columns_for, usual_covariates
+from geosurf.data.covariates import usual_covariates
 from geosurf.data.splits import PersonSplit
-from geosurf.data.targets import Targets
 from geosurf.errors import InputError
-from geosurf.estimators.baselines import LinearClassifier, LinearRegressor
-from geosurf.estimators.metrics import scores
 from geosurf.io import find_column
+from geosurf.models.covariates import CovariateTerm
+from geosurf.tasks.targets import Targets
 
 # The warning needs a score that matters and that chance does not explain.
-_MIN_AUC, _MIN_R2, _SIGNIFICANCE = 0.6, 0.1, 0.01
+_WORTH_A_WARNING = {"auc": 0.6, "r2": 0.1, "concordance": 0.6}
+_SHUFFLES, _SIGNIFICANT_SDS = 30, 2.5
 _FOLDS = 5
 
 
@@ -33,15 +33,15 @@ def confound_warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequen
 
 def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] | None) -> str | None:
     rows = np.intersect1d(np.arange(len(cohort))[rows], targets.known)
-    rows = rows[np.unique(cohort.ids[rows], return_index=True)[1]]
-    people, truth = cohort[rows], targets.values[rows]
-    names = usual_covariates(people, targets.name)
-    smallest = np.bincount(truth.astype(int), minlength=len(targets.classes)).min() if targets.classes else len(rows)
-    if not names or smallest < _FOLDS or len(rows) < 4 * _FOLDS:
+    rows = rows[np.unique(cohort.identity().persons[rows], return_index=True)[1]]
+    people, targets = cohort[rows], targets[rows]
+    names = usual_covariates(people, *targets.task.columns)
+    smallest = np.bincount(targets.values.astype(int)).min() if targets.task.classes else len(rows)
+    if not names or targets.task.per_vertex or smallest < _FOLDS or len(rows) < 4 * _FOLDS:
         return None
-    if (together := _score(people, names, truth, bool(targets.classes))) is None:
+    if (together := _score(people, names, targets)) is None:
         return None
-    alone = [name for name in names if _score(people, [name], truth, bool(targets.classes))] or names
+    alone = [name for name in names if len(names) == 1 or _score(people, [name], targets)] or names
     adjusted = {find_column(cohort.table, name) for name in adjust or ()}
     left = [name for name in alone if find_column(cohort.table, name) not in adjusted]
     advice = (
@@ -57,24 +57,23 @@ def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] 
     )
 
 
-def _score(people: Cohort, names: Sequence[str], truth: Any, classify: bool) -> str | None:
+def _score(people: Cohort, names: Sequence[str], targets: Targets) -> str | None:
     """The cross-validated score of these covariates in words, or None if it is no better than chance."""
-    only = people[:]
-    only.table = people.table[[people.id_column, *(columns_for(people, name)[0] for name in names)]]
-    predicted = np.empty((len(truth), int(truth.max()) + 1 if classify else 1))
-    for train, test in PersonSplit(_FOLDS).split(only, truth):
-        model = (LinearClassifier if classify else LinearRegressor)("covariates").fit(only[train], truth[train])
-        predicted[test] = model.outputs(only[test])
-    found = scores(truth, predicted)
-    if not classify:
-        real = found["r2"] >= _MIN_R2 and stats.pearsonr(truth, predicted[:, 0]).pvalue < _SIGNIFICANCE
-        return f"R² {found['r2']:.2f}" if real else None
-    chance = min(
-        stats.mannwhitneyu(column[truth == k], column[truth != k], alternative="greater").pvalue
-        for k, column in enumerate(predicted.T)
-    )
-    real = found["auc"] >= _MIN_AUC and chance * (predicted.shape[1] - 1) < _SIGNIFICANCE
-    return f"AUC {found['auc']:.2f}" if real else None
+    task, values = targets.task.fit(targets.values), targets.values
+    outputs = torch.empty(len(people), task.num_outputs)
+    term = CovariateTerm.of(people, names, task, strict=False)
+    terms = term.terms(people)
+    for train, test in PersonSplit(_FOLDS).split(people, targets.strata):
+        term.fit(task, values[train], terms[train], torch.ones(len(train)))
+        outputs[test] = term(torch.zeros(len(test), task.num_outputs), terms[test]).detach()
+    predicted, random = task.decode(outputs.double()).numpy(), np.random.default_rng(0)
+    found = task.scores(values, predicted)
+    for name, least in _WORTH_A_WARNING.items():
+        if found.get(name, -np.inf) >= least:
+            chance = [task.scores(random.permutation(values), predicted)[name] for _ in range(_SHUFFLES)]
+            if found[name] > np.mean(chance) + _SIGNIFICANT_SDS * np.std(chance):
+                return f"{task.score_names.get(name, name)} {found[name]:.2f}"
+    return None
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -18,14 +18,15 @@ from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
 from geosurf.data.identity import find_people
 from geosurf.data.splits import PersonSplit, per_scan
-from geosurf.data.targets import Targets
 from geosurf.errors import InputError
 from geosurf.estimators.harmonisation import harmonised
 from geosurf.explanation.explanation import Explanation, join
+from geosurf.models.choice import choose_network
 from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+from geosurf.tasks.targets import Targets
 
 if TYPE_CHECKING:
     from geosurf.estimators.base import SurfaceEstimator
@@ -75,8 +76,7 @@ class CrossFit:
 
         Finished folds are kept in the folder ``checkpoints``, from which the same call goes on after an interruption.
         """
-        template, cohort, labels = self._inputs(X, y, groups)
-        targets = template.targets(cohort, labels)
+        template, cohort, targets = self._inputs(X, y, groups)
         self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
         self.keys_, self._digests = cohort.keys, _digests(cohort)
         self._targets = targets.values
@@ -84,21 +84,21 @@ class CrossFit:
         self.runs_: list[Run] = []
         self._explainers: dict[int, CohortExplainer] = {}
         group = None if groups is None else per_scan(cohort, groups, "groups")
-        splits = list(PersonSplit(self.n_splits, self.random_state).split(cohort, labels, groups))
+        splits = list(PersonSplit(self.n_splits, self.random_state).split(cohort, _strata(cohort, targets), groups))
         self._check(template, cohort, targets, splits)
         references = []
         for fold, (train, test) in enumerate(splits):
             self.folds_[test] = fold
             stored = None if checkpoints is None else Path(checkpoints) / f"fold-{fold}"
             if stored is None or not stored.exists():
-                run = template.fit(cohort[train], labels.iloc[train], None if group is None else group.iloc[train]).run_
+                run = template.fit(cohort[train], targets[train], None if group is None else group.iloc[train]).run_
                 if stored:
                     run.save(stored)
             else:
                 run = Run.load(stored)
             run.model.net.to(choose_device(template.device))
             self.runs_.append(run)
-            parts = self._explainer(fold).batches(cohort[self._reference(targets, train, run)])
+            parts = self._explainer(fold).batches(cohort[self._reference(targets, train)])
             references.append(pd.concat([part.relevance(self.atlas_) for part in parts]))
         self._means = np.array([table.mean() for table in references])
         self._spreads = np.array([table.std() for table in references])
@@ -107,8 +107,8 @@ class CrossFit:
         return self
 
     @property
-    def observed_(self) -> pd.Series:
-        return pd.Series(Targets(self._targets, self.runs_[0].model.classes).labels, name="observed")
+    def observed_(self) -> pd.Series | pd.DataFrame:
+        return pd.DataFrame(self.runs_[0].model.task.observed(self._targets)).squeeze(axis=1)
 
     def folds(self, data: Any) -> NDArray[np.int64]:
         """[scans] each scan's model. A scan that is known, by its maps or its id, gets the one that never saw it."""
@@ -146,15 +146,15 @@ class CrossFit:
                 run.save(staging / f"fold-{fold}")
             self.keys_.to_parquet(staging / "keys.parquet")
             self.relevance_.to_parquet(staging / "relevance.parquet")
-            scans = {"fold": self.folds_, "target": self._targets, "digest": self._digests}
+            targets = self._targets if self._targets.ndim == 1 else list(self._targets)
+            scans = {"fold": self.folds_, "target": targets, "digest": self._digests}
             pd.DataFrame(scans).to_parquet(staging / "scans.parquet")
             arrays = {"means": self._means, "spreads": self._spreads, "atlas": self.atlas_.labels}
             for name, values in {**arrays, "probabilities": self.probabilities_.to_numpy()}.items():
                 np.save(staging / f"{name}.npy", values)
             chosen = self._explainer(0)
-            classes = self.runs_[0].model.classes
             # Names in place of defaults, so that new people are explained like these after a default has changed.
-            fixed = {"method": chosen.explainer.method, "target": classes[chosen.explainer.target] if classes else None}
+            fixed = {"method": chosen.explainer.method, "target": chosen.explained.label}
             settings = {name: getattr(self, name) for name in _SETTINGS} | fixed
             write_manifest(staging, "crossfit", FORMAT_VERSION, {**settings, "regions": self.atlas_.names})
 
@@ -169,15 +169,15 @@ class CrossFit:
                 pd.read_parquet(folder / f"{name}.parquet") for name in ("keys", "relevance", "scans")
             )
             fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
-            fit._targets = scans["target"].to_numpy()
+            fit._targets = np.array(scans["target"].tolist(), dtype=float)
             fit._means, fit._spreads, labels, probabilities = (
                 np.load(folder / f"{name}.npy") for name in ("means", "spreads", "atlas", "probabilities")
             )
             fit.atlas_, fit.probabilities_ = Atlas(labels, tuple(stored["regions"])), fit._by_class(probabilities)
             return fit
 
-    def _inputs(self, X: Any, y: Any, groups: Any) -> tuple["SurfaceEstimator", Cohort, pd.Series]:
-        """An unfitted copy of the estimator, the cohort as it takes it, and the labels."""
+    def _inputs(self, X: Any, y: Any, groups: Any) -> tuple["SurfaceEstimator", Cohort, Targets]:
+        """An unfitted copy of the estimator, the cohort as it takes it, and the targets."""
         from sklearn.base import clone
 
         if self.estimator is None:
@@ -189,10 +189,7 @@ class CrossFit:
             if run.model.classes and template.classes is None:
                 # This cohort may hold classes that the estimator never learned.
                 template.set_params(classes=list(run.model.classes))
-        if y is None:
-            raise InputError("Name the column to learn, as in fit(cohort, 'diagnosis').")
-        labels = per_scan(cohort, y, "y")
-        return template, cohort, labels.rename(y) if isinstance(y, str) else labels
+        return template, cohort, template.targets(cohort, y)
 
     def _check(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, splits: list[Any]) -> None:
         """Refuse now what would otherwise fail after the training."""
@@ -201,21 +198,19 @@ class CrossFit:
         except TypeError as error:
             raise InputError(f"A cross-fit stores its options, so they must be numbers or text: {error}.") from None
         for train, _ in splits:
-            for number, label in enumerate(targets.classes):
-                if (count := len(set(cohort.ids[train[targets.values[train] == number]]))) < 2:
-                    raise InputError(
-                        f"One of {self.n_splits} folds leaves {count} people of the class {label!r} to train on, and "
-                        "2 are needed. Use more folds, or leave the class out."
-                    )
+            rows = np.intersect1d(train, targets.known)
+            try:
+                targets.task.check(targets.values[rows], cohort.identity().persons[rows])
+            except InputError as error:
+                raise InputError(f"One of {self.n_splits} folds leaves too few; use more folds. {error}") from None
+        task = targets.task.fit(targets.values[targets.known])
         with torch.random.fork_rng(devices=[]):
-            net = template._create_network(cohort, targets)
-        untrained = TrainedModel(net, cohort.features, targets.name, targets.classes, targets.control)
+            untrained = TrainedModel(choose_network(template.settings(), task, cohort), cohort.features, task)
         CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
 
-    def _reference(self, targets: Targets, train: NDArray[np.int64], run: Run) -> NDArray[np.int64]:
+    def _reference(self, targets: Targets, train: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows on which a model's relevance is put on the common scale: its controls, or else all that it saw."""
-        values = targets.values[train]
-        rows = train[~np.isnan(values) if run.model.control is None else values == 0]
+        rows = train[targets.controls[train]]
         return np.sort(np.random.default_rng(self.random_state).permutation(rows)[:MAX_REFERENCE_SCANS])
 
     def _require_fitted(self) -> None:
@@ -256,14 +251,19 @@ class CrossFit:
         return pd.DataFrame(harmonised(own.to_numpy(), folds, self._means, self._spreads), columns=own.columns)
 
     def _probabilities(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
-        predicted = np.empty((len(cohort), self.runs_[0].model.net.architecture.num_outputs))
-        for fold in np.unique(folds):
-            predicted[folds == fold] = self.runs_[fold].model.predict(cohort[folds == fold])
-        return self._by_class(predicted)
+        parts = [self.runs_[fold].model.predict(cohort[folds == fold]) for fold in np.unique(folds)]
+        return self._by_class(np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))])
 
     def _by_class(self, predicted: NDArray[np.float64]) -> pd.DataFrame:
-        model = self.runs_[0].model
-        return pd.DataFrame(predicted, columns=list(model.classes or [model.target]))
+        task, count = self.runs_[0].model.task, predicted.shape[1]
+        names = task.classes or (task.columns if len(task.columns) == count else list(task.table(predicted))[:count])
+        return pd.DataFrame(predicted, columns=list(names))
+
+
+def _strata(cohort: Cohort, targets: Targets) -> Any:
+    """For classes, the labels before selection, so that people whose class is left out are spread evenly too."""
+    task = targets.task
+    return cohort.column(task.name) if task.classes and task.is_in(cohort) else targets.strata
 
 
 def _digests(cohort: Cohort) -> list[str]:

@@ -5,6 +5,7 @@ import shutil
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning
-from geosurf.estimators.metrics import NAMES, scores
 from geosurf.models.processes import Processes
 from geosurf.storage import PathLike, new_folder
 
@@ -25,44 +25,44 @@ class Evaluation:
     estimator: SurfaceEstimator
     """The model that was saved."""
     predictions: pd.DataFrame
-    """A row per held-out scan: a prediction table with the ``observed`` target and the ``fold``."""
+    """A row per held-out scan: a prediction table with the ``observed`` targets and the ``fold``."""
     metrics: dict[str, float]
     """The scores of ``predictions``; empty if nobody was held out."""
-    confounds: str | None
-    """A warning if age, sex or site alone predict the target."""
+    notes: list[str | None]
+    """Which scans were kept together, and a warning if age, sex or site alone predict the target."""
 
     def summary(self) -> str:
         """What was trained and how it scored, in a few lines."""
         model, history, split = self.estimator.trained_, self.estimator.history_, self.estimator.split_
         assert history is not None and split is not None
-        parts, labels = model.net.architecture, ", ".join(map(str, model.classes))
-        kept = history["epoch"][history["kept"]].item()
+        parts, kept = model.net.architecture, history["epoch"][history["kept"]].item()
         lines = [
-            f"{'Simulated data. ' if model.simulated else ''}Trained {parts.backbone} + {parts.head} on {model.target}"
-            + (f" ({labels}{'' if model.control is None else f'; control: {model.control}'})" if labels else "")
+            f"{'Simulated data. ' if model.simulated else ''}Trained {parts.backbone} + {parts.head} on "
+            + model.task.summary()
             + (f", and kept epoch {kept} of {len(history)}." if kept else "."),
             "Scans: " + ", ".join(f"{count:,} {part}" for part, count in split["part"].value_counts().items()) + ".",
         ]
-        if labels and model.control is None:
-            lines.append("No class is known to be the control. Name it with --control, or explain with --target.")
         if self.metrics:
             folds = self.predictions["fold"].nunique()
             lines.append(
                 f"On {len(self.predictions):,} held-out scans{f' in {folds} folds' if folds > 1 else ''}: "
-                + ", ".join(f"{NAMES[name]} {value:.3f}" for name, value in self.metrics.items())
+                + ", ".join(
+                    f"{model.task.score_names.get(name, name)} {value:.3f}" for name, value in self.metrics.items()
+                )
                 + "."
             )
-        return "\n".join(filter(None, [*lines, self.confounds]))
+        return "\n".join(filter(None, [*lines, *self.notes]))
 
 
 def train_run(
     estimator: SurfaceEstimator,
     cohort: Cohort,
-    target: str,
+    target: Any,
     out: PathLike,
     *,
     test_fraction: float = 0.15,
     folds: int | None = None,
+    sample_weight: str | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
     """Write a run to ``out``, scored on people who took no part in its training. An interrupted run resumes.
@@ -71,33 +71,34 @@ def train_run(
     and the saved model is then trained on them all.
     """
     targets = estimator.targets(cohort, target)
-    known, seed = targets.known, estimator.random_state
+    settings = estimator.settings()
+    known, seed = targets.known, settings["random_state"]
     if folds is None:
-        parts = [tuple(holdout(cohort[known], targets.values[known], [test_fraction], seed))]
+        parts = [tuple(holdout(cohort[known], targets[known].strata, [test_fraction], seed))]
     else:
         everyone = np.arange(len(known))
-        parts = [*PersonSplit(folds, seed).split(cohort[known], targets.values[known]), (everyone, everyone[:0])]
+        parts = [*PersonSplit(folds, seed).split(cohort[known], targets[known].strata), (everyone, everyone[:0])]
     processes = Processes.launched()
-    job = fingerprint(cohort, estimator.settings(), target, test_fraction, folds, processes.count)
+    job = fingerprint(cohort, settings, targets.task, test_fraction, folds, sample_weight, processes.count)
     with new_folder(out, overwrite=overwrite, resume=job) if processes.writes else nullcontext() as staging:
-        tables = []
+        tables, outputs = [], []
         for fold, (train, test) in enumerate(parts):
             checkpoint = staging and staging / "checkpoints" / f"{fold}.safetensors"
-            labels = cohort.column(target).astype(object).where(np.isin(np.arange(len(cohort)), known[train]))
-            fitted = clone(estimator).fit(cohort, labels, checkpoint=checkpoint)
+            fitted = clone(estimator)
+            fitted.fit(cohort, targets.only(known[train]), sample_weight=sample_weight, checkpoint=checkpoint)
             if len(rows := known[test]):
-                table = fitted.prediction_table(cohort[rows]).set_index(rows)
-                tables.append(table.assign(observed=targets.labels[rows].tolist(), fold=fold))
+                outputs.append(fitted.outputs(cohort[rows]))
+                table = fitted.trained_.prediction_table(cohort[rows], outputs[-1]).set_index(rows)
+                tables.append(table.assign(**targets.task.observed(targets.values[rows]), fold=fold))
         split = fitted.split_.assign(part=lambda table: table["part"].mask(table.index.isin(known[test]), "test"))
-        predictions = pd.concat(tables).sort_index() if tables else pd.DataFrame()
-        columns = [f"p_{label}" for label in targets.classes] or ["prediction"]
-        metrics = scores(targets.values[predictions.index], predictions[columns].to_numpy()) if tables else {}
+        predictions = pd.concat(tables) if tables else pd.DataFrame()
+        metrics = targets.task.scores(targets.values[predictions.index], np.concatenate(outputs)) if tables else {}
+        predictions = predictions.sort_index()
         fitted.run_ = replace(
             fitted.run_, split=split, predictions=predictions.reset_index(drop=True) if tables else None
         )
-        evaluation = Evaluation(
-            fitted, predictions, metrics, confound_warning(cohort, targets, known[train], estimator.adjust)
-        )
+        confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
+        evaluation = Evaluation(fitted, predictions, metrics, [*cohort.identity().reasons, confounds])
         if staging:
             _write(evaluation, staging)
     return evaluation

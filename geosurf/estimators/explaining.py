@@ -66,7 +66,7 @@ def explain_run(
     with cross_fitted(fit, cohort, out, overwrite=overwrite) as staging:
         fit.save(staging / "crossfit", overwrite=True)
         predictions = fit.runs_[0].model.prediction_table(cohort, fit.probabilities_.to_numpy())
-        write_table(predictions.assign(observed=fit.observed_, fold=fit.folds_), staging / "predictions.csv")
+        write_table(predictions.join(fit.observed_).assign(fold=fit.folds_), staging / "predictions.csv")
         parts = track(fit.batches(cohort), "Writing maps")
         yield write(parts, staging, held_out=np.ones(len(cohort), dtype=bool), relevance=fit.relevance_)
 

@@ -1,33 +1,35 @@
-"""Predicting a number from surface maps."""
+"""Predicting one or several numbers from surface maps."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from geosurf.data.cohort import Cohort
-from geosurf.data.splits import per_scan
-from geosurf.data.targets import Targets, number_targets
 from geosurf.estimators.base import SurfaceEstimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SurfaceRegressor(RegressorMixin, SurfaceEstimator):
-    """A surface network for a number, such as age. :class:`SurfaceEstimator` describes the parameters."""
+    """A surface network for a number, such as age, or for several. :class:`SurfaceEstimator` describes the parameters.
 
-    def targets(self, cohort: Cohort, y: Any) -> Targets:
-        values = per_scan(cohort, y, "y")
-        return number_targets(values, str(values.name or "y"), cohort.ids)
+    Several targets are a list of columns, or an array [subjects, targets]; each may be missing for some scans.
+    ``predict`` gives [scans], or [scans, targets], in the targets' units.
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """[scans] in the target's units."""
-        return self.outputs(X)[:, 0]
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> gs.SurfaceRegressor().fit(cohort[:30], ["age", "mmse"]).predict(cohort[30:]).shape
+    (10, 2)
+    """
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² over the scans that have a target."""
-        truth = pd.to_numeric(per_scan(X, y, "y")).to_numpy(dtype=float, na_value=np.nan)
-        known = ~np.isnan(truth)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(r2_score(truth[known], self.predict(X)[known], sample_weight=weights))
+    task: str = field(default="regression", init=False)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² over the scans that have a target; for several targets, its mean."""
+        values, predicted, weights = self._scored(X, y, sample_weight)
+        columns = values.reshape(predicted.shape).T
+        each = zip(columns, predicted.T, ~np.isnan(columns), strict=True)
+        return float(np.mean([r2_score(a[known], b[known], sample_weight=weights[known]) for a, b, known in each]))

@@ -1,16 +1,20 @@
 """The contract of a head, and the registry of them."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
-from geosurf.nn.registry import Registry
 from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.registry import Registry
+from geosurf.tasks.base import Task
+from geosurf.tasks.classification import Classification
+from geosurf.tasks.regression import Regression
 
-Task = Literal["binary", "multiclass", "regression"]
+HeadTask = Literal["binary", "multiclass", "regression"]
+_EPOCHS_BETWEEN_SOLVES = 5
 
 
 class Evidence(NamedTuple):
@@ -59,6 +63,16 @@ class Examples(Protocol):
     def people(self) -> Tensor:
         """[scans] a number that is the same for scans that must stay together in any split."""
 
+    @property
+    def weights(self) -> Tensor:
+        """[scans] the user's ``sample_weight``, 1 on average."""
+        return torch.ones(len(self.people))
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """[scans, ...] the targets as the task reads them, where ``labels`` don't say enough."""
+        return self.labels.numpy()
+
     def take(self, positions: Tensor) -> "Examples":
         """Some of the scans, by position or by a mask."""
 
@@ -72,9 +86,12 @@ class Head(nn.Module):
 
     A subclass is built as ``cls(layout, num_outputs, **options)``, where every option has a default that JSON can
     hold. ``num_outputs`` is the number of classes, or 1 for regression. Only :meth:`forward` must be written.
+
+    A head that is solved in closed form has a method ``solve(training)``, which takes :class:`Examples` and sets all
+    its weights. Gradient descent leaves such a head alone, and runs only if the backbone has weights to train.
     """
 
-    tasks: ClassVar[tuple[Task, ...]] = ("binary", "multiclass")
+    tasks: ClassVar[tuple[HeadTask, ...]] = ("binary", "multiclass")
     output: ClassVar[Literal["logits", "probabilities"]] = "logits"
     needs_control: ClassVar[bool] = False
     """Whether the head treats class 0 differently from the others, so that the user must say which that is."""
@@ -84,24 +101,36 @@ class Head(nn.Module):
     def __init__(self, layout: TokenLayout, num_outputs: int) -> None:
         super().__init__()
         self.layout, self.num_outputs = layout, num_outputs
+        # An estimator puts the task that it trains for in this one's place.
+        self.task: Task = Regression() if num_outputs == 1 else Classification(names=tuple(range(num_outputs)))
 
     def forward(self, tokens: Tokens) -> Tensor:
         """[B, num_outputs]."""
         raise NotImplementedError
 
+    @property
+    def is_solved(self) -> bool:
+        return hasattr(self, "solve")
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.output == "probabilities" and self.num_outputs > 1
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """The outputs as a task takes them: probabilities become their logarithms."""
+        return outputs.clamp_min(1e-7).log() if self.gives_probabilities else outputs
+
     def log_probabilities(self, outputs: Tensor) -> Tensor:
         """[B, classes] from the outputs, whichever kind they are."""
-        return outputs.log_softmax(dim=1) if self.output == "logits" else outputs.clamp_min(1e-7).log()
+        return self.logits(outputs).log_softmax(dim=-1)
 
     def loss(self, outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        """Class-weighted cross-entropy, or the Huber loss for regression.
+        """The task's own loss: class-weighted cross-entropy for classes, and the Huber loss for a number.
 
-        ``targets`` [B, num_outputs] are class shares (one-hot unless scans were mixed) or standardised values;
-        ``weights`` [num_outputs] are inverse class frequencies.
+        For those two, ``targets`` [B, num_outputs] are class shares (one-hot unless scans were mixed) or standardised
+        values, and ``weights`` [num_outputs] are inverse class frequencies.
         """
-        if self.num_outputs == 1:
-            return functional.huber_loss(outputs, targets)
-        return -torch.sum(weights * targets * self.log_probabilities(outputs), dim=1).mean()
+        return self.task.loss(self.logits(outputs), targets, weights)
 
     def evidence(self, tokens: Tokens, target: int) -> Evidence | None:
         """An interpretable head's split of ``forward(tokens)[:, target]`` over the tokens."""
@@ -123,10 +152,14 @@ class Head(nn.Module):
 
         True says that it has done the work of :meth:`before_scoring`, which this epoch's validation then skips.
         """
-        return None
+        if due := self.is_solved and epoch % _EPOCHS_BETWEEN_SOLVES == 1:
+            self.before_scoring(training)
+        return due
 
     def before_scoring(self, training: Examples) -> None:
         """Hook: bring the head into the form that is scored and saved. Training goes on from the unchanged head."""
+        if solve := getattr(self, "solve", None):
+            solve(training)
 
     def calibrate(self, held_out: Examples) -> None:
         """Hook: called once on the final model, with the validation scans."""

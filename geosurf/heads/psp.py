@@ -82,7 +82,7 @@ class PSPHead(Head):
         self.before_scoring(training)
 
     def after_epoch(self, training: Examples, epoch: int) -> bool:
-        if due := epoch % self.project_every == 0:
+        if due := self.project_every > 0 and epoch % self.project_every == 0:
             self.before_scoring(training)
         return due
 

@@ -98,12 +98,7 @@ class RidgePSPHead(Head):
         labels = torch.arange(self.num_outputs) if self.num_outputs > 1 else torch.tensor([-1, -1])
         return Prototypes.of_places(self.source_rows, labels, functional.normalize(gaps, p=1, dim=1))
 
-    def after_epoch(self, training: Examples, epoch: int) -> bool:
-        if due := epoch % 5 == 1:
-            self.before_scoring(training)
-        return due
-
-    def before_scoring(self, training: Examples) -> None:
+    def solve(self, training: Examples) -> None:
         """Solve the head for the tokens as they now are, and choose its prototypes."""
         parts = _deal(training, -(-len(training.labels) // _MOST_SCANS))
         first, *others = (training.take(parts == part) for part in parts.unique())
@@ -159,7 +154,7 @@ class RidgePSPHead(Head):
             self.covariate_norms.copy_(torch.stack([covariates.mean(dim=0), covariates.std(dim=0).clamp_min(1e-4)]))
         covariates = self._standardised(covariates)
         _, person, scans = examples.people.unique(return_inverse=True, return_counts=True)
-        weight = (1 / scans[person]).to(local)
+        weight = (examples.weights / scans[person]).to(local)
         if self.num_outputs == 1:
             return ridge.Sample(local, covariates, labels[:, None].to(local), weight)
         members = functional.one_hot(labels, self.num_outputs).to(local)

@@ -52,7 +52,7 @@ class Places:
     def of(cls, layout: TokenLayout, keep: float, like: Tensor) -> "Places":
         groups = np.zeros(layout.width, int) if layout.groups is None else layout.groups
         return cls(
-            torch.tensor(touching(layout.shares).toarray()).to(like),
+            torch.tensor(touching(layout.shares, layout.surface).toarray()).to(like),
             torch.tensor(layout.on_surface, device=like.device),
             max(1, int(keep * layout.on_surface.sum())),
             torch.tensor(groups, device=like.device),

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from geosurf.anatomy.cortex import cortex
 from geosurf.backbones.base import BACKBONES, Backbone
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, Examples, Head, Task
+from geosurf.heads.base import HEADS, Examples, Head, HeadTask
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.tokens import TokenLayout, Tokens
 
@@ -35,7 +35,7 @@ def check_head(head: str | type[Head], **options: Any) -> None:
     """
     cls = HEADS.get(head) if isinstance(head, str) else head
     _check_class(cls, Head, options)
-    _require(cls.tasks and set(cls.tasks) <= set(get_args(Task)), f"tasks must be a tuple of {get_args(Task)}.")
+    _require(cls.tasks and set(cls.tasks) <= set(get_args(HeadTask)), f"tasks must be a tuple of {get_args(HeadTask)}.")
     _require(cls.output in ("logits", "probabilities"), "output must be 'logits' or 'probabilities'.")
     surface = cortex(3)
     layouts = [TokenLayout(surface, surface.patches(1), 16, n_whole=count) for count in (1, 0)]

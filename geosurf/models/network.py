@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, Task
+from geosurf.heads.base import HEADS, Head
+from geosurf.heads.several import SeveralTargets
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.presets import preset
 from geosurf.nn.normalisation import Normalisation
@@ -27,10 +28,22 @@ class Architecture:
     head_options: dict[str, Any]
     in_channels: int
     num_outputs: int
+    task: str = ""
+    """What the head must have among its ``tasks``. By default: regression for one output, and else classes."""
+
+    def __post_init__(self) -> None:
+        usual = {1: "regression", 2: "binary"}.get(self.num_outputs, "multiclass")
+        object.__setattr__(self, "task", self.task or usual)
 
     @property
-    def task(self) -> Task:
-        return "regression" if self.num_outputs == 1 else "binary" if self.num_outputs == 2 else "multiclass"
+    def options(self) -> dict[str, Any]:
+        """Every option of both parts, as :func:`create_model` takes them."""
+        parts = {
+            "backbone": BACKBONES.resolve(self.backbone, self.backbone_options),
+            "head": HEADS.resolve(self.head, self.head_options),
+        }
+        both = parts["backbone"].keys() & parts["head"].keys()
+        return {f"{part}.{n}" if n in both else n: value for part, own in parts.items() for n, value in own.items()}
 
 
 class SurfaceModel(nn.Module):
@@ -42,7 +55,7 @@ class SurfaceModel(nn.Module):
         head = HEADS.get(architecture.head)
         if architecture.task not in head.tasks:
             able = [name for name in HEADS.names() if architecture.task in HEADS.get(name).tasks]
-            job = "regression" if architecture.num_outputs == 1 else f"{architecture.num_outputs} classes"
+            job = f"{architecture.num_outputs} classes" if architecture.task == "multiclass" else architecture.task
             raise InputError(f"The head {architecture.head!r} can't do {job}. Use one of: {', '.join(able)}.")
         self.normalisation = Normalisation(surface, architecture.in_channels)
         self.backbone = BACKBONES.get(architecture.backbone)(
@@ -52,7 +65,11 @@ class SurfaceModel(nn.Module):
         if head.needs_stages:
             maps = TokenLayout(surface, np.arange(surface.n_vertices)[:, None], architecture.in_channels)
             layout = replace(layout, stages=(maps, *self.backbone.stage_layouts()))
-        self.head = head(layout, architecture.num_outputs, **architecture.head_options)
+        count, options = architecture.num_outputs, architecture.head_options
+        if architecture.task == "regression" and count > 1:
+            self.head: Head = SeveralTargets([head(layout, 1, **options) for _ in range(count)])
+        else:
+            self.head = head(layout, count, **options)
 
     def encode(self, x: Tensor) -> Tokens:
         """Maps [B, V, C] to the backbone's tokens."""
@@ -85,6 +102,7 @@ def create_model(
     surface: Mesh,
     in_channels: int,
     num_classes: int,
+    task: str = "",
     backbone: str | None = None,
     head: str | None = None,
     backbone_options: Mapping[str, Any] | None = None,
@@ -93,7 +111,8 @@ def create_model(
 ) -> SurfaceModel:
     """Build a preset, or any ``backbone`` with any ``head``; either of the two also replaces a preset's own.
 
-    ``num_classes=1`` is regression. Other keywords, such as ``width=64``, go to whichever part has that option.
+    ``num_classes=1`` is regression, and so are more outputs with ``task="regression"``. Other keywords, such as
+    ``width=64``, go to whichever part has that option; ``backbone.width`` or ``head.width`` goes to one alone.
     """
     for_backbone, for_head = dict(backbone_options or {}), dict(head_options or {})
     if model is not None:
@@ -107,6 +126,8 @@ def create_model(
         raise InputError(f"in_channels and num_classes must be at least 1; got {in_channels} and {num_classes}.")
     head = head or "linear"
     of_backbone, of_head = BACKBONES.options(backbone), HEADS.options(head)
+    for prefix, own in (("backbone.", for_backbone), ("head.", for_head)):
+        own |= {name.removeprefix(prefix): options.pop(name) for name in list(options) if name.startswith(prefix)}
     for name, value in options.items():
         if name not in of_backbone and name not in of_head:
             raise InputError(
@@ -124,5 +145,6 @@ def create_model(
         HEADS.resolve(head, for_head),
         in_channels,
         num_classes,
+        task,
     )
     return SurfaceModel(architecture, surface)

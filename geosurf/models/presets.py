@@ -1,5 +1,6 @@
 """Named pairs of a backbone and a head, with the training settings that suit them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +17,10 @@ class Preset:
     backbone_options: Mapping[str, Any] = field(default_factory=dict)
     head_options: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
-    tuned_share: str | None = None
-    """The head's option, from 0 to 1, that a benchmark tunes where there is no learning rate."""
+    tuned: tuple[str, float, float] | None = None
+    """Where there is no learning rate: the head's option that a benchmark tunes, its step as a factor, and its most."""
+    usual_covariates: bool = False
+    """Whether those of age, sex and site that a cohort has are inputs."""
 
 
 DEFAULT_MODEL = "xsit-local"
@@ -29,7 +32,7 @@ PRESETS = {
         "contrast",
         "psp-ridge",
         recipe=Recipe(validation_fraction=0),
-        tuned_share="keep",
+        tuned=("keep", 3**0.5, 1),
     ),
     "xsit": Preset(
         "X-SiT as published: a surface transformer with prototypical patches",
@@ -47,6 +50,26 @@ PRESETS = {
     "monet": Preset("Gaussian mixture convolutions", "monet", "linear"),
 }
 
+_SOLVED = Recipe(validation_fraction=0)
+BASELINES = {
+    "linear-vertices": Preset(
+        "Logistic or ridge regression on every vertex", "vertices", "ridge", recipe=_SOLVED, tuned=("C", 10, math.inf)
+    ),
+    "linear-regions": Preset(
+        "The same on each region's mean",
+        "regions",
+        "ridge",
+        head_options={"C": 0.1},
+        recipe=_SOLVED,
+        tuned=("C", 10, math.inf),
+    ),
+    "linear-covariates": Preset(
+        "The same on age, sex and site alone", "vertices", "constant", recipe=_SOLVED, usual_covariates=True
+    ),
+    "cox-components": Preset("A Cox model on the maps' principal components", "vertices", "cox", recipe=_SOLVED),
+}
+"""The simple rivals, which the same estimator fits, saves and explains."""
+
 
 def list_models() -> list[str]:
     """The names of the presets."""
@@ -54,13 +77,13 @@ def list_models() -> list[str]:
 
 
 def preset(name: str) -> Preset:
-    if name not in PRESETS:
-        raise InputError(f"There is no model named {name!r}. Choose from {', '.join(list_models())}.")
-    return PRESETS[name]
+    if name not in (known := PRESETS | BASELINES):
+        raise InputError(f"There is no model named {name!r}. Choose from {', '.join([*list_models(), *BASELINES])}.")
+    return known[name]
 
 
 def recipe_for(backbone: str, head: str) -> Recipe:
     """The recipe of the preset with this backbone and head, or else of the first with this backbone that validates."""
-    related = [each for each in PRESETS.values() if each.backbone == backbone]
+    related = [each for each in (PRESETS | BASELINES).values() if each.backbone == backbone]
     suited = [each for each in related if each.head == head] or [p for p in related if p.recipe.validation_fraction]
     return suited[0].recipe if suited else Recipe()

@@ -17,15 +17,20 @@ from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
+from geosurf.data.covariates import Covariate
 from geosurf.data.provenance import check_compatible
 from geosurf.data.targets import Label
 from geosurf.errors import InputError
+from geosurf.models.covariates import CovariateTerm
+from geosurf.models.migration import upgraded
 from geosurf.models.network import Architecture, SurfaceModel
+from geosurf.models.predictor import Predictor
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+from geosurf.tasks.base import Task
 
-FORMAT_VERSION = 1
-_PLAIN_FIELDS = ("target", "control", "output_offset", "output_scale", "simulated", "provenance", "settings")
+FORMAT_VERSION = 2
+_PLAIN_FIELDS = ("simulated", "provenance", "settings")
 # Batches of about this many vertex values keep a layer's activations in the CPU's cache.
 _CPU_BATCH_VALUES = 500_000
 
@@ -36,20 +41,48 @@ class TrainedModel:
 
     net: SurfaceModel
     features: tuple[str, ...]
-    target: str
-    classes: tuple[Label, ...] = ()
-    """In the order of the network's outputs; empty for regression."""
-    control: Label | None = None
-    output_offset: float = 0.0
-    output_scale: float = 1.0
-    """A regression's prediction is ``output_offset + output_scale · net(x)``."""
+    task: Task
     simulated: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
     """How the training maps were prepared."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """The estimator's parameters, with which the same model can be fitted again."""
+    """The estimator's parameters with every default filled in, so that the same model can be fitted again."""
     adjustment: Adjustment | None = None
     """The effects of covariates, which are taken out of the maps before the network sees them."""
+    covariates: CovariateTerm | None = None
+    """The covariates that are inputs."""
+
+    def __post_init__(self) -> None:
+        self.net.head.task = self.task
+
+    @property
+    def target(self) -> str:
+        return self.task.name
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """In the order of the network's outputs; empty unless the task is classes."""
+        return self.task.classes
+
+    @property
+    def control(self) -> Label | None:
+        return self.task.control
+
+    @property
+    def predictor(self) -> Predictor:
+        """One module from maps and :meth:`covariate_terms` to the prediction. It shares its weights with ``net``."""
+        predictor = Predictor(self.net, self.task, self.adjustment, self.covariates)
+        predictor.training = self.net.training
+        return predictor.to(self.device)
+
+    def covariate_terms(self, cohort: Cohort) -> Tensor:
+        """[scans, T] the predictor's second input: the adjustment's terms, then those of the covariates."""
+        adjusting = self.adjustment.terms(cohort) if self.adjustment else np.empty((len(cohort), 0))
+        return torch.cat([torch.tensor(adjusting, dtype=torch.float32), self.input_terms(cohort)], dim=1)
+
+    def input_terms(self, cohort: Cohort) -> Tensor:
+        """[scans, T] the terms of the covariates that are inputs."""
+        return torch.empty(len(cohort), 0) if self.covariates is None else self.covariates.terms(cohort)
 
     @property
     def device(self) -> torch.device:
@@ -81,16 +114,15 @@ class TrainedModel:
                 f"{data.surface} with {data.surface.n_vertices:,}. Prepare the cohort on the model's surface."
             )
         check_compatible(self.provenance, data.provenance)
-        if self.adjustment:
-            self.adjustment.terms(data)
+        self.covariate_terms(data)
         return data
 
-    def read(self, cohort: Cohort, rows: Any) -> Tensor:
+    def read(self, cohort: Cohort, rows: Any, *, adjusted: bool = True) -> Tensor:
         """[rows, V, C] the network's input for some rows of a cohort from :meth:`cohort_of`, on the CPU."""
         maps = cohort.read(rows)
         if cohort.features != self.features and set(cohort.features) == set(self.features):
             maps = maps[..., [cohort.features.index(name) for name in self.features]]
-        if self.adjustment:
+        if self.adjustment and adjusted:
             maps = self.adjustment.apply(maps, self.adjustment.terms(cohort[rows]))
         return torch.from_numpy(np.require(maps, np.float32, ["C", "W"]))
 
@@ -109,37 +141,28 @@ class TrainedModel:
 
     @torch.no_grad()
     def predict(self, data: Any, *, bf16: bool = False, progress: bool = False) -> NDArray[np.float64]:
-        """[scans, classes] probabilities in the order of :attr:`classes`, or [scans, 1] values in their units."""
-        cohort = self.cohort_of(data)
-        batches = track(self.batches(cohort), "Predicting", total=-(-len(cohort) // self.batch_size), show=progress)
-        self.net.eval()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
-            parts = [self.net(batch) for batch in batches]
-        outputs = torch.cat(parts).double() if parts else torch.empty(0, self.net.head.num_outputs)
-        if not self.classes:
-            outputs = self.output_offset + self.output_scale * outputs
-        elif self.net.head.output == "logits":
-            outputs = outputs.softmax(dim=1)
-        else:
-            outputs = outputs / outputs.sum(dim=1, keepdim=True)
-        return outputs.cpu().numpy()
+        """[scans, ...] as the task decodes them, such as probabilities in the order of :attr:`classes`."""
+        cohort, predictor, size = self.cohort_of(data), self.predictor.eval(), self.batch_size
+        terms, parts = self.covariate_terms(cohort), []
+        for start in track(range(0, len(cohort), size), "Predicting", show=progress):
+            rows = slice(start, start + size)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+                logits = predictor.logits(self.read(cohort, rows, adjusted=False).to(self.device), terms[rows])
+            parts.append(self.task.decode(logits.double()).cpu())
+        return torch.cat(parts or [self.task.decode(torch.empty(0, self.task.num_outputs).double())]).numpy()
 
     def prediction_table(self, cohort: Cohort, predicted: NDArray[np.float64]) -> pd.DataFrame:
-        """The result of :meth:`predict` with a row per scan: id, prediction, and ``p_<class>`` for each class."""
-        if not self.classes:
-            table = cohort.keys.assign(prediction=predicted[:, 0])
-        else:
-            probabilities = {f"p_{label}": column for label, column in zip(self.classes, predicted.T, strict=True)}
-            table = cohort.keys.assign(
-                prediction=[self.classes[best] for best in predicted.argmax(axis=1)], **probabilities
-            )
+        """The result of :meth:`predict` with a row per scan: the id, then the task's columns."""
+        table = cohort.keys.assign(**self.task.table(predicted))
         return table.assign(simulated=True) if self.simulated or cohort.simulated else table
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``model.json`` and ``weights.safetensors`` into a new folder."""
         surface, mesh = describe_surface(self.net.surface)
         tensors = {f"mesh.{name}": torch.tensor(values) for name, values in mesh.items()}
-        tensors |= {name: value.cpu().contiguous().clone() for name, value in self.net.state_dict().items()}
+        term = self.covariates
+        weights = {**self.net.state_dict(), **({} if term is None else term.state_dict(prefix="covariates."))}
+        tensors |= {name: value.cpu().contiguous().clone() for name, value in weights.items()}
         covariates, effects = self.adjustment.stored() if self.adjustment else (None, {})
         tensors |= {name: torch.tensor(values) for name, values in effects.items()}
         content = {
@@ -147,7 +170,8 @@ class TrainedModel:
             "architecture": asdict(self.net.architecture),
             "surface": surface,
             "features": self.features,
-            "classes": self.classes,
+            "task": self.task.stored(),
+            "covariates": None if term is None else [asdict(each) for each in term.covariates],
             "adjustment": covariates,
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
@@ -160,10 +184,15 @@ class TrainedModel:
         """Open a model's folder, or the model inside a run's folder."""
         folder = Path(folder) / "model" if (Path(folder) / "model").is_dir() else Path(folder)
         with open_store(folder, "model", FORMAT_VERSION) as stored, torch.random.fork_rng(devices=[]):
+            stored = upgraded(stored)
             tensors = load_file(folder / "weights.safetensors")
             surface = restore_surface(stored["surface"], lambda name: tensors.pop(f"mesh.{name}").numpy())
             net = SurfaceModel(Architecture(**stored["architecture"]), surface)
             plain = {name: stored[name] for name in _PLAIN_FIELDS}
             plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
+            if stored["covariates"] is not None:
+                term = CovariateTerm([Covariate(**each) for each in stored["covariates"]], net.head.num_outputs)
+                term.load_state_dict({name: tensors.pop(f"covariates.{name}") for name in term.state_dict()})
+                plain["covariates"] = term
             net.load_state_dict(tensors)
-            return cls(net.eval(), tuple(stored["features"]), classes=tuple(stored["classes"]), **plain)
+            return cls(net.eval(), tuple(stored["features"]), Task.restore(stored["task"]), **plain)

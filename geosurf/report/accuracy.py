@@ -10,7 +10,6 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.covariates import usual_covariates
 from geosurf.errors import InputError
 from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
-from geosurf.estimators.metrics import NAMES, scores, weighted_main_score
 from geosurf.models.run import Run
 from geosurf.report import held_out
 from geosurf.report.held_out import HeldOut, truth_numbers
@@ -18,6 +17,7 @@ from geosurf.report.page import Block, Image, Table, Text, interval, omitted
 from geosurf.report.performance import plot_calibration, plot_predictions
 from geosurf.report.prediction import fit_cue
 from geosurf.report.sources import observed
+from geosurf.tasks.base import Task
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -55,7 +55,7 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
             f"people{f' in {count} folds' * (count > 1)}. "
             "The baselines have the same split. 95% intervals resample people."
         )
-        blocks += [Table(_scores(trial, outputs), caption), *lacking]
+        blocks += [Table(_scores(model.task, trial, outputs), caption), *lacking]
     if not model.classes:
         figure = plot_predictions({name: values[:, 0] for name, values in outputs.items()}, trial.truth, model.target)
         return {"Held-out performance": [*blocks, Image(figure, "Held-out predictions; the dotted line is no error.")]}
@@ -96,7 +96,7 @@ def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str,
         lacking.append(omitted("A baseline that shows confounding needs age, sex or site."))
     for name, inputs in baselines.items():
         baseline = (LinearClassifier if run.model.classes else LinearRegressor)(
-            inputs, adjust=run.model.settings.get("adjust")
+            inputs, adjust=run.model.settings.get("adjust"), progress=False
         )
         predicted = np.empty_like(trial.outputs)
         try:
@@ -104,7 +104,7 @@ def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str,
                 train = available & ~np.isin(cohort.ids, trial.ids[test])
                 # Under the target's own name, so that a baseline of age is not given the age.
                 baseline.fit(cohort[train], pd.Series(truth[train], name=run.model.target))
-                if len(baseline.labels_) != len(run.model.classes):
+                if len(baseline.trained_.classes) != len(run.model.classes):
                     raise InputError("A class has nobody to train on.")
                 predicted[test] = baseline.outputs(cohort[rows[test]])
             outputs[name] = predicted
@@ -114,13 +114,16 @@ def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str,
     return outputs, lacking
 
 
-def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataFrame:
+def _scores(task: Task, trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataFrame:
     person = pd.factorize(trial.ids)[0]
     people = person.max() + 1
     weights = np.random.default_rng(0).multinomial(people, np.full(people, 1 / people), RESAMPLES)[:, person]
-    resampled = {name: weighted_main_score(weights, trial.truth, values) for name, values in outputs.items()}
-    measured = {name: scores(trial.truth, values) for name, values in outputs.items()}
+    resampled = {
+        name: task.resampled(trial.truth, values, weights)[task.main_score] for name, values in outputs.items()
+    }
+    measured = {name: task.scores(trial.truth, values) for name, values in outputs.items()}
     main, *others = measured[MODEL]
+    words = {name: task.score_names.get(name, name) for name in measured[MODEL]}
     rows = []
     for name, score in measured.items():
         gap = score[main] - measured[MODEL][main]
@@ -128,11 +131,11 @@ def _scores(trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataF
         rows.append(
             {
                 "": name,
-                NAMES[main][0].upper() + NAMES[main][1:]: interval(
+                words[main][0].upper() + words[main][1:]: interval(
                     score[main], *np.quantile(resampled[name], [0.025, 0.975])
                 ),
                 "Minus this model's": "" if name == MODEL else interval(gap, lower, upper, "+.2f"),
-                **{NAMES[other]: interval(score[other], np.nan, np.nan) for other in others},
+                **{words[other]: interval(score[other], np.nan, np.nan) for other in others},
             }
         )
     return pd.DataFrame(rows)

@@ -93,7 +93,7 @@ def plot_looks_like(
     if model.classes:
         likely = [model.classes[index] for index in np.argsort(-output)]
     else:
-        likely = _ends(model)[:: 1 if output[0] < model.output_offset else -1]
+        likely = _ends(model)[:: 1 if output[0] < model.task.explained().offset else -1]
     labels = [label for label in likely if (table.label == label).any()] or likely
     target = labels[0] if target is None else match_label(target, labels)
 
@@ -107,7 +107,7 @@ def plot_looks_like(
     table = table.assign(matched=matched)
     table["adds"] = table.weight if evidence is None else evidence.local[0].cpu().numpy()[table.matched]
     if evidence is not None and not model.classes:
-        table["adds"] *= model.output_scale * (-1 if target == _ends(model)[0] else 1)
+        table["adds"] *= model.task.explained().scale * (-1 if target == _ends(model)[0] else 1)
     best = table[(table.weight > 0) & ((table.label == target) | table.label.isna())]
     best = best.sort_values(["adds", "weight"], ascending=False).drop_duplicates("matched").head(most)
     alike = (best.adds > 0).any()

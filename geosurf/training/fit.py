@@ -27,11 +27,11 @@ def fit_network(
     seed: int,
     device: torch.device,
     progress: bool,
-    checkpoint: Path | None = None,
+    checkpoint: tuple[Path, str] | None = None,
 ) -> pd.DataFrame:
     """Train ``training.model.net`` in place, and return a row per epoch; ``kept`` marks the one whose weights it has.
 
-    A fit that finds its ``checkpoint`` goes on from there.
+    ``checkpoint`` is a file and this fit's fingerprint. A fit that finds its own there goes on from it.
     """
     processes = training.processes
     if len(training) < processes.count:

@@ -14,11 +14,13 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from geosurf.data.augmentation import Augmentation
+from geosurf.data.batch import Batch
 from geosurf.errors import GeosurfError, InputError
+from geosurf.models.network import SurfaceModel
 from geosurf.models.recipe import Recipe
 from geosurf.training.checkpoint import Checkpoint
 from geosurf.training.scans import Scans
-from geosurf.training.scoring import as_rows, class_weights, finish, merit, validation_scores
+from geosurf.training.scoring import finish, merit, validation_scores
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 
@@ -26,10 +28,12 @@ _SECONDS_BETWEEN_CHECKPOINTS = 2
 class SurfaceTraining(LightningModule):
     """Minimises the head's loss, calls its hooks, and leaves the network at its best validated epoch."""
 
-    def __init__(self, training: Scans, validation: Scans, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
+    def __init__(
+        self, training: Scans, validation: Scans, recipe: Recipe, seed: int, checkpoint: tuple[Path, str] | None
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.net = training.model.net
+        self.predictor, self.task = training.model.predictor, training.model.task
         self.scans, self.validation, self.recipe, self.seed, self.checkpoint = (
             training,
             validation,
@@ -41,16 +45,20 @@ class SurfaceTraining(LightningModule):
         if unknown := sorted(set(recipe.augmentation) - set(kinds)):
             raise InputError(f"There is no augmentation {', '.join(unknown)}. Choose from {', '.join(kinds)}.")
         self.augment = Augmentation(**recipe.augmentation).on(self.net.surface)
-        self.register_buffer("class_weights", class_weights(training))
+        self.register_buffer("output_weights", self.task.output_weights(training.values))
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Tensor] = {}
         self.steps_per_epoch = training.count_batches(recipe.batch_size)
+
+    @property
+    def net(self) -> SurfaceModel:
+        return self.predictor.net
 
     def train_dataloader(self) -> "_Epochs":
         return _Epochs(self)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = [each for each in self.net.parameters() if each.requires_grad]
+        trained = [each for each in self.predictor.parameters() if each.requires_grad]
         groups = [
             {"params": [each for each in trained if each.ndim > 1], "weight_decay": self.recipe.weight_decay},
             {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0},
@@ -59,7 +67,7 @@ class SurfaceTraining(LightningModule):
         return self.optimizer
 
     def on_train_start(self) -> None:
-        found = Checkpoint.read(self.checkpoint) if self.checkpoint and self.checkpoint.exists() else None
+        found = self.checkpoint and Checkpoint.read(*self.checkpoint)
         if found := self.trainer.strategy.broadcast(found):
             self._resume(found)
         else:
@@ -81,14 +89,18 @@ class SurfaceTraining(LightningModule):
         for group in self.optimizer.param_groups:
             group["lr"] = self.recipe.learning_rate * min(10 * done, 1) * (1 + math.cos(math.pi * done)) / 2
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
-        maps, targets = self.augment(self.net.normalisation(batch[0]), as_rows(batch[1], self.net.head.num_outputs))
-        size = (self.device.type == "cpu" and self.net.backbone.scans_per_pass) or len(maps)
-        pieces = list(zip(maps.split(size), targets.split(size), strict=True))
-        for number, (piece, wanted) in enumerate(pieces, start=1):
+    def training_step(self, batch: Batch, batch_idx: int) -> None:
+        batch = self.task.augment(batch._replace(maps=self.net.normalisation(batch.maps)), self.augment)
+        count = len(batch.maps)
+        size = (self.device.type == "cpu" and self.net.backbone.scans_per_pass) or count
+        pieces = [Batch(*parts) for parts in zip(*(field.split(size) for field in batch), strict=True)]
+        for number, piece in enumerate(pieces, start=1):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.scans.bf16):
-                tokens = self.net.backbone(piece)
-            loss = self.net.head.loss(self.net.decode(tokens), wanted, self.class_weights) * (len(piece) / len(maps))
+                tokens = self.net.tokenise(piece.maps)
+            outputs = _weighted(
+                self.predictor.with_covariates(self.net.decode(tokens), piece.covariates), piece.weights
+            )
+            loss = self.net.head.loss(outputs, piece.targets, self.output_weights) * (len(piece.maps) / count)
             # Processes may differ in their number of pieces, so they exchange gradients only after the last.
             waits = number < len(pieces) and self.scans.processes.count > 1
             with self.trainer.strategy.block_backward_sync() if waits else nullcontext():
@@ -120,18 +132,18 @@ class SurfaceTraining(LightningModule):
         self.trainer.should_stop = bool(stale) or epoch == self.recipe.max_epochs
         due = time.monotonic() - self.saved_at > _SECONDS_BETWEEN_CHECKPOINTS
         if self.checkpoint and due and not self.trainer.should_stop:
-            self._save(self.checkpoint)
+            self._save(*self.checkpoint)
 
     def on_train_end(self) -> None:
         if self.best:
-            self.net.load_state_dict(self.best)
+            self.predictor.load_state_dict(self.best)
         finish(self.scans, self.validation)
 
     @property
     def best_epoch(self) -> int:
         """The epoch whose weights are kept."""
         scored = [row for row in self.history if "validation_loss" in row]
-        return max(scored, key=merit)["epoch"] if scored else len(self.history)
+        return max(scored, key=lambda row: merit(self.task, row))["epoch"] if scored else len(self.history)
 
     def _validate(self, ready: bool) -> dict[str, float]:
         """Score the form of the model that would be saved, keep it if it is the best so far, and go on as before."""
@@ -139,23 +151,23 @@ class SurfaceTraining(LightningModule):
         unchanged = _copy_state(head)
         if not ready:
             head.before_scoring(self.scans)
-        scores = validation_scores(self.validation, self.class_weights)
-        if not self.best or merit(scores) > merit(self.history[self.best_epoch - 1]):
-            self.best = _copy_state(self.net)
+        scores = validation_scores(self.validation, self.output_weights)
+        if not self.best or merit(self.task, scores) > merit(self.task, self.history[self.best_epoch - 1]):
+            self.best = _copy_state(self.predictor)
         head.load_state_dict(unchanged)
         return scores
 
-    def _save(self, path: Path) -> None:
+    def _save(self, path: Path, job: str) -> None:
         started = time.monotonic()
         states = self.optimizer.state_dict()["state"]
         flat = {f"{number}.{name}": value for number, state in states.items() for name, value in state.items()}
-        Checkpoint(self.history, self.best, self.net.state_dict(), flat).write(path)
+        Checkpoint(job, self.history, self.best, self.predictor.state_dict(), flat).write(path)
         # A large model is saved less often, so that saving stays under a twentieth of the time.
         self.saved_at = time.monotonic() + 20 * (time.monotonic() - started)
 
     def _resume(self, found: Checkpoint) -> None:
         self.history, self.best = found.history, found.best
-        self.net.load_state_dict(found.weights)
+        self.predictor.load_state_dict(found.weights)
         states: dict[int, dict[str, Tensor]] = {}
         for key, value in found.optimizer.items():
             number, _, name = key.partition(".")
@@ -172,8 +184,13 @@ class _Epochs:
     def __len__(self) -> int:
         return self.module.steps_per_epoch
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[Batch]:
         yield from self.module.scans.shuffled(self.module.recipe.batch_size, self.module.random(0))
+
+
+def _weighted(outputs: Tensor, weights: Tensor) -> Tensor:
+    """The same ``outputs``, with each scan's gradient times its weight. That weighs the scans in any head's loss."""
+    return outputs.detach() + weights.view(-1, *[1] * (outputs.ndim - 1)) * (outputs - outputs.detach())
 
 
 def _copy_state(module: nn.Module) -> dict[str, Tensor]:

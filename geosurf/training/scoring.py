@@ -1,44 +1,34 @@
 """Scoring a network on its validation scans, and giving it its final form."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from geosurf.tasks.base import Task
 from geosurf.training.scans import Scans
 
 
-def class_weights(scans: Scans) -> Tensor:
-    """Inverse class frequencies, 1 on average over the scans."""
-    if not scans.model.classes:
-        return torch.ones(1)
-    counts = torch.bincount(scans.labels)
-    return len(scans) / (len(counts) * counts)
-
-
-def as_rows(targets: Tensor, outputs: int) -> Tensor:
-    """[B, outputs] one-hot classes, or values."""
-    return targets[:, None] if outputs == 1 else functional.one_hot(targets, outputs).float()
+def head_outputs(scans: Scans) -> Tensor:
+    """[scans, ...] as the head gives them."""
+    return torch.cat([scans.model.net.head(tokens) for tokens, _, _ in scans])
 
 
 def validation_scores(scans: Scans, weights: Tensor) -> dict[str, float]:
-    """The loss, with the balanced accuracy or, in the target's units, the mean absolute error."""
-    head = scans.model.net.head
-    outputs = torch.cat([head(tokens) for tokens, _, _ in scans])
-    targets = scans.labels.to(outputs.device)
-    loss = {"validation_loss": float(head.loss(outputs, as_rows(targets, head.num_outputs), weights.to(outputs)))}
-    if head.num_outputs == 1:
-        return loss | {"validation_mae": float((outputs[:, 0] - targets).abs().mean()) * scans.model.output_scale}
-    right = (outputs.argmax(dim=1) == targets).double()
-    recalls = torch.stack([right[targets == label].mean() for label in targets.unique()])
-    return loss | {"validation_balanced_accuracy": float(recalls.mean())}
+    """The loss, and the task's main score."""
+    task, head, device = scans.model.task, scans.model.net.head, scans.model.device
+    outputs = scans.model.predictor.with_covariates(head_outputs(scans), scans.covariates.to(device))
+    loss = head.loss(outputs, task.encode(scans.values).to(device), weights.to(outputs))
+    score = task.scores(scans.values, task.decode(head.logits(outputs).double()).cpu().numpy())[task.main_score]
+    return {"validation_loss": float(loss), f"validation_{task.main_score}": score}
 
 
-def merit(scores: dict[str, float]) -> tuple[float, float]:
-    """Higher is better. A small validation set often ties on accuracy; the loss then decides."""
-    score = -scores["validation_mae"] if "validation_mae" in scores else scores["validation_balanced_accuracy"]
-    return round(score, 9), -scores["validation_loss"]
+def merit(task: Task, scores: Mapping[str, float]) -> tuple[float, float]:
+    """Higher is better. A small validation set often ties on the score, or has none; the loss then decides."""
+    score = task.merit({task.main_score: scores[f"validation_{task.main_score}"]})
+    return -math.inf if math.isnan(score) else round(score, 9), -scores["validation_loss"]
 
 
 @torch.no_grad()

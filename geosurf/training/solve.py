@@ -1,4 +1,4 @@
-"""Fitting a network that has no weights for gradient descent: its head learns all in its hooks."""
+"""Fitting a network that has no weights for gradient descent: its head is solved, or learns all in its hooks."""
 
 import time
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 
 from geosurf.models.processes import Processes
 from geosurf.training.scans import Scans
-from geosurf.training.scoring import class_weights, finish, validation_scores
+from geosurf.training.scoring import finish, validation_scores
 
 
 @torch.no_grad()
@@ -18,7 +18,8 @@ def solve(training: Scans, validation: Scans, device: torch.device) -> pd.DataFr
     training, validation = (replace(scans, processes=Processes()) for scans in (training, validation))
     training.model.net.to(device).eval().head.before_training(training)
     finish(training, validation)
-    scores = validation_scores(validation, class_weights(training)) if len(validation) else {}
+    weights = training.model.task.output_weights(training.values)
+    scores = validation_scores(validation, weights) if len(validation) else {}
     return pd.DataFrame(
         [{"epoch": 0, "loss": float("nan"), **scores, "seconds": time.monotonic() - started, "kept": True}]
     )

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import geosurf as gs
-from geosurf.benchmark.entrants import Network
+from geosurf.benchmark.entrants import Entrant
 
 TASK = '[tasks.t]\ntarget = "diagnosis"\nsimulate = { sizes = { CN = 20, AD = 20 }, order = 2 }\n'
 SUITES = sorted((Path(__file__).parents[2] / "benchmarks" / "suites").glob("*.toml"))
@@ -46,5 +46,5 @@ def test_a_mistake_is_named_before_anything_is_written(tmp_path, text, message):
 @pytest.mark.parametrize("path", SUITES, ids=lambda path: path.stem)
 def test_our_suites_are_valid(path):
     suite = gs.benchmark.Suite.read(path)
-    assert len({Network.of(name, suite).digest for name in suite.models}) == len(suite.models)
+    assert len({Entrant.of(name, suite).digest for name in suite.models}) == len(suite.models)
     assert all(set(task.models or ()) <= set(suite.models) for task in suite.tasks.values())

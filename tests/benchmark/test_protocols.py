@@ -4,7 +4,7 @@ import pytest
 import geosurf as gs
 from geosurf.benchmark.config import Protocol
 from geosurf.benchmark.protocols import draw_splits
-from geosurf.data.targets import class_targets
+from geosurf.tasks.targets import Targets
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def cohort():
 
 
 def splits_of(cohort, shuffle=False, **protocol):
-    targets = class_targets(cohort.table["diagnosis"], "diagnosis", classes=["CN", "AD"])
+    targets = Targets.read(cohort, "diagnosis", classes=["CN", "AD"])
     return targets, draw_splits(Protocol(**protocol), cohort, targets, shuffle)
 
 
@@ -54,5 +54,5 @@ def test_shuffling_moves_labels_between_people_and_keeps_fixed_folds_balanced(co
 def test_splits_that_would_leak_or_lack_a_class_are_refused(cohort):
     with pytest.raises(gs.InputError, match="Keep a person in one fold"):
         splits_of(cohort, kind="column", column="visit")
-    with pytest.raises(gs.InputError, match=r"Without diagnosis AD, fewer than 2 people of the class 'AD'"):
+    with pytest.raises(gs.InputError, match=r"Without diagnosis AD, .* 0 person to train on in the class 'AD'"):
         splits_of(cohort, kind="leave-site-out", column="diagnosis")

@@ -137,6 +137,7 @@ def test_tuning_has_equal_budgets_and_is_blind_to_the_test_people(tmp_path):
     assert set(one.groupby("model").size()) == {2}
     best = one.groupby("model")["validation"].max()
     reported = results.summary.query("task == 'a'").set_index("model")["validation_balanced_accuracy"]
+    reported = reported.drop("linear-covariates")  # which has nothing to tune
     assert reported.to_dict() == pytest.approx(best.to_dict())
 
 

@@ -4,6 +4,8 @@ import pytest
 from sklearn import metrics
 
 from geosurf.benchmark.scoring import calibration, person_weights, run_scores, weighted_scores, within_site_auc
+from geosurf.tasks.classification import Classification
+from geosurf.tasks.regression import Regression
 
 
 def table(truth, outputs, **columns):
@@ -17,7 +19,7 @@ def test_weighted_scores_are_scikit_learns(classes):
     random = np.random.default_rng(0)
     truth, person = random.integers(classes, size=60), random.integers(25, size=60)
     outputs, weights = random.dirichlet(np.ones(classes), 60).round(1), person_weights(25)[:3]
-    found = weighted_scores(table(truth, outputs, person=person), weights)
+    found = weighted_scores(Classification(), table(truth, outputs, person=person), weights)
     for draw, own in enumerate(weights[:, person].astype(float)):
         labels = [1] if classes == 2 else range(classes)
         auc = np.mean([metrics.roc_auc_score(truth == k, outputs[:, k], sample_weight=own) for k in labels])
@@ -30,7 +32,7 @@ def test_intervals_cover_the_truth_although_each_person_has_four_scans():
     person, weights = np.repeat(np.arange(80), 4), person_weights(80)
     for _ in range(100):
         errors = random.uniform(0, 2, 80)[person]
-        draws = weighted_scores(table(0 * person, errors[:, None], person=person), weights)["mae"]
+        draws = weighted_scores(Regression(), table(0 * person, errors[:, None], person=person), weights)["mae"]
         covered.append(np.percentile(draws, 2.5) < 1 < np.percentile(draws, 97.5))
     assert 0.88 <= np.mean(covered) < 1
 
@@ -47,10 +49,13 @@ def test_calibration():
 def test_knowing_the_site_earns_nothing_within_sites():
     site, truth = np.repeat(["a", "b"], 10), np.repeat([1, 0, 1, 0], [9, 1, 1, 9])
     predictions = table(truth, np.where(site == "a", 0.9, 0.1), site=site)
-    assert run_scores(predictions, False)["auc"] == pytest.approx(0.9) and within_site_auc(predictions) == 0.5
+    assert (
+        run_scores(Classification(), predictions, False)["auc"] == pytest.approx(0.9)
+        and within_site_auc(predictions) == 0.5
+    )
 
 
 def test_folds_are_averaged_unless_one_lacks_a_class():
     outputs = np.array([0.1, 0.2, 0.7, 0.8])
-    assert run_scores(table([0, 1, 0, 1], outputs, fold=[0, 0, 1, 1]), False)["auc"] == 1
-    assert run_scores(table([0, 1, 0, 1], outputs, fold=[0, 1, 0, 1]), False)["auc"] == 0.75
+    assert run_scores(Classification(), table([0, 1, 0, 1], outputs, fold=[0, 0, 1, 1]), False)["auc"] == 1
+    assert run_scores(Classification(), table([0, 1, 0, 1], outputs, fold=[0, 1, 0, 1]), False)["auc"] == 0.75

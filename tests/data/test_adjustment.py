@@ -9,7 +9,7 @@ import geosurf as gs
 from geosurf.data import adjustment
 from geosurf.data.adjustment import Adjustment
 from geosurf.data.covariates import Covariate, usual_covariates
-from geosurf.data.targets import class_targets, number_targets
+from geosurf.tasks.targets import Targets
 
 ALL = slice(None)
 
@@ -33,7 +33,7 @@ def study(count=90, **columns):
 
 
 def fit(cohort, names="age,sex,site", rows=ALL, **options):
-    return Adjustment.fit(cohort, names, class_targets(cohort.table["dx"], "dx"), rows, **options)
+    return Adjustment.fit(cohort, names, Targets.read(cohort, "dx"), rows, **options)
 
 
 def adjusted(model, cohort):
@@ -96,7 +96,7 @@ def test_a_person_counts_once_however_many_scans():
 
 def test_without_a_control_class_everyone_is_used():
     cohort = study()
-    model = Adjustment.fit(cohort, ["site"], number_targets(cohort.table["AGE"], "AGE", cohort.ids), ALL)
+    model = Adjustment.fit(cohort, ["site"], Targets.read(cohort, "AGE"), ALL)
     means = pd.Series(adjusted(model, cohort).mean(axis=(1, 2))).groupby(cohort.table["site"]).mean()
     assert np.ptp(means) < 1e-3
 

@@ -93,7 +93,7 @@ def test_regression_is_explained_in_its_own_units(study):
     np.testing.assert_allclose(found.output, fit.probabilities_["age"], rtol=1e-5)
     model = fit.runs_[fit.folds_[0]].model
     raw = gs.attribute(model.net, model.read(study, [0]))
-    np.testing.assert_allclose(found.maps[0], model.output_scale * raw.maps[0], atol=1e-5)
+    np.testing.assert_allclose(found.maps[0], model.task.scales[0] * raw.maps[0], atol=1e-5)
     assert (found.target, found.orientation) == ("age", 1)
 
 

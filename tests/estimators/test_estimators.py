@@ -90,7 +90,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process(cohort, fitted, tmp_pa
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     np.testing.assert_allclose(np.load(tmp_path / "p.npy"), fitted.predict_proba(cohort), atol=1e-6)
     loaded = gs.load(tmp_path / "run")
-    assert loaded.settings() == fitted.settings()
+    assert loaded.settings() == fitted.trained_.settings
     assert loaded.prototypes_.equals(fitted.prototypes_)
     assert gs.load(tmp_path / "run/model").prototypes_ is None
     for path in (tmp_path / "run/model").iterdir():

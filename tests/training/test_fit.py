@@ -10,7 +10,6 @@ from sklearn.metrics import balanced_accuracy_score
 import geosurf as gs
 from geosurf.estimators.evaluation import train_run
 from geosurf.training import module
-from geosurf.training.scoring import class_weights
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +35,8 @@ def test_training_stops_early_and_keeps_the_best_epoch(cohort):
 
 
 def test_the_loss_is_class_weighted_cross_entropy(cohort, monkeypatch):
-    seen = []
-    monkeypatch.setattr(module, "class_weights", lambda scans: seen.append(class_weights(scans)) or seen[0])
+    seen, loss = [], gs.Head.loss
+    monkeypatch.setattr(gs.Head, "loss", lambda head, *given: seen.append(given[2]) or loss(head, *given))
     head = xsit(max_epochs=1, validation_fraction=0).fit(cohort, "diagnosis").trained_.net.head
     torch.testing.assert_close(seen[0], torch.tensor([0.75, 1.5]))
     labels, p = torch.tensor([0, 0, 1]), torch.tensor([0.2, 0.6, 0.7])

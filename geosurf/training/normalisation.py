@@ -15,12 +15,12 @@ def learn_normalisation(training: Scans) -> None:
     model = training.model
     layer = model.net.normalisation
     centre = model.read(training.cohort, training.rows[:1])[0]
-    groups = [training.take(training.labels == label) for label in range(len(model.classes))] or [training]
-    sums = [_sums(group, centre) for group in groups]
-    first, second = torch.stack(sums).sum(dim=0) / len(training)
+    is_control = torch.tensor(model.task.controls(training.values))
+    controls, others = (_sums(training.take(members), centre) for members in (is_control, ~is_control))
+    first, second = (controls + others) / len(training)
     spread = (second - first**2).clamp_min(0).sqrt()
     typical = spread[layer.mask[:, 0]].mean(dim=0)
-    layer.mean.copy_(centre + (first if model.control is None else sums[0][0] / len(groups[0])))
+    layer.mean.copy_(centre + controls[0] / is_control.sum())
     layer.scale.copy_(torch.where(typical > 0, spread.clamp_min(typical / _MAX_GAIN), 1))
     model.net.backbone.before_training(map(layer, training.maps()))
 

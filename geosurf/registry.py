@@ -1,4 +1,4 @@
-"""Names for backbones and heads: ours, the user's, and those of other installed packages."""
+"""Names for backbones, heads and tasks: ours, the user's, and those of other installed packages."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -20,9 +20,13 @@ class Registry(Generic[Part]):
     def __init__(self, base: type[Part], package: str) -> None:
         self._base, self._package, self._kind = base, package, base.__name__.lower()
         self._classes: dict[str, type[Part]] = {}
+        self._unlisted: set[str] = set()
 
-    def register(self, name: str) -> Callable[[type[Part]], type[Part]]:
-        """A class decorator that makes the class available under ``name``."""
+    def register(self, name: str, *, listed: bool = True) -> Callable[[type[Part]], type[Part]]:
+        """A class decorator that makes the class available under ``name``.
+
+        ``listed=False`` is for a part that only one preset can use, and leaves it out of :meth:`names`.
+        """
 
         def add(cls: type[Part]) -> type[Part]:
             if not (isinstance(cls, type) and issubclass(cls, self._base)):
@@ -31,9 +35,11 @@ class Registry(Generic[Part]):
                 self._import_built_in()
             taken = self._classes.get(name, cls)
             # The same definition run again, as in a notebook, replaces itself.
-            if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            if _place(taken) != _place(cls):
                 raise InputError(f"{taken.__module__} already has a {self._kind} named {name!r}. Choose another name.")
             self._classes[name] = cls
+            if not listed:
+                self._unlisted.add(name)
             return cls
 
         return add
@@ -41,7 +47,11 @@ class Registry(Generic[Part]):
     def names(self) -> list[str]:
         """Every available name, sorted."""
         self._import_built_in()
-        return sorted({*self._classes, *entry_points(group=self._package).names})
+        return sorted({*self._classes, *entry_points(group=self._package).names} - self._unlisted)
+
+    def name_of(self, cls: type[Part]) -> str:
+        """The name under which a class, or an earlier run of its definition, is registered."""
+        return next(name for name, each in self._classes.items() if _place(each) == _place(cls))
 
     def get(self, name: str) -> type[Part]:
         """The class registered under ``name``."""
@@ -69,7 +79,12 @@ class Registry(Generic[Part]):
 
     def options(self, name: str) -> dict[str, Any]:
         """The options of a part, which are its constructor's arguments with defaults."""
-        parameters = inspect.signature(self.get(name)).parameters.values()
+        return self.arguments(self.get(name))
+
+    @staticmethod
+    def arguments(function: Callable[..., Any]) -> dict[str, Any]:
+        """The arguments of ``function`` that have defaults."""
+        parameters = inspect.signature(function).parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
 
     def describe(self, name: str) -> str:
@@ -100,3 +115,7 @@ class Registry(Generic[Part]):
     def _import_built_in(self) -> None:
         for module in iter_modules(import_module(self._package).__path__):
             import_module(f"{self._package}.{module.name}")
+
+
+def _place(cls: type) -> tuple[str, str]:
+    return cls.__module__, cls.__qualname__

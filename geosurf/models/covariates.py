@@ -1,0 +1,97 @@
+"""Covariates as inputs: a linear term that is added to a network's outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from geosurf.data.cohort import Cohort
+from geosurf.data.covariates import Covariate, columns_for
+from geosurf.errors import InputError
+from geosurf.tasks.base import Task, Values
+
+# A level's name is stored with the model, so one that few people have could be an id.
+_MIN_PER_LEVEL = 5
+
+
+class CovariateTerm(nn.Module):
+    """``gain · outputs + terms · weight + bias``. An empty value or a rare level counts as the average."""
+
+    centre: Tensor
+    log_gain: Tensor
+
+    def __init__(self, covariates: Sequence[Covariate], num_outputs: int) -> None:
+        super().__init__()
+        self.covariates, self.sizes = tuple(covariates), [len(each.terms) for each in covariates]
+        self.weight = nn.Parameter(torch.zeros(sum(self.sizes), num_outputs))
+        self.bias = nn.Parameter(torch.zeros(num_outputs))
+        self.register_buffer("centre", torch.zeros(sum(self.sizes)))
+        self.register_buffer("log_gain", torch.zeros(num_outputs))
+
+    @classmethod
+    def of(cls, training: Cohort, names: Sequence[str], task: Task, *, strict: bool = True) -> Self:
+        """The term for the columns ``names``, not yet fitted. Unless ``strict``, useless ones are left out."""
+        covariates = []
+        for covariate in dict.fromkeys(Covariate.learn(training, name) for name in names):
+            if own := set(task.columns) & set(columns_for(training, covariate.name)):
+                raise InputError(f"{own.pop()} is the target, so it can't be a covariate too.")
+            values = covariate.values(training)
+            people = pd.Series(training.ids).groupby(values).nunique()
+            levels = tuple(level for level in covariate.levels if people[level] >= _MIN_PER_LEVEL)
+            if levels or (not covariate.levels and values.notna().sum() >= _MIN_PER_LEVEL):
+                covariates.append(replace(covariate, levels=levels))
+            elif strict:
+                raise InputError(
+                    f"The covariate {covariate.name} has no value, or no category, that {_MIN_PER_LEVEL} of the "
+                    "training people have. Leave it out."
+                )
+        term = cls(covariates, task.num_outputs)
+        term.centre.copy_(term._matrix(training).nanmean(dim=0))
+        return term
+
+    def terms(self, cohort: Cohort) -> Tensor:
+        """[scans, T] on the CPU."""
+        return (self._matrix(cohort) - self.centre.cpu()).nan_to_num()
+
+    def forward(self, outputs: Tensor, terms: Tensor) -> Tensor:
+        added = terms @ self.weight + self.bias
+        return self.log_gain.exp() * outputs + added.view(len(added), *[1] * (outputs.ndim - 2), -1)
+
+    def in_turn(self, outputs: Tensor, terms: Tensor) -> Tensor:
+        """[B, 1 + covariates, K] the result without covariates, and then as each one is added."""
+        ends, place = np.cumsum([0, *self.sizes]), torch.arange(terms.shape[1], device=terms.device)
+        return torch.stack([self(outputs, terms * (place < end)) for end in ends], dim=1)
+
+    @torch.enable_grad()
+    def fit(self, task: Task, values: Values, terms: Tensor, weights: Tensor, outputs: Tensor | None = None) -> None:
+        """Minimise the task's loss under a unit ridge penalty, on the CPU. The gain of ``outputs`` is fitted too."""
+        self.cpu()
+        targets, output_weights = task.encode(values), task.output_weights(values)
+        outputs = torch.zeros(len(terms), len(self.bias)) if outputs is None else outputs
+        # Logits have a meaning only against each other, so they share one gain.
+        log_gain = torch.zeros(1 if task.head_task != "regression" else len(self.bias), requires_grad=True)
+        optimizer = torch.optim.LBFGS([self.weight, self.bias, log_gain], max_iter=100, line_search_fn="strong_wolfe")
+
+        def objective() -> Tensor:
+            optimizer.zero_grad()
+            found = log_gain.exp() * outputs + terms @ self.weight + self.bias
+            if bool((weights == 1).all()):
+                loss = task.loss(found, targets, output_weights)
+            else:
+                each = torch.vmap(lambda one, wanted: task.loss(one[None], wanted[None], output_weights))
+                loss = (weights * each(found, targets)).mean()
+            loss = loss + (self.weight.square().sum() + log_gain.square().sum()) / (2 * len(terms))
+            loss.backward()
+            return loss
+
+        optimizer.step(objective)
+        optimizer.zero_grad()
+        self.log_gain.copy_(log_gain.detach())
+
+    def _matrix(self, cohort: Cohort) -> Tensor:
+        parts = [np.empty((len(cohort), 0)), *(each.matrix(cohort) for each in self.covariates)]
+        return torch.tensor(np.hstack(parts), dtype=torch.float32)

@@ -1,0 +1,68 @@
+"""The whole way from a scan to its prediction, as one module."""
+
+import torch
+from torch import Tensor, nn
+
+from geosurf.data.adjustment import Adjustment
+from geosurf.errors import InputError
+from geosurf.models.covariates import CovariateTerm
+from geosurf.models.network import SurfaceModel
+from geosurf.tasks.base import Task
+
+
+class AdjustmentLayer(nn.Module):
+    """:meth:`Adjustment.apply` in torch. Maps [B, V, C] and terms [B, T] to maps."""
+
+    effects: Tensor
+
+    def __init__(self, adjustment: Adjustment) -> None:
+        super().__init__()
+        self.n_terms = len(adjustment.effects)
+        self.register_buffer("effects", torch.tensor(adjustment.effects), persistent=False)
+
+    def forward(self, maps: Tensor, terms: Tensor) -> Tensor:
+        return maps - torch.tensordot(terms, self.effects, 1)
+
+
+class Predictor(nn.Module):
+    """Maps [B, V, C] in their own units, and covariates [B, T], to predictions as the estimator gives them.
+
+    It adjusts the maps, runs the network, adds the covariates' term, and decodes the outputs: to probabilities with the
+    control class first, or to values in the target's units. ``trained_.covariate_terms(cohort)`` gives the covariates,
+    which a model without ``adjust`` and ``covariates`` does not need.
+    """
+
+    def __init__(
+        self, net: SurfaceModel, task: Task, adjustment: Adjustment | None, covariates: CovariateTerm | None
+    ) -> None:
+        super().__init__()
+        self.net, self.task, self.covariates = net, task, covariates
+        self.adjustment = AdjustmentLayer(adjustment) if adjustment else None
+        self.sizes = [
+            0 if self.adjustment is None else self.adjustment.n_terms,
+            0 if covariates is None else sum(covariates.sizes),
+        ]
+
+    def forward(self, maps: Tensor, covariates: Tensor | None = None) -> Tensor:
+        return self.task.decode(self.logits(maps, covariates))
+
+    def logits(self, maps: Tensor, covariates: Tensor | None = None) -> Tensor:
+        """The outputs before the task decodes them."""
+        given = maps.new_zeros(maps.shape[0], 0) if covariates is None else covariates.to(maps)
+        if given.shape[1] != sum(self.sizes):
+            raise InputError(
+                f"This model takes {sum(self.sizes)} terms of covariates; got {given.shape[1]}. "
+                "Pass trained_.covariate_terms(cohort)."
+            )
+        adjusting, inputs = given.split(self.sizes, dim=1)
+        outputs = self.net(maps if self.adjustment is None else self.adjustment(maps, adjusting))
+        return self.net.head.logits(self.with_covariates(outputs, inputs))
+
+    def with_covariates(self, outputs: Tensor, terms: Tensor) -> Tensor:
+        """The head's outputs after the covariates' term, still logits or probabilities as they were."""
+        if self.covariates is None:
+            return outputs
+        head = self.net.head
+        with torch.autocast(outputs.device.type, enabled=False):
+            logits = self.covariates(head.logits(outputs), terms)
+        return logits.softmax(dim=-1) if head.gives_probabilities else logits
