@@ -11,6 +11,7 @@ from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, rea
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
 ONLY_LOW = ("relevance", "thickness")
+_UPWARDS = ("enlarged", "raised", "outward")
 _COLUMNS = ["region", "name", "parent", "folded_into", "shown", "severity", "direction", "score", "sentence"]
 
 
@@ -34,7 +35,7 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     scores = {region: sum(map(abs, kinds.values())) / len(kinds) for region, kinds in abnormal.items()}
     worst_first = sorted(abnormal, key=lambda region: -scores[region])
     grades = {region: sum(score > limit for limit, _ in _SEVERITIES) for region, score in scores.items()}
-    raised = {region: _direction(region, kinds)[0] in ("enlarged", "raised") for region, kinds in abnormal.items()}
+    raised = {region: _direction(region, kinds)[0] in _UPWARDS for region, kinds in abnormal.items()}
 
     def stands_for(up: str, region: str) -> bool:
         return up in abnormal and up not in TOO_WIDE and grades[up] >= grades[region] and raised[up] == raised[region]
@@ -50,9 +51,9 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
         kinds, name = abnormal[region], readable(region)
         severity = next(word for limit, word in _SEVERITIES if scores[region] > limit)
         direction, noun = _direction(region, kinds)
-        sentence = f"{severity.capitalize()} {noun} of the {name}"
-        if within := [readable(each) for each, up in folded.items() if up == region and each not in CHILDREN]:
-            sentence += f", including the {' and the '.join(within[:2])}"
+        sentence = f"{severity.capitalize()} {noun} of {_the(name)}"
+        if within := [_the(readable(each)) for each, up in folded.items() if up == region and each not in CHILDREN]:
+            sentence += f", including {' and '.join(within[:2])}"
         sentence += f" (w-scores: {', '.join(f'{kind} {w:+.1f}' for kind, w in kinds.items())})."
         shown = folded[region] is None and region not in redundant
         described = (region, name, PARENT.get(region), folded[region], shown, severity, direction, scores[region])
@@ -75,7 +76,13 @@ def isolated(w_scores: pd.DataFrame, findings: pd.DataFrame) -> str | None:
         if region not in found
     ]
     named = [words for _, words in sorted(strong, reverse=True)]
-    return f"Strongly abnormal in one measure, though not in all (w-scores): {some(named)}." if named else None
+    opening = "Strongly abnormal in one measure, though not in all (standard deviations from comparable controls)"
+    return f"{opening}: {some(named)}." if named else None
+
+
+def _the(name: str) -> str:
+    """A numbered part, such as patch 07, takes no article."""
+    return name if name.rpartition(" ")[2].isdigit() else f"the {name}"
 
 
 def _direction(region: str, kinds: dict[str, float]) -> tuple[str, str]:
@@ -87,6 +94,9 @@ def _direction(region: str, kinds: dict[str, float]) -> tuple[str, str]:
         return ("atrophied", "atrophy") if is_tissue else ("small", "reduction")
     if "thickness" in kinds:
         return "thinned", "thinning"
+    if "displacement" in kinds:
+        way = "outward" if kinds["displacement"] > 0 else "inward"
+        return way, f"{way} displacement"
     if measured := [w for kind, w in kinds.items() if kind != "relevance"]:
         return ("raised", "elevation") if measured[0] > 0 else ("lowered", "reduction")
     return "atypical", "atypicality, in the model's view,"

@@ -67,7 +67,7 @@ def plot_findings(findings: pd.DataFrame, most: int = 18) -> Picture:
         handletextpad=0.1,
         columnspacing=0.8,
     )
-    axes.set_xlabel("w-score (shaded: the range of controls)")
+    axes.set_xlabel("Standard deviations from controls (w-score)")
     axes.spines["left"].set_visible(False)
     return figure
 

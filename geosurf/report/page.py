@@ -12,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from geosurf import __version__
+from geosurf.report.glossary import explained
 from geosurf.report.style import Picture
 from geosurf.storage import PathLike, new_file
 
@@ -21,12 +22,15 @@ class Text:
     text: str
     tone: str = "plain"
     """plain, headline, note, caution, or omitted: the one line that stands for a part whose data is absent."""
+    heading: str = ""
 
 
 @dataclass(frozen=True)
 class Bullets:
     lines: Sequence[str]
     heading: str = ""
+    tone: str = "plain"
+    """plain or caution."""
 
 
 @dataclass(frozen=True)
@@ -60,16 +64,33 @@ class Viewer:
     figure: Any
     """A plotly figure."""
     caption: str
+    structure: str = "cortex"
+    """The noun for what is drawn."""
 
     @property
     def markup(self) -> str:
         config = {"displayModeBar": False, "responsive": True, "scrollZoom": False}
+        name = "cortex" if self.structure == "cortex" else "surface"
         return self.figure.to_html(
-            config=config, include_plotlyjs=True, full_html=False, div_id="cortex", default_height="420px"
+            config=config, include_plotlyjs=True, full_html=False, div_id=name, default_height="420px"
         )
 
 
 Block = Text | Bullets | Table | Bars | Image | Viewer
+
+
+def _words(block: Block) -> list[str]:
+    """All that a block says, outside its figure."""
+    match block:
+        case Text():
+            return [block.text]
+        case Bullets():
+            return list(block.lines)
+        case Table():
+            return [block.caption, *map(str, block.rows.columns)]
+        case Bars():
+            return list(block.panels)
+    return [block.caption]
 
 
 def omitted(line: str) -> Text:
@@ -99,7 +120,12 @@ class Report:
 
     @cached_property
     def html(self) -> str:
-        return _template().render(report=self, version=__version__)
+        known: set[str] = set()
+        terms = {
+            title: explained((line for block in blocks for line in _words(block)), known)
+            for title, blocks in self.sections.items()
+        }
+        return _template().render(report=self, terms=terms, version=__version__)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         with new_file(path, overwrite=overwrite) as staging:

@@ -77,7 +77,7 @@ def test_survival_and_trajectories_show_the_analysis_s_numbers(fitted):
 
 
 def test_findings_stand_under_their_parents():
-    scores = {"volume:lh_hippocampus": -4.5, "volume:lh_temporal_lobe": -2.5, "blood:ptau": 3.2, "volume:rh_caudate": 0}
+    scores = {"volume:lh_hippocampus": -2.9, "volume:lh_temporal_lobe": -2.5, "blood:ptau": 3.2, "volume:rh_caudate": 0}
     tree = gs.report.plot_findings(describe(scores)).axes[0]
     lines = [(text.get_text(), text.get_fontweight() == "bold") for text in tree.texts]
     assert lines[3:] == [
