@@ -27,6 +27,7 @@ class Inputs:
     regions: Sequence[Path] = ()
     follow_up: Path | None = None
     columns: Mapping[str, str] | None = None
+    where: str | None = None
 
     def cohort(self) -> "Cohort | None":
         """The source, if it is a prepared cohort."""
@@ -41,6 +42,7 @@ class Inputs:
         if self.relevance:
             relevance = self.relevance / "relevance.csv" if self.relevance.is_dir() else self.relevance
         options: dict[str, Any] = {"regions": self.regions, "follow_up": self.follow_up, "columns": self.columns}
+        options["where"] = self.where
         if cohort is None:
             return Records.from_table(self.source, target, relevance=relevance, **options)
         return Records.from_cohort(cohort, target, relevance=relevance, **options)
@@ -100,9 +102,13 @@ def apply_analysis(
     cohort, space = inputs.cohort(), ExplanationSpace.load(reference)
     crossfit = None if cohort is None or inputs.relevance else stored_crossfit(reference)
     people = inputs.records(cohort, target, crossfit)
-    write_people(space.explain_all(people), out, overwrite=overwrite)
-    result = space.explain(people).summary() if len(people.ids) == 1 else f"Explained {len(people.ids):,} people."
-    return "\n".join([*(f"Note: {note}" for note in people.notes), result])
+    left_out = write_people(space.explain_all(people), out, overwrite=overwrite)
+    lines = [f"Note: {note}" for note in people.notes]
+    if left_out:
+        lines += ["Left out, as left_out.csv lists:", *(f"  {id}: {why}" for id, why in [*left_out.items()][:20])]
+    count = len(set(people.ids) - set(left_out))
+    lines.append(space.explain(people).summary() if len(people.ids) == 1 else f"Explained {count:,} people.")
+    return "\n".join(lines)
 
 
 def stored_crossfit(folder: Path) -> "CrossFit | None":

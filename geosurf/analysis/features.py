@@ -1,4 +1,4 @@
-"""Regional features: which columns of a table hold them, and how the hierarchy's parents follow from their leaves."""
+"""Regional features: how the hierarchy's parents follow from their leaves."""
 
 import re
 from collections.abc import Sequence
@@ -10,16 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
-from geosurf.anatomy.names import region_name
 from geosurf.errors import InputError
 from geosurf.errors import some as some
-from geosurf.io.columns import simplified
-from geosurf.tables.regions import regional_columns
+from geosurf.tables.regions import MORPHOLOGY, kind_of, region_of
 
 Array = NDArray[np.float64]
 
-MORPHOLOGY = ("volume", "thickness", "area")
-"""The kinds that are positive, so that FreeSurfer's 0 for an absent region means missing."""
 _SUMMED = ("volume", "area")
 _MIN_OBSERVED = 0.8
 _OTHER_UNITS = 50  # below the 100 of a percentage, and far beyond any disease
@@ -27,42 +23,9 @@ _OTHER_UNITS = 50  # below the 100 of a percentage, and far beyond any disease
 _UNRELIABLE = re.compile(r"volume:([lr]h_)?(vessel|optic_chiasm|5th_ventricle|non_wm_hypointensities)")
 
 
-def kind_of(feature: str) -> str:
-    return feature.partition(":")[0]
-
-
-def region_of(feature: str) -> str:
-    return feature.partition(":")[2]
-
-
 def spoken(feature: str) -> str:
     """``volume:lh_hippocampus`` → ``left hippocampus volume``."""
     return f"{readable(region_of(feature))} {kind_of(feature)}"
-
-
-def feature_columns(table: pd.DataFrame) -> dict[str, str]:
-    """The ``kind:region`` of each column that holds a feature, by our headers or by those of FreeSurfer's tables."""
-    return _feature_columns(tuple(name for name in table.columns if isinstance(name, str)))
-
-
-@lru_cache(maxsize=32)
-def _feature_columns(headers: tuple[str, ...]) -> dict[str, str]:
-    freesurfer, found = regional_columns(headers), {}
-    for header in headers:
-        if header.lower().startswith("measure:"):  # asegstats2table's column of ids
-            continue
-        # nWBV is OASIS's normalised whole-brain volume.
-        is_brain = simplified(header) in ("nwbv", "n_wbv")
-        name = "volume:brain" if is_brain else feature_name(header) or freesurfer.get(header)
-        if name:
-            found[header] = name
-    return found
-
-
-def feature_name(text: str) -> str | None:
-    """``PET:Left-Putamen`` → ``pet:lh_putamen``; None for text that is not of that form."""
-    named = re.fullmatch(r"\s*(\w[\w-]*):(\S.*)", text)
-    return f"{named[1].lower()}:{region_name(named[2])}" if named else None
 
 
 def in_other_units(names: Sequence[str], values: Array, typical: Array, spread: Array) -> tuple[int, str] | None:

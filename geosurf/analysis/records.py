@@ -3,26 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis import fields
-from geosurf.analysis.features import feature_columns, kind_of
-from geosurf.analysis.fields import Source
 from geosurf.analysis.folds import COHORT_ROW, Origin
-from geosurf.analysis.joins import id_column, matching_rows
 from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, find_column
-from geosurf.io.tables import read_table
-from geosurf.storage import PathLike
-from geosurf.tables.faults import naming_rows
+from geosurf.io.labels import case_matters, commonest_spellings
+from geosurf.tables.covariates import clinical_scores, coded_covariates
+from geosurf.tables.people import People, Table, as_text, is_simulated, is_true, read_scans, respelled
+from geosurf.tables.regions import NAMING_HINT, kind_of, regional_columns
+from geosurf.tables.study import Log, assemble, read_beside, read_visits
+from geosurf.tables.times import are_dated, scan_months, visit_months
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
 
-Table: TypeAlias = pd.DataFrame | PathLike
+_CDR_LABELS = {0.0: "CDR 0", 0.5: "CDR 0.5", 1.0: "CDR 1+", 2.0: "CDR 1+", 3.0: "CDR 1+"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,8 @@ class Records:
     notes: list[str] = field(default_factory=list)
     """What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous."""
     origin: Origin | None = None
+    unmeasured: Sequence[str] = ()
+    """The people of the table who have no scan with regional values and a time."""
 
     @classmethod
     def from_table(
@@ -53,46 +54,69 @@ class Records:
         relevance: Table | None = None,
         follow_up: Table | None = None,
         columns: Mapping[str, str] | None = None,
+        where: str | None = None,
     ) -> "Records":
-        """From a table or file with a row per scan or visit.
+        """Read a table with a row per scan or visit.
 
-        ``target`` is the column of diagnoses. ``regions`` and ``relevance`` are further tables of features, joined by
-        id and visit, and ``follow_up`` has further visits. Columns are found by their usual names; ``columns`` names
-        others, for a role or as a feature: ``{"etiv": "ICV", "blood:ptau": "PTAU"}``.
+        Parameters
+        ----------
+        table
+            A file or a DataFrame. Its columns are found by their usual names.
+        target
+            The column of diagnoses; by default one with a usual name, or else the stages of CDR.
+        regions, relevance
+            Further tables, joined by id and visit. Of ``relevance``, only the features count.
+        follow_up
+            A table of further visits, with MMSE or CDR.
+        columns
+            The column or the expression for a role or a feature, as ``{"etiv": "ICV", "blood:ptau": "PTAU"}``, or an
+            expression for a new column, as ``{"impaired": "CDR > 0"}``.
+        where
+            The condition for a row to be used, as ``"Age > 60"``.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"SubjID": ["a", "b"], "Age": [55, 70], "Lhippo": [4100, 3600]})
+        >>> Records.from_table(table, where="Age > 60").features.to_dict("list")
+        {'volume:lh_hippocampus': [3600.0]}
         """
         columns = {key.lower() if key.lower() in ROLES else key: name for key, name in (columns or {}).items()}
-        columns |= {"diagnosis": target} if target else {}
-        source = _read(table, columns.get("id"), "The table")
-        frame, where = source.table, source.name
-        roles = fields.roles(frame, columns, where)
-        notes: list[str] = []
-        further = [*regions, *([] if relevance is None else [relevance])]
-        parts = [source, *(_joined(frame, roles, each, notes) for each in further)]
-        ids = fields.text(frame[roles["id"]])
-        features = fields.features(parts, ids, columns)
-        later = None if follow_up is None else _read(follow_up, None, "The follow-up table")
-        if len(further) and "etiv" not in roles:  # FreeSurfer's tables carry the head size
-            sizes = (part.table[name] for part in parts[1:] if (name := find_column(part.table, "etiv")))
-            if (size := next(sizes, None)) is not None:
-                frame, roles = frame.assign(etiv=size.to_numpy()), roles | {"etiv": "etiv"}
-        with naming_rows(where, ids):
-            scans, visits = fields.scans_and_visits(frame, roles, later, "diagnosis" in columns, notes)
+        columns |= {"diagnosis": target} if target and target != "diagnosis" else {}
+        people, log = read_scans(table, columns.pop("id", None), columns.pop("visit", None)), Log()
+        for row, first in respelled(people).items():
+            raise InputError(f"{people.name} has {people.labels[row]} and {first}. Spell one person's id in one way.")
+        # The table's own head size or age counts before a further table's, whichever has the more usual name.
+        people = replace(people, roles={role: name for role in ROLES if (name := people.column(role))})
+        further = [_further(people, each, relevance=False) for each in regions]
+        further += [] if relevance is None else [_further(people, relevance, relevance=True)]
+        held_out = _held_out([each.table for each in (people, *further)])
+        further = [replace(each, table=each.table.drop(columns="held_out", errors="ignore")) for each in further]
+        is_empty = follow_up is None or (isinstance(follow_up, pd.DataFrame) and follow_up.empty)
+        later = None if is_empty else read_visits(people, follow_up, log)
+        people, features = assemble(people, further, later, log, columns=columns, where=where)
+        if log.problems:
+            raise InputError.listing(log.problems)
+        if features.columns.empty:
+            raise InputError(f"{people.name} has no regional features. {NAMING_HINT}")
 
+        scans = _scans(people, later, log, is_chosen=bool(target) or "diagnosis" in columns)
         usable = features.notna().to_numpy().any(axis=1) & scans.months.notna().to_numpy()
         if not usable.any():
-            raise InputError(f"{where}: no row has both a time and a value of {some(features.columns)}.")
-        if lost := scans.id.nunique() - scans.id[usable].nunique():
-            notes.append(f"{lost:,} of the people have no scan with regional values and a time, and are left out.")
+            raise InputError(f"{people.name}: no row has both a time and a value of {some(features.columns)}.")
+        if lost := scans.id[~scans.id.isin(scans.id[usable])].unique().tolist():
+            log.notes[
+                f"{len(lost):,} of the people have no scan with regional values and a time, and are left out."
+            ] = None
         rows = np.flatnonzero(usable)
         rows = rows[np.lexsort([scans.months.to_numpy()[rows], pd.factorize(scans.id)[0][rows]])]
-        simulated = find_column(frame, "simulated")
         return cls(
             scans.iloc[rows].reset_index(drop=True),
             features.iloc[rows].reset_index(drop=True),
-            visits,
-            _held_out([part.table for part in parts]),
-            simulated is not None and bool(fields.is_true(frame[simulated]).any()),
-            notes,
+            _visits(people, scans.months, later),
+            held_out,
+            is_simulated(people.table),
+            list(log.notes),
+            unmeasured=lost,
         )
 
     @classmethod
@@ -105,6 +129,7 @@ class Records:
         relevance: Any = None,
         follow_up: Table | None = None,
         columns: Mapping[str, str] | None = None,
+        where: str | None = None,
     ) -> "Records":
         """From a cohort's table, regions and follow-up, with thickness from its maps where it has no stats files.
 
@@ -125,6 +150,7 @@ class Records:
             relevance=relevance,
             follow_up=cohort.follow_up if follow_up is None else follow_up,
             columns=keys | dict(columns or {}),
+            where=where,
         )
         return replace(records, simulated=records.simulated or cohort.simulated, origin=origin)
 
@@ -160,29 +186,88 @@ def as_records(data: Any) -> Records:
     return Records.from_table(data) if isinstance(data, pd.DataFrame | str | Path) else Records.from_cohort(data)
 
 
-def _read(table: Table, id: str | None, fallback_name: str) -> Source:
-    if isinstance(table, pd.DataFrame):
-        return Source(table.reset_index(drop=not any(table.index.names) or table.index.name in table), fallback_name)
-    return Source(read_table(table, id), str(table))
+def _further(scans: People, source: Table, *, relevance: bool) -> People:
+    """A table to join. A DataFrame without ids, such as a ``CrossFit`` gives, has the scans' rows."""
+    if isinstance(source, pd.DataFrame) and len(source) == len(scans.table):
+        headers = [*source.columns, *filter(None, source.index.names)]
+        if not (find_column(headers, scans.id) or find_column(headers, "id")):
+            source = source.reset_index(drop=True).join(scans.table[list(filter(None, [scans.id, scans.visit]))])
+    other = read_beside(scans, source, "the relevance" if relevance else "a further table")
+    table = other.table.rename(columns={find_column(other.table, "held_out"): "held_out"})
+    if relevance:
+        if not (features := regional_columns(table)):
+            raise InputError(f"{other.name} has no regional features. {NAMING_HINT}")
+        table = table[[name for name in table if name in features or name in (other.id, other.visit, "held_out")]]
+    return replace(other, table=table)
 
 
-def _joined(frame: pd.DataFrame, roles: Mapping[str, str], table: Table, notes: list[str]) -> Source:
-    """``table`` with a row for each row of ``frame``: by id and visit, or row for row if it is a frame without ids."""
-    source = _read(table, None, "A further table")
-    other = source.table
-    if not feature_columns(other):
-        raise InputError(f"{source.name} has no regional features. {fields.HEADER_HINT}")
-    if not id_column(other, roles) and isinstance(table, pd.DataFrame) and len(other) == len(frame):
-        return source
-    rows = matching_rows(frame, roles, other, source.name, notes)
-    return replace(source, table=other.reindex(rows).reset_index(drop=True))
-
-
-def _held_out(parts: Sequence[pd.DataFrame]) -> bool | None:
+def _held_out(tables: Sequence[pd.DataFrame]) -> bool | None:
     """What the tables that hold relevance say in their ``held_out`` column."""
-    sources = [part for part in parts if "relevance" in map(kind_of, feature_columns(part).values())]
-    flags = [part[name] for part in sources if (name := find_column(part, "held_out"))]
-    return all(fields.is_true(each.dropna()).all() for each in flags) if len(flags) == len(sources) else None
+    sources = [table for table in tables if "relevance" in map(kind_of, regional_columns(table).values())]
+    flags = [table[name] for table in sources if (name := find_column(table, "held_out"))]
+    return all(is_true(each.dropna()).all() for each in flags) if len(flags) == len(sources) else None
+
+
+def _scans(people: People, later: People | None, log: Log, *, is_chosen: bool) -> pd.DataFrame:
+    """``is_chosen`` says that the user named the column of diagnoses."""
+    ids, months = people.table[people.id], _months(people, later, log)
+    if (again := pd.DataFrame({"id": ids, "months": months}).duplicated() & months.notna()).any():
+        log.notes[
+            f"{ids[again].nunique():,} of the people have several rows at one time. A reference takes the first, and "
+            "an explanation the last."
+        ] = None
+    known = {"id": ids, "months": months, **coded_covariates(people, log)}
+    if name := people.column("diagnosis") or people.column("cdr"):
+        is_cdr = name == people.column("cdr")
+        known["diagnosis"] = clinical_scores(people)["cdr"].map(_CDR_LABELS) if is_cdr else _labels(people.table[name])
+        spelled = {label.lower(): label for label in known["diagnosis"].dropna().unique()}
+        if not is_chosen and {"converted", "nondemented"} <= spelled.keys():
+            # OASIS-2's label tells the future, which would leak into the clusters that are to predict it.
+            note = f"{name} says who later converted. Those people count as nondemented, as they were at baseline."
+            log.notes[note] = None
+            known["diagnosis"] = known["diagnosis"].replace(spelled["converted"], spelled["nondemented"])
+    others = people.table.drop(columns=[*known, *regional_columns(people.table)], errors="ignore")
+    return pd.concat([pd.DataFrame(known), others], axis=1)
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    labels = as_text(column)
+    present = labels.value_counts().index
+    return labels.map(commonest_spellings(present, keep_case=case_matters(present))).astype(object)
+
+
+def _months(people: People, later: People | None, log: Log) -> pd.Series:
+    ids, at_baseline = people.table[people.id], pd.Series(0.0, people.table.index)
+    # Where the "visit" is a scan's id, as OAS1_0061_MR2 is, it tells scans apart but gives no time.
+    names_scans = people.visit and all(map(str.startswith, people.table[people.visit].fillna(""), ids))
+    if (later is None and ids.is_unique) or (names_scans and not people.column("time")):
+        return at_baseline
+    if are_dated(later) and not people.column("date"):
+        log.notes[
+            "Each person's first date in the follow-up counts as their baseline. If that is a later visit, time both "
+            "tables by dates, or both by months."
+        ] = None
+    months = scan_months(people, later)
+    if months is None and not ids.is_unique:
+        raise InputError(
+            f"{ids[ids.duplicated()].iloc[0]} has several rows, but no column says when they were. Add a column named "
+            "months, days or date, or remove the repeat."
+        )
+    return at_baseline if months is None else months
+
+
+def _visits(people: People, months: pd.Series, later: People | None) -> pd.DataFrame:
+    """The scores at the scans and at ``later`` visits."""
+    visits = pd.DataFrame({"id": people.table[people.id], "months": months, **clinical_scores(people)})
+    if later is not None:
+        if not (scores := clinical_scores(later)):
+            raise InputError(f"{later.name} has neither MMSE nor CDR. It has: {some(later.table.columns, 20)}.")
+        more = pd.DataFrame({"id": later.table[later.id], "months": visit_months(people, later), **scores})
+        visits = pd.concat([more, visits]) if visits.shape[1] > 2 else more
+    visits = visits.dropna(subset="months")
+    if len(visits) > 1:  # a visit that both tables have counts once
+        visits = visits.groupby([visits.id.to_numpy(), visits.months.round(2).to_numpy()]).first()
+    return visits.reset_index(drop=True)
 
 
 def _regional_thickness(cohort: "Cohort") -> pd.DataFrame:

@@ -18,7 +18,7 @@ from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
-from geosurf.analysis.tables import write_reference
+from geosurf.analysis.tables import UnexplainedError, write_reference
 from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError
 from geosurf.progress import track
@@ -92,16 +92,20 @@ class ExplanationSpace:
             raise InputError(f"{who}: {error}") from error
 
     def explain_all(self, data: Any) -> Iterator[PersonResult]:
-        """Explain everyone in turn. Those who can't be explained are listed in one error at the end."""
+        """Explain everyone in turn. Those who can't be explained are listed in one error after all the others.
+
+        :func:`write_people` takes that error for a list of whom to leave out.
+        """
         self._fitted()
-        records, problems = as_records(data), []
+        records = as_records(data)
+        reasons = dict.fromkeys(records.unmeasured, "There is no scan with regional values and a time.")
         for person in track(records.people(), "Explaining", total=len(records.ids)):
             try:
                 yield self.explain(person)
             except InputError as error:
-                problems.append(str(error))
-        if problems:
-            raise InputError.listing(problems)
+                reasons[person.ids[0]] = str(error).removeprefix(f"{person.ids[0]}: ")
+        if reasons:
+            raise UnexplainedError(reasons)
 
     def save(self, folder: PathLike, *, overwrite: bool = False, crossfit: Any = None) -> None:
         """Write a folder, which is as private as the cohort.

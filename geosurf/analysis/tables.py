@@ -7,10 +7,19 @@ import pandas as pd
 
 from geosurf.analysis.person import PersonResult
 from geosurf.analysis.reference import Reference
+from geosurf.errors import InputError
 from geosurf.io.tables import write_table
 from geosurf.storage import PathLike, new_folder
 
 DISCLAIMER = "Research software, not a medical device."
+
+
+class UnexplainedError(InputError):
+    """The people who could not be explained, with the ``reasons`` by id."""
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__(str(InputError.listing([f"{id}: {reason}" for id, reason in reasons.items()])))
+        self.reasons = reasons
 
 
 def write_reference(folder: Path, reference: Reference, ids: pd.Series, left_out: pd.DataFrame) -> None:
@@ -35,10 +44,30 @@ def write_reference(folder: Path, reference: Reference, ids: pd.Series, left_out
     _write(folder, tables, reference.summary(), reference.simulated)
 
 
-def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite: bool = False) -> None:
-    """What :meth:`ExplanationSpace.explain` says about some people, as one table for each part."""
+def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite: bool = False) -> dict[str, str]:
+    """Write what :meth:`ExplanationSpace.explain_all` says about some people, as one table for each part.
+
+    Parameters
+    ----------
+    results
+        Each person's result.
+    folder, overwrite
+        The folder to write, and whether it may replace an earlier result.
+
+    Returns
+    -------
+    dict
+        By id, why someone could not be explained, as ``left_out.csv`` says too. If nobody could, that is an error.
+    """
     with new_folder(folder, overwrite=overwrite) as staging:
-        people = {result.id: result for result in results}
+        people, left_out = {}, {}
+        try:
+            for result in results:
+                people[result.id] = result
+        except UnexplainedError as error:
+            if not people:
+                raise
+            left_out = error.reasons
         rows = [
             {
                 "id": id,
@@ -50,13 +79,17 @@ def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite
             for id, person in people.items()
         ]
         tables = {"people": pd.DataFrame(rows)}
+        if left_out:
+            tables["left_out"] = pd.DataFrame(left_out.items(), columns=["id", "reason"])
         for part in ("w_scores", "findings", "neighbours", "neighbour_visits", "projection", "change"):
             frames = {id: frame for id, person in people.items() if len(frame := getattr(person, part))}
             if frames:
                 table = pd.concat(frames, names=["id"])
                 tables[part] = table if part == "w_scores" else table.droplevel(1)
         text = "\n\n".join(person.summary() for person in people.values())
+        text += "".join(f"\n\n{id} is left out. {reason}" for id, reason in left_out.items())
         _write(staging, tables, text, any(person.simulated for person in people.values()))
+    return left_out
 
 
 def _write(folder: Path, tables: Mapping[str, pd.DataFrame], summary: str, simulated: bool) -> None:

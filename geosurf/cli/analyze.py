@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from geosurf.cli.options import Device, Overwrite, Seed, finish
+from geosurf.cli.options import Columns, Device, Overwrite, Seed, Where, finish, named_texts
 from geosurf.errors import InputError
 
 
@@ -19,12 +19,11 @@ def command(
     ] = None,
     reference: Annotated[Path | None, Option(help="A saved analysis: explain SOURCE's people with it.")] = None,
     follow_up: Annotated[Path | None, Option(help="A table of visits with MMSE or CDR.")] = None,
-    regions: Annotated[list[Path] | None, Option(help="A further table of features, joined by id; repeatable.")] = None,
+    regions: Annotated[list[Path] | None, Option(help="A further table, joined by id; repeatable.")] = None,
     id: Annotated[str | None, Option(help="The column that identifies people.")] = None,
     target: Annotated[str | None, Option(help="The column of diagnoses; without one, the stages of CDR.")] = None,
-    column: Annotated[
-        list[str] | None, Option(help="ROLE=COLUMN or KIND:REGION=COLUMN, as etiv=ICV or blood:ptau=PTAU; repeatable.")
-    ] = None,
+    column: Columns = None,
+    where: Where = None,
     control: Annotated[str | None, Option(help="The control class, unless it is 0 or a usual name such as CN.")] = None,
     covariates: Annotated[str | None, Option(help="In place of age,sex,etiv,field_strength.")] = None,
     adjust: Annotated[str | None, Option(help="Further covariates, as site,education.")] = None,
@@ -65,7 +64,8 @@ def command(
         "horizon": horizon,
         "level": level,
     }
-    inputs = Inputs(source, relevance, regions or (), follow_up, _columns(column, id))
+    columns = named_texts(column, "--column", "etiv=ICV") | ({"id": id} if id else {})
+    inputs = Inputs(source, relevance, regions or (), follow_up, columns, where)
     if reference:
         _refuse_settings(settings)
         print(apply_analysis(inputs, reference, out, target=target, overwrite=overwrite))
@@ -97,9 +97,3 @@ def _refuse_settings(settings: dict[str, Any]) -> None:
 
 def _names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _columns(pairs: list[str] | None, id: str | None) -> dict[str, str]:
-    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
-        raise typer.BadParameter(f"{wrong[0]!r} is not of the form ROLE=COLUMN.")
-    return dict(pair.split("=", 1) for pair in pairs or []) | ({"id": id} if id else {})

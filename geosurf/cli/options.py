@@ -20,6 +20,15 @@ Target = Annotated[
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf train`, or its model/ part.")]
 CohortFolder = Annotated[Path, typer.Argument(help="A folder from `geosurf prepare`.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="NAME=TEXT",
+        help="A new column ('impaired=CDR > 0'), or that of a role or measure (etiv=ICV, blood:ptau=PTAU). Repeatable.",
+    ),
+]
+Where = Annotated[str | None, typer.Option(metavar="CONDITION", help="Use only the rows for which 'Age > 60' holds.")]
 
 # True and FALSE are read as JSON's own words, but only outside quotes.
 _QUOTED_OR_WORD = re.compile(r'("(?:\\.|[^"\\])*")|[A-Za-z]+')
@@ -36,6 +45,17 @@ def pairs(texts: list[str] | None) -> dict[str, Any] | None:
         with suppress(ValueError):
             found[name] = json.loads(_QUOTED_OR_WORD.sub(lambda part: part[1] or part[0].lower(), value))
     return found or None
+
+
+def named_texts(texts: list[str] | None, option: str, example: str) -> dict[str, str]:
+    """Repeated NAME=TEXT options as a dict."""
+    named: dict[str, str] = {}
+    for text in texts or []:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value or name in named or name[-1] in "<>!" or value[0] == "=":
+            raise InputError(f"{option} takes NAME=TEXT with each name once, as in {example!r}; got {text!r}.")
+        named[name] = value
+    return named
 
 
 def protect(out: Path, *inputs: Path | None) -> None:

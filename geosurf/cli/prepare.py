@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from geosurf.cli.options import Overwrite, finish
-from geosurf.errors import InputError
+from geosurf.cli.options import Columns, Overwrite, Where, finish, named_texts
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -59,6 +58,8 @@ def command(
         _option("Another table to join by id, such as asegstats2table's. Repeat for more.", "--table"),
     ] = None,
     visits: Annotated[Path | None, _option("A table of follow-up visits, with or without scans.")] = None,
+    columns: Columns = None,
+    where: Where = None,
     stats: Annotated[str | None, _option("Each scan's folder of .stats files: 'stats/{id}'.")] = None,
     parcellation: Annotated[str | None, _option("dk or dkt. Default: the one that most scans have.")] = None,
     atlas: Annotated[str | None, _option("Your own regions: 'labels/{hemi}.mine.annot'.")] = None,
@@ -73,7 +74,8 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Read a table and everyone's maps into a cohort. After an interruption, the same command goes on from there."""
-    options = dict(locals(), maps=_named_paths(maps or []), tables=tables or [])
+    options = dict(locals(), tables=tables or [], columns=named_texts(columns, "--column", "impaired=CDR > 0"))
+    options["maps"] = named_texts(maps, "--map", "thickness=maps/{id}_{hemi}.mgh")
     options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
 
     from geosurf.data.cohort import Cohort
@@ -86,15 +88,3 @@ def command(
     cohort = Cohort.from_files(**options)
     print(cohort.summary())
     finish(str(out), "train", out, "--target", next(iter(class_columns(cohort)), "COLUMN"), "--out", "run")
-
-
-def _named_paths(maps: list[str]) -> dict[str, str]:
-    named = {}
-    for text in maps:
-        name, _, path = (part.strip() for part in text.partition("="))
-        if not name or not path or name in named:
-            raise InputError(
-                f"--map takes each feature once, as in 'thickness=maps/{{id}}_{{hemi}}.mgh'; got {text!r}."
-            )
-        named[name] = path
-    return named

@@ -87,6 +87,8 @@ class Cohort:
         Tables:
             id, visit, family: the key columns, by default found by their names.
             tables: more tables to join by id, such as those of aparcstats2table. visits: a table of follow-up visits.
+            columns: new ones from expressions, as ``{"impaired": "CDR > 0"}``, or the column of a role or a measure.
+            where: the condition for a row to be used, as ``"Age > 60"``.
             stats: each scan's folder of .stats files. parcellation: dk or dkt. atlas: ``"{hemi}.mine.annot"``.
 
         The result:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 import zipfile
@@ -11,13 +12,18 @@ from dataclasses import dataclass
 from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 
+import pandas as pd
+
 from geosurf.errors import InputError
 from geosurf.io.columns import first_column, simplified
 from geosurf.io.files import reading
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 30_000_000
+MISSING = {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 _HEADER_WITHIN = 100
+_HEAD_BYTES = 2**20
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "median", "sd", "std", "min", "max", "count"}
 _WORD = re.compile(r"[^\W_]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
@@ -44,23 +50,25 @@ def read_cells(path: Path, ids: Sequence[str]) -> Cells:
             keyed = (rows for rows in sheets if len(rows) > 1 and first_column(rows[0][1], ids))
             rows = next(keyed, max(sheets, key=len))
         else:
-            text = _text(path)
-            separator = _separator(text)
+            separator = _separator(_text(path, _HEAD_BYTES), ids)
+            _count_cells(path, separator)
+            text = _text(path).replace("\t", " ") if separator == " " else _text(path)
+            text = re.sub(r"(?m)^#.*", "", text) if separator == " " else text
             rows = _from_header(_filled(_split(text, separator, strict=True), path), ids)
     if len(rows) < 2:
         raise InputError(f"{path} has no rows below a header.")
     header, body = rows[0][1], rows[1:]
-    if len(body) > 1 and simplified(next(filter(None, body[-1][1]))) in ("total", "totals", "sum", "mean", "average"):
-        body.pop()
     body = [row for row in body if row[1] != header]  # as left by `cat` of several tables
+    body = _without_summaries(body)
     return Cells(_columns(header, body, path, separator), [line for line, _ in body], separator)
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, size: int = -1) -> str:
     from bs4 import UnicodeDammit
 
     # A byte-order mark decides, and then the first of these that fits; statistical detectors misread short UTF-8.
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    with path.open("rb") as file:
+        text = UnicodeDammit(file.read(size), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
     return text
@@ -75,16 +83,35 @@ def _split(text: str, separator: str, *, strict: bool = False) -> Iterator[Row]:
         yield reader.line_num, cells
 
 
-def _separator(text: str) -> str:
+def _separator(text: str, ids: Sequence[str]) -> str:
     """The separator that gives most lines the same number of cells. Commas come last: they may be decimal."""
 
     def agreement(separator: str) -> int:
-        widths = Counter(len(cells) for _, cells in islice(_split(text[:1_000_000], separator), 2 * _HEADER_WITHIN))
+        widths = Counter(len(cells) for _, cells in islice(_split(text, separator), 2 * _HEADER_WITHIN))
         return max((lines for width, lines in widths.items() if width > 1), default=0)
 
     best = max("\t;|,", key=agreement)
-    # asegstats2table can write spaces. Elsewhere a space belongs to a name, as in a lone column "Subject ID".
-    return " " if not agreement(best) and re.match(r"Measure:|[lr]h\.aparc", text) else best
+    # FreeSurfer's tables may have any white space. Elsewhere a space belongs to a name, as in a lone "Subject ID".
+    lines = [line for line in text.splitlines()[:_HEADER_WITHIN] if line.strip() and not line.startswith("#")]
+    header = lines[0].split() if lines else []
+    is_keyed = first_column(header, [*ids, "id"]) and not first_column(lines[:1], [*ids, "id"])
+    is_even = all(len(line.split()) == len(header) for line in lines[:-1])
+    signs = [2 * agreement(best) < len(lines), is_even, header[:1] == ["fsid"]]
+    return " " if is_keyed and sum(signs) >= 2 else best
+
+
+def _count_cells(path: Path, separator: str) -> None:
+    """Refuse too large a table from its bytes, before each cell has become an object."""
+    count, mark = 0, separator.encode()
+    with path.open("rb") as file:
+        while chunk := file.read(_HEAD_BYTES):
+            count += len(chunk.split()) if separator == " " else chunk.count(mark) + chunk.count(b"\n")
+            _check_count(count, path)
+
+
+def _check_count(cells: int, path: Path) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
 
 
 def _sheets(path: Path) -> Iterator[Iterator[Row]]:
@@ -110,8 +137,7 @@ def _filled(rows: Iterable[Row], path: Path) -> list[Row]:
     """Rows with their cells tidied, and without those that are empty or only a rule of dashes."""
     kept, count = [], 0
     for line, cells in rows:
-        if (count := count + len(cells)) > MAX_CELLS:
-            raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
+        _check_count(count := count + len(cells), path)
         tidy = list(map(str.strip, cells if "".join(cells).isascii() else map(_plain, cells)))
         if any(map(_WORD.search, tidy)):
             kept.append((line, tidy))
@@ -132,10 +158,45 @@ def _from_header(rows: list[Row], ids: Sequence[str]) -> list[Row]:
     return rows[max(keyed or worded[:1] or full[:1] or [0], key=lambda index: len(top[index]) if top else 0) :]
 
 
+def _without_summaries(body: list[Row]) -> list[Row]:
+    """Drop last rows such as Total or Mean. One that is filled in as the others are is a person of that name."""
+    end = len(body)
+    while end > 1 and simplified(next(filter(None, body[end - 1][1]))) in _SUMMARIES:
+        end -= 1
+    return body[:end] + [row for row in body[end:] if not _sums_up(row[1], [cells for _, cells in body[:end]])]
+
+
+def _sums_up(last: list[str], rows: list[list[str]]) -> bool:
+    """Whether a row has none of the others' labels, and mostly numbers that follow from theirs."""
+    title, *filled = (index for index, cell in enumerate(last) if cell)
+    follow = []
+    for index in filled:
+        column = [cells[index] for cells in rows if index < len(cells)]
+        if (value := _rough_number(last[index])) is None:
+            if last[index] in column and last[index].lower() not in MISSING and _WORD.search(last[index]):
+                return False
+            continue
+        numbers = pd.Series(map(_rough_number, column), dtype=float)
+        known = numbers.agg(["sum", "mean", "median", "std", "min", "max", "count"])
+        kind = {"total": "sum", "totals": "sum", "average": "mean", "sd": "std"}.get(
+            word := simplified(last[title]), word
+        )
+        rounding = 0.51 * 10.0 ** -len(re.sub(r"^[^.,]*[.,]?", "", last[index]))
+        candidates = known[[kind, "count"]].tolist() + [numbers.std(ddof=0)] * (kind == "std")
+        follow.append(any(math.isclose(value, each, rel_tol=1e-4, abs_tol=rounding) for each in candidates))
+    return 2 * sum(follow) >= len(follow)
+
+
+def _rough_number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "" if "." in cell else ".")) if _NUMBER.fullmatch(cell) else None
+    except ValueError:
+        return None
+
+
 def _columns(header: list[str], body: list[Row], path: Path, separator: str | None) -> dict[str, list[str]]:
     named = max(index for index, name in enumerate(header) if name) + 1
-    if len(body) * len(header) > MAX_CELLS:
-        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Keep the columns that you need.")
+    _check_count(len(body) * len(header), path)
     # A line with fewer cells than most has lost one, and nothing says which.
     usual = min(named, Counter(len(cells) for _, cells in body).most_common(1)[0][0]) if separator else 0
     for line, cells in body:

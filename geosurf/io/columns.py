@@ -6,19 +6,24 @@ from typing import Any
 
 from geosurf.errors import InputError
 
+_DATES = r"exam_?date scan_?date visit_?date visdate acq_time acq_date date"
+# aparcstats2table heads its first column with the side, the atlas and the measure.
+_PARCELLATION = re.compile(r"[lr]h\.\S+\.(area|volume|thickness|thicknessstd|meancurv|gauscurv|foldind|curvind)", re.I)
 # Best first: a visit's own age or diagnosis comes before the baseline's, and a person's id before a scan's.
 ROLES = {
-    "id": r"participant_?id subject_?id ptid patient_?id person_?id subj_?id sub_?id subject participant id rid eid "
-    r"subj id_?\d [lr]h_aparc\w* measure_volume",
+    "id": r"participant_?id subject_?id ptid patient_?id person_?id subj_?id sub_?id fsid_base subject participant id "
+    r"rid eid subj id_?\d fsid [lr]h_aparc\w* measure_volume",
     "visit": r"visit session_?id session viscode2 viscode visit_?id visit_?code timepoint",
     "time": r"months months_since_baseline months_from_baseline month_bl month time_months years_bl "
     r"years_since_baseline years_from_baseline days_since_baseline days_from_baseline mr_?delay days "
-    r"exam_?date scan_?date visit_?date visdate acq_time acq_date date",
-    "age": r"age_at_scan age_at_visit age age_years age_in_years age_y age_yrs age_bl",
+    r"(time_(in_)?)?(years|yrs) (time_(in_)?)?weeks time_(in_)?days " + _DATES,
+    "date": _DATES,
+    "age": r"age_at_scan age_at_visit age_in_yrs age age_years age_in_years age_y age_yrs age_bl",
     "sex": r"sex gender ptgender m_f sex_m_f",
     "site": r"site site_?id site_?name centre center",
     "diagnosis": r"diagnosis dx dx_bl dx_group research_group group",
-    "etiv": r"e_?tiv etiv_[cm]m3 estimated_?total_?intra_?cranial_?vol(ume)? intra_?cranial_?vol(ume)? icv tiv icv_bl",
+    "etiv": r"e_?tiv etiv_[cm]m3 estimated_?total_?intra_?cranial_?vol(ume)? "
+    r"(fs_)?int(ra|er)_?cranial_?vol(ume)? icv tiv icv_bl",
     "field_strength": r"field_?strength fldstreng magnetic_?field_?strength tesla",
     "mmse": r"mmse mmscore mmse_total mmse_score",
     "cdr": r"cdr cdglobal cdr_?global global_cdr",
@@ -33,7 +38,7 @@ def simplified(name: object) -> str:
 def find_column(table: Iterable[Any], role_or_name: str) -> str | None:
     """The column of ``table`` with this name, in any letter case, or else the one that plays this role; or None.
 
-    The roles are id, visit, time, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
+    The roles are id, visit, time, date, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
     """
     names = list(table)
     return role_or_name if role_or_name in names else find_role(names, role_or_name)
@@ -48,6 +53,8 @@ def find_role(table: Iterable[Any], role_or_name: str) -> str | None:
         for name, candidate in zip(names, simple, strict=True):
             if re.fullmatch(pattern, candidate):
                 return name
+    if role_or_name == "id" and len(names) > 1 and _PARCELLATION.fullmatch(str(names[0])):
+        return names[0]
     return next((name for name, candidate in zip(names, simple, strict=True) if candidate == wanted), None)
 
 

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from geosurf.errors import InputError
-from geosurf.io.cells import Cells, read_cells
+from geosurf.io.cells import MISSING, Cells, read_cells
 from geosurf.io.columns import find_column, first_column, is_adni, is_identifier, require_column
+from geosurf.io.labels import case_matters, commonest_spellings, sidecar_levels
+from geosurf.io.missing import without_codes
 from geosurf.storage import PathLike
 
-_MISSING = {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 # These could be labels, so they mean missing only among numbers.
 _NO_NUMBER = {"-", "--", "–", "—", ".", "?", "none", "missing", "unknown", "nd", "inf", "-inf", "infinity"}
-_ADNI_MISSING = {"-1", "-4", "-1.0", "-4.0"}
+_ADNI_MISSING = ("-1", "-4", "-1.0", "-4.0")
 _MEASURES = ("age", "etiv", "mmse", "cdr")
 _NUMBERS = {
     mark: re.compile(
@@ -26,25 +27,45 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _PLAIN = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]{0,14}+)(?:\.[0-9]++)?)?\t)*+")
-_MAYBE_CODE = re.compile(r"-[14](?:\.0)?\t")
 _NO_THOUSANDS = re.compile(r"\.(?!\d{3}\t)")
 _PADDED = re.compile(r"0\d+|\d{16,}")
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
 def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.DataFrame:
-    """A CSV, TSV or xlsx table, with numbers as numbers, missing values as NaN, and ids as text.
+    """Read a table of people, visits or regional measures, as a spreadsheet or another program saved it.
 
-    ``id`` names the column that identifies people, which every row must then fill (of several names, the first that
-    the table has); columns with usual names for one stay text anyway.
-    Labels that differ only in letter case, spaces or a full stop get their commonest spelling.
+    Spellings of one label, such as Male and MALE, become the commonest. Codes for missing values become NaN in the
+    clinical columns whose scale rules them out, such as an MMSE of 999. Codes for sex, and numbers for diagnoses, are
+    replaced by their ``Levels`` if a BIDS sidecar of the same name lies beside the table.
+
+    Parameters
+    ----------
+    path
+        A CSV, TSV, xlsx or qdec table.
+    id
+        The column that identifies people, which every row must then fill; of several names, the first that the table
+        has. Columns with usual names for one stay text anyway.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With numbers as numbers, missing values as NaN, and ids as text.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> path = Path(tempfile.mkdtemp(), "people.csv")
+    >>> _ = path.write_text("id;age\\n007;71,5\\n008;n/a\\n")
+    >>> read_table(path).to_dict("list")
+    {'id': ['007', '008'], 'age': [71.5, nan]}
     """
     path = Path(path)
     wanted = [id] if isinstance(id, str) else list(id or ())
     cells = read_cells(path, wanted or ["id"])
     names = list(cells.columns)
-    identifiers = set(filter(is_identifier, names))
     key = find_column(names, "id")
+    identifiers = {key, *filter(is_identifier, names)}
     if wanted:
         identifiers.add(key := first_column(names, wanted) or require_column(names, wanted[0], path))
         if "" in cells.columns[key]:
@@ -54,7 +75,7 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
     adni = is_adni(names)
     plain = {name: fit for name in names if name not in identifiers and (fit := _plain_marks(cells.columns[name]))}
     counts = {
-        name: _present(values, name in measures, adni)
+        name: _present(values, adni)
         for name, values in cells.columns.items()
         if name not in identifiers and name not in plain
     }
@@ -62,18 +83,26 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
     marks = {name: _possible_marks(found) for name, found in numerals.items()}
     evident = {possible for possible in (marks | plain).values() if len(possible) == 1}
 
+    sex, diagnosis, site = (find_column(names, role) for role in ("sex", "diagnosis", "site"))
+
     columns = {}
     for name, values in cells.columns.items():
         if name in identifiers:
             columns[name] = _ids(values)
-        elif name in plain:
-            columns[name] = _narrowed(np.array([value or "nan" for value in values], dtype=float))
-        elif marks[name]:
-            mark = _decimal_mark(marks[name], evident, numerals[name], cells.separator, f"{path}, column {name!r}")
-            columns[name] = _numbers(values, numerals[name], mark)
+        elif name in plain or marks[name]:
+            if name in plain:
+                numbers = np.array([value or "nan" for value in values], dtype=float)
+            else:
+                where = f"{path}, column {name!r}"
+                mark = _decimal_mark(marks[name], evident, numerals[name], cells.separator, where)
+                numbers = _numbers(values, numerals[name], mark)
+            columns[name] = _narrowed(without_codes(numbers, name, path, adni=adni))
         else:
             _report_stray_text(path, cells, key, name, numerals[name], refuse=name in measures)
-            columns[name] = _labels(values, counts[name])
+            columns[name] = _labels(values, counts[name], may_keep_case=name not in (sex, site))
+        is_coded = name == sex or (name == diagnosis and columns[name].dtype != object)
+        if is_coded and (levels := sidecar_levels(path, name)):
+            columns[name] = _decoded(columns[name], levels, name, path, cells.lines)
     return pd.DataFrame(columns)
 
 
@@ -98,19 +127,17 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 def _plain_marks(values: list[str]) -> str:
     """The decimal marks that fit a column of nothing but plain numbers, which needs no look at each cell; else ""."""
     text = "\t".join(values) + "\t"
-    if not _PLAIN.fullmatch(text) or text.count("\t") != len(values) or _MAYBE_CODE.search(text):
+    if not _PLAIN.fullmatch(text) or text.count("\t") != len(values):
         return ""
     return ".," if "." not in text else "." if _NO_THOUSANDS.search(text) else ""
 
 
-def _present(values: list[str], is_measure: bool, adni: bool) -> Counter[str]:
-    """How often each value that is not a code for 'missing' occurs."""
+def _present(values: list[str], adni: bool) -> Counter[str]:
+    """How often each value that is not a word for 'missing' occurs. Among labels, ADNI's −1 and −4 are such words."""
     counts = Counter(values)
-    absent = {value for value in counts if value.lower() in _MISSING}
-    negative = {value for value in counts if value.startswith("-")}
-    # A score that has other negative values can really be −1 or −4.
-    if is_measure or (adni and negative <= _ADNI_MISSING):
-        absent |= negative & _ADNI_MISSING
+    absent = [value for value in counts if value.lower() in MISSING]
+    if adni and not any(_is_number(value) for value in counts if value not in _ADNI_MISSING):
+        absent += _ADNI_MISSING if len(counts.keys() - {*absent, *_ADNI_MISSING}) else ()
     for value in absent:
         del counts[value]
     return counts
@@ -151,7 +178,7 @@ def _decimal_mark(possible: str, evident: set[str], numerals: dict[str, str], se
 def _numbers(values: list[str], numerals: dict[str, str], mark: str) -> np.ndarray:
     plain = str.maketrans({**dict.fromkeys(".,'’ "), mark: "."})
     parsed = {value: float(text.translate(plain)) for value, text in numerals.items()}
-    return _narrowed(np.array([parsed.get(value, np.nan) for value in values]))
+    return np.array([parsed.get(value, np.nan) for value in values])
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
@@ -187,14 +214,25 @@ def _ids(values: list[str]) -> np.ndarray:
     return np.array(ids, dtype=object)
 
 
-def _labels(values: list[str], counts: Counter[str]) -> np.ndarray:
-    spellings: dict[str, str] = {}
-    labels = {}
-    for value, _ in counts.most_common():
-        is_path = "/" in value and "." in value
-        label = _unescaped(value if is_path else " ".join(value.split()))
-        labels[value] = spellings.setdefault(label if is_path else label.casefold().removesuffix("."), label)
+def _labels(values: list[str], counts: Counter[str], *, may_keep_case: bool) -> np.ndarray:
+    present = [value for value, _ in counts.most_common()]
+    spellings = commonest_spellings(present, keep_case=may_keep_case and case_matters(present))
+    labels = {value: _unescaped(label) for value, label in spellings.items()}
     return np.array([labels.get(value, np.nan) for value in values], dtype=object)
+
+
+def _decoded(column: np.ndarray, levels: dict[str, str], name: str, path: Path, lines: list[int]) -> np.ndarray:
+    """Codes as the sidecar's ``levels``. A label that they don't list stays, but a number would mean nothing."""
+    codes = pd.Series(column).map(lambda code: str(code).removesuffix(".0"), na_action="ignore")
+    words = codes.map(levels)
+    if column.dtype != object and (unlisted := codes.notna() & words.isna()).any():
+        raise InputError(
+            f"{path}, line {lines[unlisted.argmax()]}: {name} is {codes[unlisted].iloc[0]}, but the Levels in "
+            f"{path.with_suffix('.json').name} explain only {', '.join(levels)}. Add it there, or write n/a."
+        )
+    if column.dtype == object:  # M and F need no explaining, and a program may compare against them
+        words = words.mask(codes.str[0].str.lower() == words.astype("string").str[0].str.lower())
+    return words.astype(object).where(words.notna(), codes).to_numpy(object)
 
 
 def _unescaped(value: str) -> str:

@@ -102,7 +102,9 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]]) -> lis
         people = table[members].drop_duplicates(cohort.id_column)
         row = {"": name, "People": f"{len(people):,}", "Scans": f"{members.sum():,}"}
         if column := find_column(table, "sex"):
-            row["Female"] = interval((sex_codes(people[column]).dropna() == "F").mean(), np.nan, np.nan, ".0%")
+            code = "F" if sex_codes(table[column]).isin(["F", "M"]).any() else "1"
+            share = (sex_codes(people[column]).dropna() == code).mean()
+            row["Female" if code == "F" else "Sex coded 1"] = interval(share, np.nan, np.nan, ".0%")
         for role, words in (("age", "Age"), ("mmse", "MMSE")):
             if column := find_column(table, role):
                 values = pd.to_numeric(people[column], errors="coerce")

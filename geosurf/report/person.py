@@ -31,8 +31,9 @@ from geosurf.report.sources import (
     folds_of,
     other_model,
 )
-from geosurf.tables.conventions import months_since_baseline, sex_codes
+from geosurf.tables.conventions import sex_codes
 from geosurf.tables.identity import find_people
+from geosurf.tables.times import months_since_baseline
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -170,7 +171,7 @@ def _target(model: TrainedModel, output: NDArray[np.float64]) -> Any:
 def _about(scan: Cohort) -> str:
     table, words = scan.table, []
     if (name := find_column(table, "sex")) and pd.notna(code := sex_codes(table[name])[0]):
-        words.append("female" if code == "F" else "male")
+        words.append({"F": "female", "M": "male"}.get(code, f"sex {code}"))
     if (name := find_role(table, "age")) and pd.notna(age := table[name][0]):
         words.append(f"age {age:.3g}" if isinstance(age, float) else f"age {age}")
     if scan.visit_column:

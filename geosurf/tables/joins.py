@@ -1,5 +1,6 @@
 """Tables joined by id, never by position, and refused where they disagree."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.io.columns import find_column, simplified
 from geosurf.io.ids import match_key
 from geosurf.tables.conventions import head_size, sex_codes
 from geosurf.tables.faults import naming_rows
 from geosurf.tables.people import People, as_text
 
+_FILE_NAME = re.compile(r".+\.(nii|nii\.gz|mg[hz]|gii|nrrd|mnc|mh[ad]|img|hdr|stats|csv|txt|xml|mat)", re.IGNORECASE)
 _TOLERANCE = 1e-3  # numbers that were rounded differently still agree
 
 
@@ -22,14 +24,14 @@ def matching_rows(scans: People, other: People) -> list[int]:
     if other.id != scans.id and (shared := find_column(scans.table, other.id)):  # as ADNI's RID beside its PTID
         scans = replace(scans, table=scans.table.assign(**{shared: as_text(scans.table[shared]).fillna("")}), id=shared)
     by_visit = bool(scans.visit and other.visit)
-    # aparcstats2table copies the subject as it was typed, which may be a path.
     theirs = other.keys if by_visit else other.person_keys
-    tails = [key.rpartition("/")[2] for key in theirs]
     candidates = [
-        (ours, keys) for ours in ([scans.keys] if by_visit else scans.spellings()) for keys in (theirs, tails)
+        pair
+        for ours in ([scans.keys] if by_visit else scans.spellings())
+        for pair in ((ours, _named_after(theirs, ours)), (_named_after(ours, theirs), theirs))
     ]
     ours, theirs = max(candidates, key=lambda pair: pd.Index(pair[0]).isin(pair[1]).sum())
-    distinct = np.flatnonzero(~other.table.duplicated()).tolist()
+    distinct = np.flatnonzero(~other.table.duplicated()) if len(set(theirs)) < len(theirs) else range(len(theirs))
     rows, counts = {theirs[row]: row for row in distinct}, Counter(theirs[row] for row in distinct)
     if not any(key in rows for key in ours):
         raise InputError(
@@ -38,16 +40,41 @@ def matching_rows(scans: People, other: People) -> list[int]:
         )
     if repeated := [label for label, key in zip(scans.labels, ours, strict=True) if counts[key] > 1]:
         raise InputError(
-            f"{other.name} has several different rows for {_some(repeated)}. Keep one each or, if they are visits, "
-            "give that table with --visits."
+            f"{other.name} has several different rows for {some(repeated, 5)}. Keep one each or, if they are visits, "
+            "give both tables a visit column, or that table with --visits (--follow-up)."
         )
     return [rows.get(key, -1) for key in ours]
+
+
+def is_file_name(text: str) -> bool:
+    return _FILE_NAME.fullmatch(text) is not None
+
+
+def _named_after(names: list[str], ids: list[str]) -> list[str]:
+    """``names``, with those that are a file's or a folder's as the longest of ``ids`` that they begin with, if any.
+
+    aparcstats2table copies the subject as it was typed, which may be a path, and ANTs' tables name the image.
+    """
+    known = set(ids)
+
+    def owner(name: str) -> str:
+        if name in known or not ("/" in name or is_file_name(name)):
+            return name
+        *folders, last = map(match_key, name.split("/"))
+        if not is_file_name(last):
+            return last if last in known else name
+        beginnings = [last[: mark.start()] for mark in re.finditer(r"[_.]", last)]
+        return next((each for each in [*beginnings[::-1], *folders[::-1]] if each in known), name)
+
+    return list(map(owner, names))
 
 
 def merged(
     ours: pd.DataFrame, theirs: pd.DataFrame, labels: Sequence[str], sources: str, problems: list[str]
 ) -> pd.DataFrame:
     """Two tables of the same rows as one. Where they share a column, either fills the other's gaps."""
+    if ours.columns.empty or theirs.columns.empty:
+        return (theirs if ours.columns.empty else ours).set_axis(ours.index)
     columns = dict(ours.items())
     simple = {simplified(name): name for name in ours}
     sexes = find_column(ours, "sex"), find_column(theirs, "sex")
@@ -57,19 +84,37 @@ def merged(
             columns[name] = values
             continue
         with naming_rows(sources, labels):
-            agree = _agree(ours[shared], values, is_sex=name == sexes[1])
+            if name == sexes[1]:
+                columns[shared], values = _in_one_coding(ours[shared], values)
+            agree = _agree(columns[shared], values, is_sex=name == sexes[1])
         if rows := np.flatnonzero(~agree).tolist():
-            pairs = zip(rows, as_text(ours[shared].iloc[rows]), as_text(values.iloc[rows]), strict=True)
+            pairs = zip(rows, as_text(ours[shared].iloc[rows]), as_text(theirs[name].iloc[rows]), strict=True)
             people = [f"{labels[row]} ({first} and {second})" for row, first, second in pairs]
-            problems.append(f"{sources} disagree about {shared} for {_some(people)}. Correct it, or rename one column.")
-        if ours[shared].isna().any():
-            columns[shared] = ours[shared].where(ours[shared].notna(), _spelled_like(values, ours[shared]))
+            problems.append(
+                f"{sources} disagree about {shared} for {some(people, 5)}. Correct it, or rename one column."
+            )
+        if (own := columns[shared]).isna().any():
+            columns[shared] = own.where(own.notna(), _spelled_like(values, own))
     return pd.DataFrame(columns, index=ours.index)
 
 
 def taken(table: pd.DataFrame, rows: Sequence[int]) -> pd.DataFrame:
     """Those ``rows`` of a table, with an empty one for −1."""
     return table.reindex(rows).reset_index(drop=True)
+
+
+def _in_one_coding(ours: pd.Series, theirs: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Where only one of two columns of sex is words, the other's numbers mean what they mostly stand beside."""
+    codes = [sex_codes(ours), sex_codes(theirs)]
+    worded = [bool(each.dropna().isin(["M", "F"]).all()) for each in codes]
+    if worded[0] == worded[1] or not (codes[0].notna() & codes[1].notna()).any():
+        return ours, theirs
+    words, numbers = codes if worded[0] else codes[::-1]
+    meaning: dict[str, str] = {}
+    for number, word in pd.DataFrame({"number": numbers, "word": words}).value_counts().index:
+        meaning.setdefault(number, word if word not in meaning.values() else "F" if word == "M" else "M")
+    decoded = numbers.map(meaning).astype(object)
+    return (ours, decoded.rename(theirs.name)) if worded[0] else (decoded.rename(ours.name), theirs)
 
 
 def _agree(ours: pd.Series, theirs: pd.Series, *, is_sex: bool) -> pd.Series:
@@ -94,7 +139,3 @@ def _spelled_like(values: pd.Series, model: pd.Series) -> pd.Series:
         return values
     spellings = dict(zip(_folded(model.dropna()), model.dropna(), strict=True))
     return _folded(values).map(lambda key: spellings.get(key)).where(lambda known: known.notna(), values)
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:5]) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")

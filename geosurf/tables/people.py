@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -11,8 +11,9 @@ from typing import TypeAlias
 import pandas as pd
 
 from geosurf.errors import InputError
-from geosurf.io.columns import find_column, first_column, is_identifier, require_column, simplified
+from geosurf.io.columns import find_column, find_role, first_column, is_adni, is_identifier, require_column, simplified
 from geosurf.io.ids import match_key
+from geosurf.io.missing import without_codes
 from geosurf.io.tables import read_table
 from geosurf.storage import PathLike
 
@@ -29,6 +30,12 @@ class People:
     name: str
     id: str
     visit: str | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The columns that play a role, such as age, whatever their names."""
+
+    def column(self, role: str) -> str | None:
+        """The column that plays ``role``, if any does."""
+        return self.roles.get(role) or find_role(self.table, role)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -70,33 +77,67 @@ def as_text(values: pd.Series) -> pd.Series:
     return values.astype(object).map(texts).astype(object)
 
 
-def read_people(source: Table, ids: Sequence[str], visit: str | None, fallback_name: str) -> People:
-    """A table keyed by the first of ``ids`` that it has, and by ``visit`` if it has that column."""
+def read_people(source: Table, ids: Sequence[str], visits: Sequence[str], fallback_name: str) -> People:
+    """A table keyed by the first of ``ids`` that it has, or else by a usual name, and by the first of ``visits``."""
     if isinstance(source, pd.DataFrame):
-        name, table = fallback_name, source.reset_index(drop=not any(source.index.names)).rename(columns=str)
+        name, table = fallback_name, _as_if_read(source, fallback_name)
     else:
         name, table = str(source), read_table(source, ids)
-    key = first_column(table, ids) or require_column(table, ids[0], name)
+    key = first_column(table, ids) if ids else find_role(table, "id")
+    key = key or require_column(table, ids[0] if ids else "id", name)
     if table.empty or table[key].isna().any():
-        raise InputError(f"{name} needs at least one row, and {key} in every row.")
-    found = visit and find_column(table, visit)
-    table = table.assign(**{column: as_text(table[column]) for column in (key, found) if column})
-    return People(table, name, key, found or None)
+        fault = "has no rows." if table.empty else f"row {table[key].isna().argmax() + 1} has no {key}. Fill it in."
+        raise InputError(f"{name}: {fault}")
+    # A qdec table names the person fsid-base, and the scan fsid.
+    visit = first_column(table, [*visits, "fsid"] if simplified(key) == "fsid_base" else visits)
+    return People(table.assign(**{each: as_text(table[each]) for each in (key, visit) if each}), name, key, visit)
 
 
 def read_scans(source: Table, id: str | None, visit: str | None) -> People:
-    """The user's table of participants or scans."""
-    people = read_people(source, [id or "id"], visit or "visit", "the table")
+    """The user's table of participants or scans. Without ``id``, a column of people comes before one of scans."""
+    people = read_people(source, [id] if id else [], [visit or "visit"], "the table")
+    table = people.table
     if visit:
-        require_column(people.table, visit, people.name)
-    if people.visit and (gaps := people.table[people.visit].isna()).any():
-        if visit or not people.table[people.id].is_unique:
-            raise InputError(
-                f"{people.name}: {people.table[people.id][gaps].iloc[0]} has a row with no {people.visit}."
-            )
+        require_column(table, visit, people.name)
+    if people.visit and (gaps := table[people.visit].isna()).any():
+        if visit or not (table[people.id].is_unique or people.column("time")):
+            raise InputError(f"{people.name}: {table[people.id][gaps].iloc[0]} has a row with no {people.visit}.")
         people = replace(people, visit=None)
-    check_count(people)
+    _check_id_columns(people)
     return people
+
+
+def _as_if_read(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    table = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame).rename(columns=str)
+    if table.columns.has_duplicates:
+        raise InputError(f"{name} has the column {table.columns[table.columns.duplicated()][0]!r} twice.")
+    adni = is_adni(table)
+    for header, dtype in table.dtypes.items():
+        if dtype.kind in "if" and ":" not in header:
+            values = table[header].to_numpy(float, na_value=float("nan"))
+            if (cleaned := without_codes(values, header, name, adni=adni)) is not values:
+                table[header] = cleaned
+    return table
+
+
+def _check_id_columns(people: People) -> None:
+    """Two columns of the same ids in different rows are tables that were pasted side by side in different orders."""
+    ours = pd.Series(people.person_keys)
+    for name in people.table:
+        if name == people.id or not find_column([name], "id"):
+            continue
+        theirs = as_text(people.table[name]).map(match_key, na_action="ignore")
+        shared, everyone = set(ours) & set(theirs), set(ours) | set(theirs.dropna())
+        # Two ways of numbering the people from 0 or 1 share their numbers by chance.
+        is_count = all(key.isdigit() and int(key) <= len(everyone) for key in everyone)
+        crossed = (theirs != ours) & theirs.isin(shared)
+        if crossed.any() and 2 * len(shared) > len(everyone) and not (is_count and (theirs == ours).mean() < 0.5):
+            first = people.table[crossed].iloc[0]
+            raise InputError(
+                f"{people.name}: {people.id} and {name} list the same people in different rows, such as "
+                f"{first[people.id]} beside {first[name]} ({crossed.sum():,} rows). If two tables were pasted side by "
+                "side, give them apart, to be joined by id. Otherwise rename or remove one of the two columns."
+            )
 
 
 def check_count(people: People) -> None:
@@ -106,23 +147,34 @@ def check_count(people: People) -> None:
 
 def listed_twice(people: People) -> dict[int, str]:
     """By row, the problem of a scan that stands in several rows, or of a person whose id has several spellings."""
-    counts, problems = Counter(people.keys), {}
     advice = "" if people.visit else " If these are different visits, name their column with --visit."
-    spellings: dict[str, str] = {}
-    for row, (key, person) in enumerate(zip(people.keys, people.table[people.id], strict=True)):
-        first = spellings.setdefault(people.person_keys[row], person)
+    counts = Counter(people.keys)
+    problems = {
+        row: f"is also spelled {first} in {people.name}. Spell one person's id in one way."
+        for row, first in respelled(people).items()
+    }
+    for row, key in enumerate(people.keys):
         if counts[key] > 1:
             times = "twice" if counts[key] == 2 else f"{counts[key]} times"
             problems[row] = f"is listed {times} in {people.name}. Keep one of the duplicate rows.{advice}"
-        elif first != person:
-            problems[row] = f"is also spelled {first} in {people.name}. Spell one person's id in one way."
     return problems
+
+
+def respelled(people: People) -> dict[int, str]:
+    """By row, the other spelling that an earlier row has for its person's id."""
+    first: dict[str, str] = {}
+    pairs = enumerate(zip(people.person_keys, people.table[people.id], strict=True))
+    return {row: first[key] for row, (key, id) in pairs if first.setdefault(key, id) != id}
 
 
 def is_simulated(table: pd.DataFrame) -> bool:
     """Whether any row says that it is."""
     name = find_column(table, "simulated")
-    return name is not None and any(simplified(value) in ("true", "yes", "1", "1_0") for value in table[name].unique())
+    return name is not None and bool(is_true(table[name]).any())
+
+
+def is_true(column: pd.Series) -> pd.Series:
+    return as_text(column).map(simplified).isin(["true", "yes", "1"])
 
 
 def home_of(source: Table) -> Path:

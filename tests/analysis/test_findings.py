@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from geosurf.analysis import describe
-from geosurf.analysis.features import Features, feature_columns
+from geosurf.analysis.features import Features
 from geosurf.analysis.findings import isolated
 from geosurf.anatomy.hierarchy import CHILDREN, leaves
+from geosurf.tables.regions import regional_columns
 
 
 def region(name, **kinds):
@@ -85,7 +86,7 @@ def test_a_parents_relevance_is_its_sum_over_its_size():
 def test_headers():
     headers = ["Left-Thalamus-Proper", "lh_insula_thickness", "PET:Left-Putamen", "lh_MeanThickness_thickness", "Age"]
     expected = ["volume:lh_thalamus", "thickness:lh_insula", "pet:lh_putamen"]
-    assert list(feature_columns(pd.DataFrame(columns=headers)).values()) == expected
+    assert list(regional_columns(pd.DataFrame(columns=headers)).values()) == expected
 
 
 def test_a_lesion_that_the_model_ignores_is_still_named():

@@ -62,6 +62,12 @@ def test_the_letter_case_of_headers_changes_nothing():
         assert (records.ids, records.simulated, records.held_out) == (["p", "q"], True, True)
 
 
+def test_a_dataframe_is_read_as_its_file_would_be():
+    with pytest.warns(UserWarning, match="MMSE is 999"):
+        records = Records.from_table(table(diagnosis=["CN", "cn."], MMSE=[999, 28]))
+    assert (records.scans.diagnosis.nunique(), records.visits.mmse.max()) == (1, 28)
+
+
 def test_a_lone_adni_scan_has_its_own_age():
     rows = table(RID=[1, 2], VISCODE=["m24", "bl"], AGE=70.0)
     assert Records.from_table(rows).scans.age.tolist() == [72, 70]
@@ -82,8 +88,8 @@ def test_what_may_be_a_mistake_gets_a_note(rows, options, note):
 
 def test_a_bad_cell_is_refused_with_its_file_and_person(tmp_path):
     table().to_csv(scans := tmp_path / "scans.csv", index=False)
-    (visits := tmp_path / "visits.csv").write_text("id,months,MMSE\nb,6,28\na,6,99\n")
-    with pytest.raises(gs.InputError, match=r"visits\.csv, a: The column 'MMSE' has 99"):
+    (visits := tmp_path / "visits.csv").write_text("id,months,MMSE\nb,6,28\na,6,45\n")
+    with pytest.raises(gs.InputError, match=r"visits\.csv, a: The column 'MMSE' has 45"):
         Records.from_table(scans, follow_up=visits)
     table(sex=["F", "R"]).to_csv(scans, index=False)
     with pytest.raises(gs.InputError, match=r"scans\.csv, b: The column 'sex' has 'R'"):
@@ -137,17 +143,16 @@ def test_thickness_comes_from_the_maps_where_there_are_no_stats():
     ("rows", "options", "message"),
     [
         (table(id=["a", "a"]), {}, "a has several rows"),
-        (table(diagnosis=["CN", "cn."]), {}, "Spell each diagnosis one way"),
         (table(id=["a", "A"], months=[0, 12]), {}, "Spell one person's id in one way"),
         (table(id="a", months=[0, 12], sex=["F", "M"]), {}, "a: The column 'sex' has 'M', but an earlier row"),
-        (table(age=[70, -9]), {}, "b: The column 'age' has -9"),
-        (pd.concat([table(age=70), table(id=["c", "d"], age=[71, 999])]), {}, "d: The column 'age' has 999"),
+        (table(age=[70, -30]), {}, "b: The column 'age' has -30"),
+        (pd.concat([table(age=70), table(id=["c", "d"], age=[71, 710])]), {}, "d: The column 'age' has 710"),
         (table(), {"follow_up": pd.DataFrame({"id": ["a", None], "months": 6, "cdr": 0})}, "row 2 has no id"),
         (table(CDR=[0, 4.5]), {}, "sum of boxes"),
         (table(**{"Left-Hippocampus": 1.0}), {}, "volume:lh_hippocampus is given twice"),
         (table(**{"pet:insula": [1, "high"]}), {}, "'high', which is not a number"),
         (table()[["id"]], {}, "no regional features"),
-        (table(), {"follow_up": pd.DataFrame({"id": ["x"], "months": 0, "cdr": 0})}, "none of the people"),
+        (table(), {"follow_up": pd.DataFrame({"id": ["x"], "months": 0, "cdr": 0})}, "No row of the visits table"),
         (table(), {"columns": {"weight": "id"}}, "neither a feature"),
     ],
 )

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from geosurf import Cortex, InputError, io
-from geosurf.tables import read_regions
 
 
 def test_three_freesurfer_generations_give_one_set_of_names(real_data):
@@ -39,19 +38,3 @@ def test_a_file_renamed_to_the_other_side_is_refused(real_data, tmp_path):
     (tmp_path / "rh.aparc.stats").write_bytes((real_data / "stats/v7/lh.aparc.stats").read_bytes())
     with pytest.raises(InputError, match="swapped"):
         io.read_stats(tmp_path / "rh.aparc.stats")
-
-
-def test_aparcstats2table(real_data):
-    table = read_regions(real_data / "tables/aomic/lh.aparc.thickness.tsv")
-    assert set(table.columns[1:]) == {"etiv", *(f"thickness:{name}" for name in Cortex(5).atlas.names if name < "rh")}
-    assert table.loc[0, "thickness:lh_entorhinal"] == 3.817
-
-
-def test_asegstats2table_over_two_versions(tmp_path):
-    (path := tmp_path / "aseg.txt").write_text(
-        "Measure:volume Left-Thalamus-Proper Left-Thalamus 5th-Ventricle MaskVol EstimatedTotalIntraCranialVol\n"
-        "01 7000.5 0.0 0.0 1600000 1500000\n02 0.0 7100.5 4.0 1700000 1400000\n"
-    )
-    table = read_regions(path)
-    assert list(table) == ["Measure:volume", "volume:lh_thalamus", "volume:5th_ventricle", "etiv"]
-    np.testing.assert_equal(table.iloc[:, 1:].to_numpy(), [[7000.5, np.nan, 1.5e6], [7100.5, 4, 1.4e6]])

@@ -1,3 +1,6 @@
+import json
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from geosurf import InputError, io, tables
-from geosurf.tables.conventions import age_at_visits
+from geosurf import InputError, io
 
 CLEAN = "id,age,group,site\n007,71.5,AD,Zürich\n7,68.25,CN,Köln\n012,,AD,Köln\n"
 EXPECTED = pd.DataFrame(
@@ -45,6 +47,7 @@ def read(tmp_path):
         CLEAN.replace("012,,AD", "012,,AD."),
         CLEAN.replace("site\n", "site\n,-,,-\n") + "-----\n",
         CLEAN.replace("\n", ",\n") + "Total,139.75,,,\n",
+        CLEAN + "Mean,69.9,,\nSD,2.3,n/a,\n",
     ],
 )
 def test_a_table_saved_in_any_way_reads_the_same(read, content):
@@ -94,37 +97,9 @@ def test_other_columns_settle_a_thousands_mark(read):
     assert read("id;etiv;age\na;1.344;70,5\nb;1.520;71\n").etiv.tolist() == [1344, 1520]
 
 
-def test_a_bad_regional_value_is_refused_with_its_file_and_person(tmp_path):
-    path = tmp_path / "aseg.tsv"
-    path.write_text("Measure:volume\tLeft-Hippocampus\na\t3100\nb\tfailed\n")
-    with pytest.warns(UserWarning, match="line 3"), pytest.raises(InputError, match=r"aseg\.tsv, b: .* has 'failed'"):
-        tables.read_regions(path)
-
-
 @pytest.mark.parametrize("name", ["e_tiv", "Estimated Total Intracranial Volume", "estimated_total_intra_cranial_vol"])
 def test_head_size_is_found_under_a_header_split_into_words(name):
     assert io.find_column(["id", name], "etiv") == name
-
-
-@pytest.mark.parametrize(
-    ("id", "age", "ages", "months", "expected"),
-    [
-        ("id", "age", [70, 70], [0, 24], [70, 72]),
-        ("id", "age", [70, 72], [0, 24], None),
-        ("id", "age", [70, 70], [0, 6], None),
-        ("id", "age_bl", [70, 70], [0, 6], [70, 70.5]),
-        ("RID", "AGE", [70, 70], [0, 6], [70, 70.5]),
-        ("RID", "AGE", [70, 70.5], [0, 6], None),
-    ],
-)
-def test_an_age_at_baseline_is_told_from_an_age_at_each_visit(id, age, ages, months, expected):
-    found = age_at_visits(pd.DataFrame({id: "a", age: ages}), id, age, pd.Series(months))
-    assert (None if found is None else found.tolist()) == expected
-
-
-def test_freesurfers_headers_split_into_words_name_the_same_regions():
-    names = ["left_ventral_dc", "lh_mean_thickness_thickness", "lh_white_surf_area_area", "lh_insula_area"]
-    assert list(tables.regional_measures(pd.DataFrame(1.0, [0], names))) == ["volume:lh_ventraldc", "area:lh_insula"]
 
 
 def test_adni_codes_and_bounds(read):
@@ -157,44 +132,89 @@ def test_columns_are_found_by_role(real_data):
     assert io.find_column(["RID", "CDRSB"], "cdr") is None
 
 
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("VISCODE", ["bl", "m06", "m24"]),
-        ("session_id", ["ses-M00", "ses-M06", "ses-M24"]),
-        ("MR Delay", [0, 183, 730]),
-        ("Years_bl", [0, 0.5, 2]),
-        ("EXAMDATE", ["2020-01-15", "2020-07-15", "2022-01-15"]),
-        ("date", ["15/01/2020", "15/07/2020", "15/01/2022"]),
-        ("date", ["01.02.2020", "01.08.2020", "01.02.2022"]),
-        ("date", [43845, 44027, 44576]),
-    ],
-)
-def test_months_since_baseline(name, values):
-    months = tables.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
-    np.testing.assert_allclose(months, [0, 6, 24], atol=0.05)
-
-
-@pytest.mark.parametrize(("name", "values"), [("date", ["01/02/2020", "01/08/2020"]), ("visit", [1, 3])])
-def test_unclear_times_are_not_guessed(name, values):
-    with pytest.raises(InputError, match=r"day or the month first|gives no times"):
-        tables.months_since_baseline(pd.DataFrame({"id": "a", name: values}))
-
-
-def test_sex_and_head_size_get_one_coding():
-    assert tables.sex_codes(pd.Series(["male", " F", 1, 2.0, "other", None])).fillna("").tolist() == [
-        "M",
-        "F",
-        "M",
-        "F",
-        "",
-        "",
-    ]
-    np.testing.assert_allclose(tables.head_size(pd.Series([1.5, 1500, 1.5e6, 0])), [1.5e6] * 3 + [np.nan])
-    with pytest.raises(InputError, match="no code for sex"):
-        tables.sex_codes(pd.Series(["M", "right"]))
-
-
 @pytest.mark.parametrize("site", ["Köln°", "龘齉", "Ã", "Łódź"])
 def test_utf_8_is_never_taken_for_another_encoding(read, site):
     assert read(f"id,site\na,{site}\n")["site"].tolist() == [site]
+
+
+@pytest.mark.parametrize("row", ["Mean,69.875,AD,Köln", "total,80,,", "Max,66,,"])
+def test_a_last_person_with_the_name_of_a_summary_is_kept(read, row):
+    assert read(f"{CLEAN}{row}\n").id.tolist() == ["007", "7", "012", row.partition(",")[0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "expected"),
+    [
+        ("marker", "Bb BB bb Bb", None),
+        ("group", "T/t T/T t/t", None),
+        ("cross", "AaBb AABB aabb", None),
+        ("allele", "D d d D", None),
+        ("haplotype", "AB aB Ab ab", None),
+        ("sex", "Male Male male MALE", "Male Male Male Male"),
+        ("sex", "F F f", "F F F"),
+        ("dx", "bvFTD bvFTD BVFTD CN CN cn", "bvFTD bvFTD bvFTD CN CN CN"),
+        ("hand", "R R r L", "R R R L"),
+    ],
+)
+def test_letter_case_is_merged_only_where_it_means_nothing(read, name, labels, expected):
+    rows = "".join(f"p{row},{label}\n" for row, label in enumerate(labels.split()))
+    assert read(f"id,{name}\n{rows}")[name].tolist() == (expected or labels).split()
+
+
+def test_adnis_codes_stay_numbers_in_scores_that_can_be_negative(read):
+    table = read("RID,ADNI_MEM,MMSE_change,GDTOTAL,PTHAND\n1,-1,-4,-1,Left\n2,0.3,-1,4,-4\n")
+    np.testing.assert_equal(table.iloc[:, 1:4].to_numpy(), [[-1, -4, np.nan], [0.3, -1, 4]])
+    assert table.PTHAND.isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("MMSE", 999), ("MoCA", 88), ("CDR", 9), ("Age", -9), ("EDUC", 99), ("eTIV", -999)]
+)
+def test_a_code_that_the_scale_rules_out_is_missing(read, name, code):
+    with pytest.warns(UserWarning, match=f"{name} is {code} in 1 of"):
+        np.testing.assert_equal(read(f"id,{name}\na,1\nb,{code}\nc,2\n")[name].to_numpy(), [1, np.nan, 2])
+
+
+@pytest.mark.parametrize(("name", "values"), [("MMSE", [85, 99]), ("age", [99, 88]), ("score", [3, 999])])
+def test_a_number_that_may_be_a_value_stays(read, name, values):
+    assert read(f"id,{name}\na,{values[0]}\nb,{values[1]}\n")[name].tolist() == values
+
+
+def test_a_sidecar_says_what_codes_mean(read, tmp_path):
+    levels = {
+        "Gender": {"Levels": {"1": {"Description": "female"}, "2": {"Description": "male"}}},
+        "group": {"Levels": {"0": "patient", "1": "control"}},
+        "CDR": {"Levels": {"0": "none", "1": "mild"}},
+    }
+    (tmp_path / "table.json").write_text(json.dumps(levels))
+    table = read("id,Gender,group,CDR\na,1,0,1\nb,2,1,0\nc,n/a,1,0\n")
+    assert table.fillna("").to_numpy()[:, 1:].tolist() == [
+        ["female", "patient", 1],
+        ["male", "control", 0],
+        ["", "control", 0],
+    ]
+    with pytest.raises(InputError, match=r"line 3: Gender is 0, but the Levels in table\.json"):
+        read("id,Gender\na,1\nb,0\n")
+
+
+@pytest.mark.parametrize("gap", [" ", "   ", "\t", " \t"])
+def test_a_qdec_table_has_any_white_space_and_comments(read, gap):
+    lines = ["# made by hand, today", "fsid fsid-base years", "01_a 01 0", "01_b 01 1.5"]
+    table = read("\n".join(line.replace(" ", gap) for line in lines))
+    assert table.to_dict("list") == {"fsid": ["01_a", "01_b"], "fsid-base": ["01", "01"], "years": [0, 1.5]}
+
+
+def test_a_lone_column_keeps_the_space_in_its_name(read):
+    assert read("Subject ID\nA 1\nA 2\n").to_dict("list") == {"Subject ID": ["A 1", "A 2"]}
+
+
+def test_too_many_cells_are_refused_before_they_are_held(read, monkeypatch):
+    monkeypatch.setattr("geosurf.io.cells.MAX_CELLS", 2_000_000)
+    content = b"id" + b",x" * 999 + b"\n" + (b"p" + b",2.5" * 999 + b"\n") * 2100
+    read(CLEAN)
+    tracemalloc.start()
+    with pytest.raises(InputError, match="limit of 2,000,000 cells"):
+        read(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * len(content)

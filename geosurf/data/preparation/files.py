@@ -113,7 +113,7 @@ def _listed(order: PathLike | Sequence[str], people: People) -> list[str]:
         return [match_key(str(name)) for name in order]
     path = Path(order)
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        return read_people(path, [people.id, "id"], people.visit, "").keys
+        return read_people(path, [people.id, "id"], [people.visit] if people.visit else [], "").keys
     with reading(path, "list of ids", 2**24):
         text = path.read_text(encoding="utf-8-sig")
     names = re.findall(r"^\s*Input\s+(\S+)", text, re.MULTILINE | re.IGNORECASE) or text.splitlines()

@@ -25,6 +25,8 @@ class Options:
     family: str | None = None
     tables: Table | Sequence[Table] = ()
     visits: Table | None = None
+    columns: Mapping[str, str] | None = None
+    where: str | None = None
     maps: Mapping[str, PathLike] | None = None
     subjects_dir: PathLike | None = None
     bids: PathLike | None = None

@@ -15,14 +15,7 @@ from geosurf.data.preparation.plan import Plan, ScanFiles
 from geosurf.errors import InputError
 from geosurf.io.files import is_dir, is_file
 from geosurf.tables.people import People, Table, check_count, home_of, listed_twice, read_scans
-from geosurf.tables.study import (
-    join_tables,
-    join_visits,
-    read_beside,
-    under_own_ids,
-    with_age_at_scan,
-    with_months,
-)
+from geosurf.tables.study import Log, assemble, join_visits, read_visits
 
 
 @dataclass(frozen=True)
@@ -39,24 +32,20 @@ class Survey:
 
 
 def survey(table: Table, options: Options) -> Survey:
-    problems: list[str] = []
-    notes: list[str] = []
-    home = home_of(table)
-    listed = read_scans(table, options.id, options.visit)
-    visits: People | None
-    if options.visits is not None:
-        visits = read_beside(listed, options.visits, "the visits table")
-    else:
-        visits = None if options.maps else session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
-    visits = visits and under_own_ids(listed, visits, problems)
+    home, log = home_of(table), Log()
+    # A column called id is what {id} in a path means, even beside one with a more usual name.
+    listed = read_scans(table, options.id or "id", options.visit)
+    check_count(listed)
+    source: Table | People | None = options.visits
+    if source is None and not options.maps:
+        source = session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
+    visits = None if source is None else read_visits(listed, source, log)
     people = listed if listed.visit else _one_row_per_scan(listed, visits, options, home)
     check_count(people)
     if visits:
-        people = join_visits(people, visits, problems, expanded=people is not listed)
-    people, regions = join_tables(people, options.tables, problems, notes)
-    if people.visit and not people.table[people.id].is_unique:
-        people = replace(people, table=with_months(people.table, people.id, notes))
-    people = replace(people, table=with_age_at_scan(people))
+        people = join_visits(people, visits, log, expanded=people is not listed)
+    people, regions = assemble(people, options.tables, visits, log, columns=options.columns, where=options.where)
+    problems, notes = log.problems, log.remarks
 
     if options.maps:
         plan = plan_files(people, options, home)
