@@ -8,6 +8,7 @@ import pandas as pd
 
 from geosurf.analysis.features import Array, some
 from geosurf.errors import InputError
+from geosurf.tables.conventions import sex_like
 
 SPARE_CONTROLS = 10
 """The fewest residual degrees of freedom from which a standard deviation is taken."""
@@ -20,6 +21,8 @@ class Design:
     ranges: dict[str, list[float]]
     """The lowest and highest value of each numeric covariate."""
     levels: dict[str, list[str]]
+    guesses_sex: bool = True
+    """Whether 1 stands for M and 2 or 0 for F, as in all that format 1 stored. What is fitted now does not guess."""
 
     @classmethod
     def fit(cls, covariates: pd.DataFrame, categorical: Collection[str] = ()) -> "Design":
@@ -30,7 +33,7 @@ class Design:
                 levels[name] = sorted(set(map(label, column)))
             else:
                 ranges[name] = [float(column.min()), float(column.max())]
-        return cls(ranges, levels)
+        return cls(ranges, levels, guesses_sex=False)
 
     @property
     def varying(self) -> list[str]:
@@ -41,6 +44,8 @@ class Design:
         """[rows, 1 + terms]: the intercept, each number scaled to ±1, and a column for each level but the first."""
         for name in self.varying:
             _require(covariates.get(name), name)
+        if "sex" in covariates and set(self.levels.get("sex", "?")) <= set("FM012"):
+            covariates = covariates.assign(sex=sex_like(covariates["sex"], self.levels["sex"], guess=self.guesses_sex))
         columns = [np.ones(len(covariates))]
         for name, (low, high) in self.ranges.items():
             if low < high:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.errors import InputError
+from geosurf.io.labels import case_matters
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
@@ -151,7 +152,7 @@ def find_classes(labels: pd.Series, control: Label | None, classes: Selection | 
         )
     spellings: dict[str, Any] = {}
     for label in found:
-        if spellings.setdefault(_key(label), label) != label:
+        if spellings.setdefault(_key(label), label) != label and not case_matters(found):
             raise InputError(f"{name} has both {spellings[_key(label)]!r} and {label!r}. Spell each class one way.")
     control = find_control(found, control)
     found.sort(key=lambda label: label != control)

@@ -13,8 +13,9 @@ from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.io import find_column, require_column
 from geosurf.io.columns import find_role
+from geosurf.io.labels import case_matters
 from geosurf.stats.curves import curve_terms
-from geosurf.tables.conventions import sex_codes
+from geosurf.tables.conventions import sex_codes, sex_like
 
 People = Cohort | pd.DataFrame
 USUAL = ("age", "sex", "site")
@@ -40,6 +41,8 @@ class Covariate:
     """With ``knots``, the further terms by which age bends: see :func:`~geosurf.stats.curves.curve_terms`."""
     default: str | None = None
     """The level of people whose table has no such column."""
+    guesses_sex: bool = True
+    """Whether 1 stands for M and 2 or 0 for F, as in all that format 1 stored. What is learnt now does not guess."""
 
     @classmethod
     def learn(cls, people: People, name: str) -> "Covariate":
@@ -54,8 +57,10 @@ class Covariate:
             with suppress(InputError):  # other codes are levels like any others
                 given = codes if (codes := sex_codes(given)).notna().all() else given
         if _is_category(given, number.role):
-            spellings = {_folded(level): level for level in sorted(set(given.map(label)), reverse=True)}
-            return cls(column, tuple(spellings[level] for level in sorted(spellings)))
+            found = sorted(set(given.map(label)), reverse=True)
+            key = str if case_matters(found) and not number.role else _folded
+            spellings = {key(level): level for level in found}
+            return cls(column, tuple(spellings[level] for level in sorted(spellings)), guesses_sex=False)
         numbers = number.values(people).dropna()
         if numbers.empty:
             return number
@@ -97,7 +102,9 @@ class Covariate:
         given = self.column(people)
         if self.levels:
             if self.role == "sex" and set(map(_folded, self.levels)) <= {"m", "f"}:
-                given = sex_codes(given).where(lambda codes: codes.notna(), given)
+                given = sex_like(given, self.levels, guess=self.guesses_sex).where(lambda codes: codes.notna(), given)
+            elif self.role == "sex" and set(self.levels) <= {"0", "1", "2"}:
+                sex_like(given, self.levels)
             known = {_folded(level): level for level in self.levels} | {level: level for level in self.levels}
             spelt = {each: known.get(label(each)) or known.get(_folded(each)) for each in given.dropna().unique()}
             return given.astype(object).map(lambda each: spelt[each] or label(each), na_action="ignore")

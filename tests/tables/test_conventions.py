@@ -37,3 +37,42 @@ def test_sex_in_the_fitted_coding_passes():
 
 def test_head_size_is_in_cubic_millimetres():
     np.testing.assert_allclose(head_size(pd.Series([1.5, 1500, 1.5e6, 0])), [1.5e6] * 3 + [np.nan])
+
+
+@pytest.fixture(scope="module")
+def reference():
+    cohort = gs.simulate({"CN": 30, "AD": 10}, order=2).cohort
+    return cohort.table.join(cohort.regions.filter(like="hippocampus"))
+
+
+def test_numbers_for_sex_score_as_words_do_once_explained(reference):
+    coded = reference.assign(sex=reference.sex.map({"M": 2, "F": 1}))
+    worded, numbered = (gs.analysis.ExplanationSpace(bootstrap=0, threshold=0).fit(each) for each in (reference, coded))
+    expected = worded.transform(reference)
+    np.testing.assert_allclose(numbered.transform(coded), expected, atol=1e-9)
+    with pytest.raises(gs.InputError, match="which number is male"):
+        worded.transform(coded)
+    explained = gs.analysis.Records.from_table(coded, columns={"sex": "'M' if sex == 2 else 'F'"})
+    np.testing.assert_allclose(worded.transform(explained), expected)
+    norms = gs.stats.Norms().fit(reference.filter(like="hippocampus"), reference[["age", "sex"]])
+    with pytest.raises(gs.InputError, match="which number is male"):
+        norms.transform(reference.filter(like="hippocampus"), coded[["age", "sex"]])
+
+
+def test_a_newcomer_without_an_age_is_named_and_blocks_nobody(reference, tmp_path):
+    space = gs.analysis.ExplanationSpace(bootstrap=0, threshold=0).fit(reference)
+    new = reference[:4].assign(participant_id=list("abcd"))
+    new.loc[1, "age"] = new.loc[3, new.columns.str.contains("hippocampus")] = np.nan
+    assert set(gs.analysis.write_people(space.explain_all(new), tmp_path / "out")) == {"b", "d"}
+    assert pd.read_csv(tmp_path / "out/people.csv").id.tolist() == ["a", "c"]
+    assert "age is missing" in pd.read_csv(tmp_path / "out/left_out.csv", index_col="id").reason["b"]
+    with pytest.raises(gs.InputError, match="b: age is missing"):
+        gs.analysis.write_people(space.explain_all(new[1:2]), tmp_path / "nobody")
+
+
+def test_genotypes_are_three_classes_and_three_levels():
+    from geosurf.stats.covariates import Covariate
+
+    cohort = gs.simulate({"CN": 24}, order=2).cohort.assign(genotype=["AA", "Aa", "aa"] * 8)
+    assert Covariate.learn(cohort, "genotype").matrix(cohort).sum(axis=0).tolist() == [8, 8, 8]
+    assert gs.LinearClassifier().fit(cohort, "genotype").classes_.tolist() == ["AA", "Aa", "aa"]
