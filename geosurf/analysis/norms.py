@@ -44,14 +44,14 @@ class Design:
         """[rows, 1 + terms]: the intercept, each number scaled to ±1, and a column for each level but the first."""
         for name in self.varying:
             _require(covariates.get(name), name)
-        if "sex" in covariates and set(self.levels.get("sex", "?")) <= set("FM012"):
-            covariates = covariates.assign(sex=sex_like(covariates["sex"], self.levels["sex"], guess=self.guesses_sex))
         columns = [np.ones(len(covariates))]
         for name, (low, high) in self.ranges.items():
             if low < high:
                 columns.append((2 * _numbers(covariates[name], low, high) - low - high) / (high - low))
         for name, levels in self.levels.items():
             codes = [label(value) for value in covariates.get(name, []) if pd.notna(value)]
+            if name == "sex" and set(codes) - set(levels) and set(levels) <= set("FM012"):
+                codes = sex_like(pd.Series(codes), levels, guess=self.guesses_sex).fillna(pd.Series(codes)).tolist()
             if unseen := sorted(set(codes) - set(levels)):
                 raise InputError(
                     f"{name} is {unseen[0]!r}, but the controls have only {some(map(repr, levels), 12)}, so there is "

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import geosurf as gs
+from geosurf.stats.covariates import Covariate
+from geosurf.stats.norms import Norms
 from geosurf.tables.conventions import head_size, sex_codes, sex_like
 
 
@@ -54,7 +56,7 @@ def test_numbers_for_sex_score_as_words_do_once_explained(reference):
         worded.transform(coded)
     explained = gs.analysis.Records.from_table(coded, columns={"sex": "'M' if sex == 2 else 'F'"})
     np.testing.assert_allclose(worded.transform(explained), expected)
-    norms = gs.stats.Norms().fit(reference.filter(like="hippocampus"), reference[["age", "sex"]])
+    norms = Norms().fit(reference.filter(like="hippocampus"), reference[["age", "sex"]])
     with pytest.raises(gs.InputError, match="which number is male"):
         norms.transform(reference.filter(like="hippocampus"), coded[["age", "sex"]])
 
@@ -71,8 +73,6 @@ def test_a_newcomer_without_an_age_is_named_and_blocks_nobody(reference, tmp_pat
 
 
 def test_genotypes_are_three_classes_and_three_levels():
-    from geosurf.stats.covariates import Covariate
-
     cohort = gs.simulate({"CN": 24}, order=2).cohort.assign(genotype=["AA", "Aa", "aa"] * 8)
     assert Covariate.learn(cohort, "genotype").matrix(cohort).sum(axis=0).tolist() == [8, 8, 8]
     assert gs.LinearClassifier().fit(cohort, "genotype").classes_.tolist() == ["AA", "Aa", "aa"]
