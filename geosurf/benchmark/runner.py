@@ -2,6 +2,7 @@
 
 import re
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -15,12 +16,13 @@ from geosurf import __version__
 from geosurf.benchmark.config import Suite
 from geosurf.benchmark.entrants import Entrant
 from geosurf.benchmark.fitting import fit_and_test, try_out
+from geosurf.benchmark.migration import same_model, same_task
 from geosurf.benchmark.protocols import Split
 from geosurf.benchmark.quality import explanation_quality
 from geosurf.benchmark.results import Results
-from geosurf.benchmark.store import Fit, entry_folder, fit_name, locked, record_plan
+from geosurf.benchmark.store import Fit, entry_folder, fit_name, locked, read_plan, record_plan
 from geosurf.benchmark.tasks import Problem, prepare
-from geosurf.errors import GeosurfError, InputError
+from geosurf.errors import GeosurfError, InputError, StoreError
 from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.digest import code_digest
@@ -71,7 +73,9 @@ def run_suite(
     if (chosen := choose_device(device)).type == "cuda" and chosen.index is not None:
         torch.cuda.set_device(chosen)  # whose memory is measured
     import_files(suite.imports)
-    plan, jobs = _plan(suite, models, tasks)
+    earlier = read_plan(out) if (out / "benchmark.json").is_file() else {"tasks": {}, "models": {}}
+    plan, jobs = _plan(suite, models, tasks, earlier["tasks"], {} if overwrite else earlier["models"])
+    _check_releases(out, plan, jobs)
     with separate_tasks() if shard else nullcontext():
         runner = _Runner(suite, out, device, overwrite, Processes.launched(), log or (lambda line: None))
         if runner.processes.writes:
@@ -103,7 +107,13 @@ def _chosen(kind: str, wanted: Sequence[str] | None, known: Sequence[str], hint:
     return [name for name in known if wanted is None or name in wanted]
 
 
-def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | None) -> tuple[dict[str, Any], list[_Job]]:
+def _plan(
+    suite: Suite,
+    models: Sequence[str] | None,
+    tasks: Sequence[str] | None,
+    stored_tasks: Mapping[str, Any],
+    stored_models: Mapping[str, Any],
+) -> tuple[dict[str, Any], list[_Job]]:
     """Check all that can be checked before the first fit; say what the folder is to hold, and list the work."""
     names = [*BASELINES, *suite.models]
     own = [Entrant.of(name, suite) for name in _chosen("model", models, names) if name in suite.models]
@@ -111,12 +121,17 @@ def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | Non
     jobs: list[_Job] = []
     for name in _chosen("task", tasks, list(suite.tasks)):
         problem, entries = prepare(name, suite), dict[str, Any]()
+        recorded = {"digest": problem.digest, "sources": _sources(problem)}
+        if same_task(stored_tasks.get(name), problem, suite):
+            problem = replace(problem, digest=stored_tasks[name]["digest"])
+            recorded = {"digest": problem.digest}
         entered = _chosen("model", problem.task.models, names, _ABOVE_THE_TASKS)
         baselines = [Entrant.of(each, suite) for each in problem.targets.task.baselines]
         for entrant in [*baselines, *(each for each in own if each.name in entered)]:
             about = {"settings": entrant.settings, "search": entrant.search, "sources": entrant.sources}
-            digest = entrant.digest
-            plan["models"][entrant.name] = {"digest": digest, **({} if entrant.is_baseline else about)}
+            model: dict[str, Any] = {"digest": entrant.digest, **({} if entrant.is_baseline else about)}
+            model = stored_models[entrant.name] if same_model(stored_models.get(entrant.name), entrant) else model
+            plan["models"][entrant.name], digest = model, model["digest"]
             # A baseline draws no random numbers.
             seeds = [0] if entrant.is_baseline else suite.seeds
             if reason := entrant.unfit(problem):
@@ -126,14 +141,32 @@ def _plan(suite: Suite, models: Sequence[str] | None, tasks: Sequence[str] | Non
             entries[entrant.name] = {"seeds": seeds}
             groups = [seeds] if suite.budget > 1 else [[seed] for seed in seeds]
             jobs += [_Job(problem, entrant, digest, split, group) for group in groups for split in problem.splits]
-        sources = (
-            {"mesh": code_digest(surface.vertices, surface.faces)}
-            if type(surface := problem.cohort.surface) is Mesh
-            else {}
-        )
-        sources["task"] = code_digest(type(problem.targets.task))
-        plan["tasks"][name] = {**problem.description, "digest": problem.digest, "sources": sources, "entries": entries}
+        plan["tasks"][name] = {**problem.description, **recorded, "entries": entries}
     return plan | {"note": suite.note}, jobs
+
+
+def _sources(problem: Problem) -> dict[str, str]:
+    surface = problem.cohort.surface
+    mesh = {"mesh": code_digest(surface.vertices, surface.faces)} if type(surface) is Mesh else {}
+    return {"task": code_digest(type(problem.targets.task)), **mesh}
+
+
+def _check_releases(out: Path, plan: Mapping[str, Any], jobs: Sequence[_Job]) -> None:
+    """A model that an earlier release fitted keeps its fits, but gets no more, which today's code would make."""
+    old = [job for job in jobs if not job.entrant.is_baseline and "sources" not in plan["models"][job.entrant.name]]
+    for job in old:
+        entry = entry_folder(out, job.problem.name, job.problem.digest, job.entrant.name, job.digest)
+        if not all((entry / fit_name(job.split.repeat, job.split.fold, seed)).exists() for seed in job.seeds):
+            raise StoreError(
+                f"An earlier release fitted {job.entrant.name} in {out}, so more fits would be of another version. "
+                f"Start it again with --model {job.entrant.name} --overwrite, or leave it out."
+            )
+    if names := dict.fromkeys(job.entrant.name for job in old):
+        warnings.warn(
+            f"The fits of {', '.join(names)} are an earlier release's, matched by data and settings but not by code. "
+            "--overwrite fits them again.",
+            stacklevel=3,
+        )
 
 
 def _check_adjustment(problem: Problem, entrant: Entrant) -> None:

@@ -26,6 +26,7 @@ class Signed(gs.Head):
 @pytest.mark.parametrize(("sign", "stored"), [(-1, 1), (1, -1)])
 def test_a_fit_is_not_kept_after_a_constant_or_a_named_file_has_changed(tmp_path, monkeypatch, sign, stored):
     HEADS.names()
+    HEADS.names()
     monkeypatch.setattr(HEADS, "_classes", dict(HEADS._classes))
     model = {"backbone": "contrast", "head": "signed", "options": {"file": str(tmp_path / "sign.npy")}}
 
