@@ -85,7 +85,8 @@ class Classifier:
 
         mean, scale = points.mean(axis=0), points.std(axis=0).clip(min=1e-9)
         # The prior variance of the logit then stays the same however many features there are.
-        model = LogisticRegression(C=4 / points.shape[1], max_iter=2000).fit((points - mean) / scale, classes)
+        weight = np.full(len(points), 4 / points.shape[1])
+        model = LogisticRegression(max_iter=2000).fit((points - mean) / scale, classes, weight)
         weights, bias = model.coef_.T / scale[:, None], model.intercept_ - model.coef_ @ (mean / scale)
         if len(bias) == 1:
             weights, bias = np.hstack([0 * weights, weights]), np.r_[0, bias]

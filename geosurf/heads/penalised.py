@@ -86,7 +86,10 @@ class RidgeHead(Head):
             folds = None if count == len(people) else list(PersonSplit(min(5, count)).split(people, groups=people))
             ridge = RidgeCV(alphas, cv=folds, scoring=folds and "neg_mean_squared_error").fit(design, labels, weights)
             return ridge.coef_[None], np.array([ridge.intercept_])
-        logistic = LogisticRegression(C=self.C, class_weight="balanced", max_iter=2000).fit(design, labels, weights)
+        # C weighs the loss against the penalty. As a parameter it is deprecated from scikit-learn 1.10 on.
+        logistic = LogisticRegression(class_weight="balanced", max_iter=2000).fit(
+            design, labels, self.C * weights.astype(float)
+        )
         halves = np.array([-0.5, 0.5]) if self.num_outputs == 2 else np.ones(self.num_outputs)
         return halves[:, None] * logistic.coef_, halves * logistic.intercept_
 
