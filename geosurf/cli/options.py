@@ -58,13 +58,6 @@ def named_texts(texts: list[str] | None, option: str, example: str) -> dict[str,
     return named
 
 
-def protect(out: Path, *inputs: Path | None) -> None:
-    """Refuse an --out that is an input or holds one, which --overwrite would remove."""
-    for each in inputs:
-        if each and each.resolve().is_relative_to(out.resolve()):
-            raise InputError(f"--out {out} would replace the input {each}. Choose another name.")
-
-
 def finish(wrote: str, *next_command: str | Path) -> None:
     """Say what was written and, given its words, which geosurf command comes next."""
     print(f"Wrote {wrote}")

@@ -2,7 +2,7 @@
 
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,22 +11,9 @@ from scipy import sparse
 from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import Pooling
 from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.subdivision import subdivision, vertex_count
 
 MAX_ORDER = 7
-
-# fmt: off
-_ICOSAHEDRON = [
-    (0, 3, 4), (0, 4, 5), (0, 5, 1), (0, 1, 2), (0, 2, 3),
-    (3, 2, 8), (3, 8, 9), (3, 9, 4), (4, 9, 10), (4, 10, 5),
-    (5, 10, 6), (5, 6, 1), (1, 6, 7), (1, 7, 2), (2, 7, 8),
-    (8, 11, 9), (9, 11, 10), (10, 11, 6), (6, 11, 7), (7, 11, 8),
-]
-# fmt: on
-
-
-def vertex_count(order: int) -> int:
-    """The number of vertices of one icosphere."""
-    return 10 * 4**order + 2
 
 
 class Icosphere(Mesh):
@@ -36,7 +23,7 @@ class Icosphere(Mesh):
         if not isinstance(order, Integral) or not 0 <= order <= MAX_ORDER:
             raise InputError(f"An icosphere's order is a whole number from 0 to {MAX_ORDER}; got {order!r}.")
         self.order: int = int(order)
-        self.vertices, self.faces, _ = _subdivision(self.order)
+        self.vertices, self.faces, _ = subdivision(self.order)
 
     def __repr__(self) -> str:
         return f"Icosphere({self.order})"
@@ -44,7 +31,7 @@ class Icosphere(Mesh):
     @property
     def parents(self) -> NDArray[np.int64]:
         """[V − V_coarser, 2] the coarser sphere's edge that each new vertex halves."""
-        return _subdivision(self.order).parents
+        return subdivision(self.order).parents
 
     @cached_property
     def pooling(self) -> Pooling:
@@ -107,7 +94,7 @@ class Icosphere(Mesh):
     def upsample(self, values: NDArray[Any], order: int) -> NDArray[Any]:
         """Interpolate ``values`` [V, ...] linearly onto the finer icosphere of ``order``."""
         for finer in range(self.order + 1, order + 1):
-            values = np.concatenate([values, values[_subdivision(finer).parents].mean(axis=1)])
+            values = np.concatenate([values, values[subdivision(finer).parents].mean(axis=1)])
         return values
 
 
@@ -115,39 +102,3 @@ class Icosphere(Mesh):
 def icosphere(order: int) -> Icosphere:
     """The shared instance of an order, whose neighbours and areas are computed once per process."""
     return Icosphere(order)
-
-
-class _Subdivision(NamedTuple):
-    vertices: NDArray[np.float64]
-    faces: NDArray[np.int64]
-    parents: NDArray[np.int64]
-
-
-@cache
-def _subdivision(order: int) -> _Subdivision:
-    level = _subdivide(_subdivision(order - 1)) if order else _icosahedron()
-    for array in level:
-        array.flags.writeable = False
-    return level
-
-
-def _icosahedron() -> _Subdivision:
-    azimuth = np.radians([-72, 0, 72, 144, 216, 252, 324, 36, 108, 180])
-    belt = np.stack([2 * np.cos(azimuth), 2 * np.sin(azimuth), np.repeat([1, -1], 5)], axis=1) / np.sqrt(5)
-    return _Subdivision(np.vstack([[0, 0, 1], belt, [0, 0, -1]]), np.array(_ICOSAHEDRON), np.empty((0, 2), np.int64))
-
-
-def _subdivide(coarse: _Subdivision) -> _Subdivision:
-    """Halve every edge, numbering midpoints as FreeSurfer meets them: face by face, edges ca, bc, ab."""
-    count = len(coarse.vertices)
-    edges = np.sort(coarse.faces[:, [2, 0, 1, 2, 0, 1]].reshape(-1, 2), axis=1)
-    _, first_seen, edge_of = np.unique(edges[:, 0] * count + edges[:, 1], return_index=True, return_inverse=True)
-    met = np.argsort(first_seen)
-    parents = edges[first_seen[met]]
-    midpoints = coarse.vertices[parents].sum(axis=1)
-    midpoints /= np.linalg.norm(midpoints, axis=1, keepdims=True)
-    a, b, c = coarse.faces.T
-    ca, bc, ab = (count + np.argsort(met)[edge_of]).reshape(-1, 3).T
-    appended = np.stack([ca, bc, c, ab, bc, ca, ab, b, bc], axis=1).reshape(-1, 3)
-    faces = np.vstack([np.stack([a, ab, ca], axis=1), appended])
-    return _Subdivision(np.vstack([coarse.vertices, midpoints]), faces, parents)

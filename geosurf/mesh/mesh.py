@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,12 +12,10 @@ from scipy import sparse
 
 from geosurf.errors import InputError
 from geosurf.mesh import conversions
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
 from geosurf.mesh.patches import PatchTree
 from geosurf.mesh.rings import Rings, padded
-
-if TYPE_CHECKING:
-    from geosurf.anatomy.atlas import Atlas
 
 LONGEST_SPIRAL = 256
 
@@ -55,7 +53,7 @@ class Mesh:
     """How many copies of :attr:`part` follow one another in the vertex order: two for a cortex."""
     name = ""
     structure = "surface"
-    _atlas: "Atlas | None" = None
+    _atlas: Atlas | None = None
 
     def __init__(
         self,
@@ -63,7 +61,7 @@ class Mesh:
         faces: ArrayLike,
         *,
         mask: ArrayLike | None = None,
-        atlas: "Atlas | None" = None,
+        atlas: Atlas | None = None,
         pieces: Mapping[str, int] | None = None,
         geometries: Mapping[str, ArrayLike] | None = None,
         name: str = "",
@@ -143,7 +141,7 @@ class Mesh:
         return np.ones(self.n_vertices, dtype=bool)
 
     @property
-    def atlas(self) -> "Atlas | None":
+    def atlas(self) -> Atlas | None:
         """The surface's own regions, if it has any."""
         return self._atlas
 

@@ -3,8 +3,9 @@
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.regions import region_members
 from geosurf.data import store
+from geosurf.data.contents import CohortContents
 from geosurf.data.preparation import review
 from geosurf.data.preparation.bids import located
 from geosurf.data.preparation.loading import loader_for
@@ -37,31 +39,31 @@ from geosurf.tables.people import Table, home_of, is_simulated
 from geosurf.tables.stats import gather_stats
 from geosurf.tables.study import with_head_size
 
-if TYPE_CHECKING:
-    from geosurf.data.cohort import Cohort
-
 _IN_MEMORY_BYTES = 2**28
 
+Made = TypeVar("Made", bound=CohortContents)
 
-def prepare(cls: "type[Cohort]", table: Table, options: Options) -> "Cohort":
+
+def prepare(cls: Callable[..., Made], table: Table, options: Options) -> Made:
     """See :meth:`Cohort.from_files`, whose class is ``cls``."""
     if options.out is not None:
-        return _prepare_into(cls, options.out, table, options)
+        return cls(**_prepare_into(cls, options.out, table, options))
     scratch = tempfile.mkdtemp(prefix="geosurf-")
     try:
-        cohort = _prepare_into(cls, Path(scratch, "cohort"), table, options)
+        parts = _prepare_into(cls, Path(scratch, "cohort"), table, options)
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
-    if 4 * np.prod(cohort.shape) > _IN_MEMORY_BYTES:
-        weakref.finalize(cohort._maps, shutil.rmtree, scratch, ignore_errors=True)
+    maps = parts["maps"]
+    if 4 * np.prod(maps.shape) > _IN_MEMORY_BYTES:
+        weakref.finalize(maps, shutil.rmtree, scratch, ignore_errors=True)
     else:
-        cohort._maps = cohort.read()
+        parts["maps"] = maps[np.arange(maps.shape[0])]
         shutil.rmtree(scratch, ignore_errors=True)
-    return cohort
+    return cls(**parts)
 
 
-def _prepare_into(cls: "type[Cohort]", out: PathLike, table: Table, options: Options) -> "Cohort":
+def _prepare_into(cls: Callable[..., CohortContents], out: PathLike, table: Table, options: Options) -> dict[str, Any]:
     check_free(out, overwrite=options.overwrite)
     options = located(options)
     found, home = survey(table, options), home_of(table)
@@ -70,11 +72,11 @@ def _prepare_into(cls: "type[Cohort]", out: PathLike, table: Table, options: Opt
     atlas = surface.atlas if recipe.template else _atlas(options, found, home, recipe.order)
     with new_folder(out, overwrite=options.overwrite, resume=recipe.digest()) as staging:
         _write(cls, staging, found, recipe, reader, surface, atlas, options)
-    return cls.open(out)
+    return store.read_folder(out)
 
 
 def _write(
-    cls: "type[Cohort]",
+    cls: Callable[..., CohortContents],
     folder: Path,
     found: Survey,
     recipe: Recipe,
@@ -147,7 +149,7 @@ def _atlas(options: Options, found: Survey, home: Path, order: int) -> Atlas | N
     return Atlas(atlas.labels[run], atlas.names)
 
 
-def _add_atlas_thickness(cohort: "Cohort") -> None:
+def _add_atlas_thickness(cohort: CohortContents) -> None:
     """The mean thickness in each of the user's own regions, in place of a same-named region's from FreeSurfer."""
     kinds = [feature_kind(name) for name in cohort.features]
     if cohort.atlas is None or "thickness" not in kinds:
@@ -159,7 +161,7 @@ def _add_atlas_thickness(cohort: "Cohort") -> None:
     cohort.regions = pd.concat([cohort.regions.drop(columns=means.columns, errors="ignore"), means], axis=1)
 
 
-def _group_scans_by_person(cohort: "Cohort") -> None:
+def _group_scans_by_person(cohort: CohortContents) -> None:
     """Where ids name scans, as OAS1_0061_MR2 does, key rows by person, so that no split parts a person's scans."""
     ids = cohort.table[cohort.id_column]
     persons = persons_behind(ids)
