@@ -18,6 +18,7 @@ import geosurf as gs
 from geosurf.backbones.base import BACKBONES
 from geosurf.cli.app import app
 from geosurf.heads.base import HEADS
+from geosurf.tasks.base import TASKS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -47,7 +48,7 @@ def prepared(tmp_path_factory):
 def scratch(tmp_path, monkeypatch):
     """An empty folder, and registries that forget what a page adds."""
     monkeypatch.chdir(tmp_path)
-    for registry in (BACKBONES, HEADS):
+    for registry in (BACKBONES, HEADS, TASKS):
         registry.names()
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
 
