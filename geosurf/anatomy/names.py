@@ -2,6 +2,10 @@
 
 import re
 
+BACKGROUND = "background"
+"""The name of the label 0 of a mask, and of the vertices that a .label file leaves out."""
+MOST_LABELS = 2_000
+
 _SIDE = re.compile(r"(?:ctx_)?(lh|rh|left|right|l|r)_(.+)")
 _RENAMED = {
     "thalamus_proper": "thalamus",

@@ -63,6 +63,12 @@ def command(
     stats: Annotated[str | None, _option("Each scan's folder of .stats files: 'stats/{id}'.")] = None,
     parcellation: Annotated[str | None, _option("dk or dkt. Default: the one that most scans have.")] = None,
     atlas: Annotated[str | None, _option("Your own regions: 'labels/{hemi}.mine.annot'.")] = None,
+    labels: Annotated[
+        list[str] | None,
+        _option(
+            "Labels to segment: 'lesion=masks/{id}_{hemi}.label'. Repeat for more.", "--label", metavar="NAME=PATH"
+        ),
+    ] = None,
     template_check: Annotated[bool, typer.Option(help="Refuse maps that look reordered or swapped.")] = True,
     smoothing_check: Annotated[
         bool, typer.Option(help="Refuse to train on classes that seem to have been smoothed differently.")
@@ -76,6 +82,7 @@ def command(
     """Read a table and everyone's maps into a cohort. After an interruption, the same command goes on from there."""
     options = dict(locals(), tables=tables or [], columns=named_texts(columns, "--column", "impaired=CDR > 0"))
     options["maps"] = named_texts(maps, "--map", "thickness=maps/{id}_{hemi}.mgh")
+    options["labels"] = named_texts(labels, "--label", "lesion=masks/{id}_{hemi}.label")
     options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
 
     from geosurf.data.cohort import Cohort
@@ -87,4 +94,4 @@ def command(
         options["surface"] = stored_surface(surface)
     cohort = Cohort.from_files(**options)
     print(cohort.summary())
-    finish(str(out), "train", out, "--target", next(iter(class_columns(cohort)), "COLUMN"), "--out", "run")
+    finish(str(out), "train", out, "--target", [*cohort.labels, *class_columns(cohort), "COLUMN"][0], "--out", "run")

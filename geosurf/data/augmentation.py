@@ -13,7 +13,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 
 # Beyond 15 degrees a warp can fold the surface.
-_LIMITS = {"rotation": 180, "warp": 15, "patch_dropout": 0.9, "mixing": 100, "noise": 100}
+_LIMITS = {"rotation": 180, "warp": 15, "patch_dropout": 0.9, "mixing": 100, "blending": 0.5, "noise": 100}
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,17 @@ class Augmentation:
     """Mixup's α: each scan and its target take a share, drawn from Beta(α, α), of another in the batch."""
     noise: float = 0.0
     """The standard deviation of independent noise at each vertex, in normalised units."""
+    blending: float = 0.0
+    """The greatest share of a scan's variance that is replaced by another's, of either sign. The target stays."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
             if not isinstance(value, Real) or not 0 <= float(value) <= _LIMITS[name]:
                 raise InputError(f"The augmentation's {name} is a number from 0 to {_LIMITS[name]}; got {value!r}.")
 
-    def on(self, surface: Mesh) -> "Augmenter":
-        """The module that makes these changes to maps on ``surface``."""
-        return Augmenter(self, surface)
+    def on(self, surface: Mesh, mean: Tensor | float = 0, scale: Tensor | float = 1) -> "Augmenter":
+        """The module that makes these changes to maps on ``surface``, normalised by this ``mean`` and ``scale``."""
+        return Augmenter(self, surface, torch.as_tensor(mean), torch.as_tensor(scale))
 
 
 class Augmenter(nn.Module):
@@ -52,12 +54,15 @@ class Augmenter(nn.Module):
     """
 
     mask: Tensor
+    mean: Tensor
+    scale: Tensor
     patch_of: Tensor
 
-    def __init__(self, amounts: Augmentation, surface: Mesh) -> None:
+    def __init__(self, amounts: Augmentation, surface: Mesh, mean: Tensor, scale: Tensor) -> None:
         super().__init__()
         self.amounts = amounts
-        self.register_buffer("mask", torch.tensor(surface.mask), persistent=False)
+        for name, table in {"mask": torch.tensor(surface.mask), "mean": mean, "scale": scale}.items():
+            self.register_buffer(name, table, persistent=False)
         self.motion = motion_on(surface, amounts.rotation, amounts.warp) if amounts.rotation or amounts.warp else None
         if amounts.patch_dropout:
             patch_of = _patch_of(surface)
@@ -69,18 +74,48 @@ class Augmenter(nn.Module):
             # A position in bf16 is only good to a fifth of an ico6 edge.
             with torch.autocast(x.device.type, enabled=False):
                 x = torch.stack([self.motion(scan, self.mask) for scan in x])
-        if self.amounts.patch_dropout:
-            kept = torch.rand(len(x), self.n_patches, device=x.device) >= self.amounts.patch_dropout
-            x = x * kept.index_select(1, self.patch_of)[..., None]
+        x = self._dropped(x)
         if self.amounts.mixing:
             alpha = torch.full((len(x), 1), float(self.amounts.mixing), device=x.device)
             share = torch.distributions.Beta(alpha, alpha, validate_args=False).sample()
             share = torch.minimum(share, 1 - share)
             x = x.lerp(x.roll(1, 0), share[..., None].to(x.dtype))
             targets = targets.lerp(targets.roll(1, 0), share.to(targets.dtype))
+        return self._noisy(x), targets
+
+    def with_labels(self, x: Tensor, labels: Tensor, *, anatomy: bool = False) -> tuple[Tensor, Tensor]:
+        """The same for ``labels`` [B, V] at the vertices, which move with the maps and are −1 where unknown.
+
+        With ``anatomy`` the whole maps move, and not only their deviation from the norm.
+        """
+        if self.amounts.mixing:
+            raise InputError("Labels at vertices can't be mixed. Use the augmentation blending in place of mixing.")
+        if self.motion is not None:
+            mean, scale = (self.mean, self.scale) if anatomy else (0, 1)
+            with torch.autocast(x.device.type, enabled=False):
+                scans, sources = zip(
+                    *(self.motion.with_sources(scan * scale + mean, self.mask) for scan in x), strict=True
+                )
+            x = (torch.stack(scans) - mean) / scale * self.mask[:, None]
+            labels = torch.where(self.mask, labels.gather(1, torch.stack(sources)), -1)
+        if self.amounts.blending:
+            # Another scan's lesion shows through, too faintly to be one and too strongly to be healthy.
+            labels = torch.where((labels == 0) & (labels.roll(1, 0) > 0), -1, labels)
+        return self._noisy(self._dropped(x)), labels
+
+    def _dropped(self, x: Tensor) -> Tensor:
+        if not self.amounts.patch_dropout:
+            return x
+        kept = torch.rand(len(x), self.n_patches, device=x.device) >= self.amounts.patch_dropout
+        return x * kept.index_select(1, self.patch_of)[..., None]
+
+    def _noisy(self, x: Tensor) -> Tensor:
         if self.amounts.noise:
             x = x.addcmul(torch.randn_like(x), self.mask[:, None].to(x.dtype), value=self.amounts.noise)
-        return x, targets
+        if self.amounts.blending and len(x) > 1:
+            other = (2 * torch.rand(len(x), 1, 1, device=x.device) - 1) * self.amounts.blending**0.5
+            x = x * (1 - other**2).sqrt() + x.roll(1, 0) * other
+        return x
 
 
 def _patch_of(surface: Mesh) -> NDArray[np.int64]:

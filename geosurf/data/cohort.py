@@ -13,6 +13,7 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
 from geosurf.data import arrays, likeness, stacking, store
+from geosurf.data.labels import LabelMap
 from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
 from geosurf.data.recognition import KnownScans
 from geosurf.data.summary import summarise
@@ -37,6 +38,7 @@ class Cohort:
 
     ``regions`` has a row per scan too, in columns such as ``volume:lh_hippocampus``. ``follow_up`` is a table of
     visits with or without a scan, ``atlas`` the user's own regions, and ``notes`` what preparing had to say.
+    ``labels`` holds label maps by name, such as lesion masks, which a segmenter learns and no model takes as input.
     """
 
     def __init__(
@@ -54,12 +56,14 @@ class Cohort:
         atlas: Atlas | None = None,
         provenance: Provenance | None = None,
         notes: Mapping[str, list[str]] | None = None,
+        labels: Mapping[str, LabelMap] | None = None,
     ) -> None:
         self.table = table.reset_index(drop=True)
         self.features, self.surface, self.simulated = tuple(features), surface, simulated
         self.id_column, self.visit_column = id, visit
         self.regions = pd.DataFrame(index=self.table.index) if regions is None else regions.reset_index(drop=True)
         self.follow_up, self.atlas, self.notes = follow_up, atlas, dict(notes or {})
+        self.labels = dict(labels or {})
         self.provenance: dict[str, Any] = dict(provenance or {"route": "array", "features": {}})
         self._maps, self._rows = maps, np.arange(len(table))
         self._sketches = likeness.Sketches(len(table))
@@ -90,6 +94,10 @@ class Cohort:
             columns: new ones from expressions, as ``{"impaired": "CDR > 0"}``, or the column of a role or a measure.
             where: the condition for a row to be used, as ``"Age > 60"``.
             stats: each scan's folder of .stats files. parcellation: dk or dkt. atlas: ``"{hemi}.mine.annot"``.
+
+        Labels at each vertex, for a segmenter:
+            labels: a path for each label map, such as ``{"lesion": "masks/{id}_{hemi}.label"}``: .label, .annot, label
+                GIFTI or a mask. A control without a file has no lesion.
 
         The result:
             order: of the icosphere; by default the files' own, up to 6. fwhm: the smoothing to reach, in mm.
@@ -229,6 +237,10 @@ class Cohort:
             follow_up=pd.concat(later, ignore_index=True) if later else None,
             atlas=first.atlas,
             provenance=first.provenance,
+            labels={
+                name: LabelMap.concat([each.labels.get(name) or LabelMap.unlabelled(*each.shape[:2]) for each in parts])
+                for name in dict.fromkeys(name for each in parts for name in each.labels)
+            },
         )
         return joined._with(anonymous=anonymous)
 
@@ -300,6 +312,27 @@ class Cohort:
                 follow_up = follow_up.assign(**{id: follow_up[id].map(dict(zip(self.ids, table[id], strict=True)))})
         return self._with(table=table, follow_up=follow_up, anonymous=self.anonymous and id not in columns)
 
+    def with_labels(self, name: str, labels: ArrayLike, names: Sequence[str] | None = None) -> "Cohort":
+        """A cohort with a new or replaced label map, copying no maps.
+
+        Parameters
+        ----------
+        name
+            By which ``SurfaceSegmenter.fit`` and ``--target`` find it.
+        labels
+            [scans, V] whole numbers from 0, or a mask; −1 where a vertex is unlabelled.
+        names
+            What the numbers stand for. For lesions, the first is ``background``.
+
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> cohort = gs.simulate({"CN": 8}, order=2).cohort
+        >>> cohort.with_labels("thin", cohort.read()[..., 0] < 2).labels["thin"].names
+        (0, 1)
+        """
+        return self._with(labels={**self.labels, name: LabelMap.of(labels, self.surface, len(self), names)})
+
     def with_family(self, column: str) -> "Cohort":
         """This cohort, in which the scans that share a value of ``column`` stay together in every split."""
         return self._with(table=with_family(self.table, column))
@@ -349,7 +382,10 @@ class Cohort:
         follow_up = self.follow_up
         if follow_up is not None:
             follow_up = follow_up[follow_up[self.id_column].isin(table[self.id_column])].reset_index(drop=True)
-        return self._with(_rows=self._rows[picked], table=table, regions=regions, follow_up=follow_up, notes={})
+        labels = {name: each[picked] for name, each in self.labels.items()}
+        return self._with(
+            _rows=self._rows[picked], table=table, regions=regions, follow_up=follow_up, notes={}, labels=labels
+        )
 
     def at_order(self, order: int) -> "Cohort":
         """This cohort on ``Cortex(order)``, with the values that preparing at that order gives. Made when read."""
@@ -375,6 +411,7 @@ class Cohort:
             surface=surface,
             provenance={**self.provenance, "features": features},
             atlas=self.atlas and self.atlas.at_order(order),
+            labels={name: each.at_order(self.surface, order) for name, each in self.labels.items()},
         )
 
     def _keyed_like(self, first: "Cohort", visit: str | None, study: str | None) -> "Cohort":

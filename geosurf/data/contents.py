@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
+from geosurf.data.labels import LabelMap
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.identity import Identity
 
@@ -24,6 +25,7 @@ class CohortContents(Protocol):
     atlas: Atlas | None
     provenance: dict[str, Any]
     notes: dict[str, list[str]]
+    labels: dict[str, LabelMap]
 
     @property
     def keys(self) -> pd.DataFrame: ...

@@ -21,8 +21,21 @@ class Motion(nn.Module):
         self.parts, self.sizes = nn.ModuleList(parts), [part.points.shape[1] for part in parts]
 
     def forward(self, scan: Tensor, mask: Tensor) -> Tensor:
-        pieces = zip(self.parts, scan.split(self.sizes), mask.split(self.sizes), strict=True)
-        return torch.cat([part(values, inside) for part, values, inside in pieces])
+        return self.with_sources(scan, mask)[0]
+
+    def with_sources(self, scan: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The moved scan, and [V] the vertex that gave most to each: where its label comes from."""
+        moved, sources, start = [], [], 0
+        for part, values, inside in zip(self.parts, scan.split(self.sizes), mask.split(self.sizes), strict=True):
+            corners, weights = part()
+            sources.append(start + corners.gather(1, weights.max(dim=1, keepdim=True).indices)[:, 0])
+            # The weighted mean over the corners that carry data. A vertex that has none keeps its value.
+            weights = weights.mul_(inside.take(corners))
+            total = weights.sum(dim=1, keepdim=True)
+            read = functional.embedding_bag(corners, values, mode="sum", per_sample_weights=weights.to(values.dtype))
+            moved.append(torch.where(inside[:, None] & (total > 1e-3), read.div_(total), values))
+            start += len(values)
+        return torch.cat(moved), torch.cat(sources)
 
 
 def motion_on(surface: Mesh, rotation: float, warp: float) -> Motion:
@@ -35,7 +48,10 @@ def motion_on(surface: Mesh, rotation: float, warp: float) -> Motion:
 
 
 class _Part(nn.Module):
-    """``points`` [V, 3] around the origin, with the area of the unit sphere, and random motions of them."""
+    """``points`` [V, 3] around the origin, with the area of the unit sphere, and random motions of them.
+
+    Calling it draws one: the corners [V, K] around each moved point, and their weights.
+    """
 
     points: Tensor
     blend: Tensor
@@ -62,14 +78,6 @@ class _Part(nn.Module):
         turn = axis * self.rotation * torch.rand(1, device=points.device)
         return torch.linalg.cross(torch.eye(3, device=points.device), turn).matrix_exp() @ points
 
-    @staticmethod
-    def _interpolated(values: Tensor, inside: Tensor, corners: Tensor, weights: Tensor) -> Tensor:
-        """The weighted mean over the ``corners`` [V, K] that carry data. A vertex that has none keeps its value."""
-        weights = weights.mul_(inside.take(corners))
-        total = weights.sum(dim=1, keepdim=True)
-        read = functional.embedding_bag(corners, values, mode="sum", per_sample_weights=weights.to(values.dtype))
-        return torch.where(inside[:, None] & (total > 1e-3), read.div_(total), values)
-
 
 class _Sphere(_Part):
     """The face under a moved point is looked up by its latitude and longitude."""
@@ -86,7 +94,7 @@ class _Sphere(_Part):
             to_barycentric=torch.tensor(sphere.vertices[sphere.faces]).mT.inverse().float().contiguous(),
         )
 
-    def forward(self, values: Tensor, inside: Tensor) -> Tensor:
+    def forward(self) -> tuple[Tensor, Tensor]:
         points = self.points
         if self.warp:
             field = self._field()
@@ -98,7 +106,7 @@ class _Sphere(_Part):
         column = ((points[1].atan2(points[0]) + math.pi) * (rows / math.pi)).long().clamp_(max=columns - 1)
         face = self.face_at.take(row * columns + column)
         weights = (self.to_barycentric.index_select(0, face) * points.T[:, None]).sum(dim=2)
-        return self._interpolated(values, inside, self.corners.index_select(0, face), weights.clamp_(min=0))
+        return self.corners.index_select(0, face), weights.clamp_(min=0)
 
 
 class _AnyMesh(_Part):
@@ -118,7 +126,7 @@ class _AnyMesh(_Part):
             normals=torch.tensor(mesh.normals).float(),
         )
 
-    def forward(self, values: Tensor, inside: Tensor) -> Tensor:
+    def forward(self) -> tuple[Tensor, Tensor]:
         points = self.points.T.contiguous()
         goal = self._turned(self.points + self._field() if self.warp else self.points).T
         at = torch.arange(len(points), device=points.device)
@@ -134,7 +142,7 @@ class _AnyMesh(_Part):
         offsets -= normals * (offsets * normals).sum(dim=2, keepdim=True)
         weights = (offsets.square().sum(dim=2) + 1e-12).pow(-1.5)
         weights[:, 1:] *= corners[:, 1:] != corners[:, :1]
-        return self._interpolated(values, inside, corners, functional.normalize(weights, p=1, dim=1))
+        return corners, functional.normalize(weights, p=1, dim=1)
 
 
 def _face_map(sphere: Icosphere) -> NDArray[np.int64]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.contents import CohortContents
+from geosurf.data.labels import LabelMap
 from geosurf.errors import StoreError
 from geosurf.storage import PathLike, open_store, write_manifest
 
@@ -82,6 +83,8 @@ def write_description(folder: Path, cohort: CohortContents) -> None:
         _storable(table).to_parquet(folder / f"{name}.parquet", index=False)
     if cohort.atlas:
         np.save(folder / "atlas.npy", cohort.atlas.labels)
+    for number, labels in enumerate(cohort.labels.values()):
+        np.save(folder / f"labels_{number}.npy", labels.values)
     content = {
         "surface": described,
         "features": cohort.features,
@@ -92,6 +95,7 @@ def write_description(folder: Path, cohort: CohortContents) -> None:
         "tables": list(written),
         "atlas": cohort.atlas and cohort.atlas.names,
         "notes": cohort.notes,
+        "labels": [{"name": name, "names": labels.names} for name, labels in cohort.labels.items()],
     }
     write_manifest(folder, "cohort", FORMAT_VERSION, content)
 
@@ -106,8 +110,13 @@ def read_folder(folder: PathLike) -> dict[str, Any]:
         expected = (len(tables["table"]), surface.n_vertices, len(content["features"]))
         if maps.shape != expected or maps.dtype != np.float32:
             raise ValueError(f"{MAPS} holds {maps.dtype} {list(maps.shape)} in place of float32 {list(expected)}")
+        labels = {
+            each["name"]: LabelMap(np.load(folder / f"labels_{number}.npy").reshape(expected[:2]), tuple(each["names"]))
+            for number, each in enumerate(content.get("labels", []))
+        }
         return {
             **tables,
+            "labels": labels,
             **{key: content[key] for key in ("features", "id", "visit", "simulated", "provenance", "notes")},
             "maps": maps,
             "surface": surface,

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from geosurf.data.contents import CohortContents
+from geosurf.errors import some
 from geosurf.io.columns import find_column
 
 _ROUTES = {
@@ -36,6 +37,12 @@ def summarise(cohort: CohortContents) -> str:
     ]
     if len(cohort.regions.columns):
         lines.append(f"Regional measures: {len(cohort.regions.columns):,}.")
+    for name, labels in cohort.labels.items():
+        highest = labels.values.max(axis=1)
+        lines.append(
+            f"Label map {name}: {some(labels.names)}; {(highest >= 0).sum():,} scans are labelled"
+            + (f", {empty:,} as {labels.names[0]} alone." if (empty := (highest == 0).sum()) else ".")
+        )
     if cohort.follow_up is not None:
         lines.append(f"Follow-up: {len(cohort.follow_up):,} visits.")
     for name in class_columns(cohort)[:_MAX_COLUMNS]:

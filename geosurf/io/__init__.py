@@ -11,6 +11,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "meshes": ["read_surface", "write_surface"],
         "results": ["write_maps"],
         "atlases": ["read_atlas"],
+        "vertex_labels": ["read_labels", "write_labels"],
         "stats": ["read_stats"],
     },
 )

@@ -1,5 +1,6 @@
 """Parcellations and masks: .annot, label GIFTI, CIFTI's .dlabel.nii, FreeSurfer's .label, or a map of whole numbers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -26,7 +27,7 @@ from geosurf.storage import PathLike
 _NO_REGION = {"", "unknown", "corpuscallosum", "medial_wall", "medialwall", "background"}
 _SIGNS = {"+": "plus", "*": "star", "'": "prime", "′": "prime", "<": "below", ">": "above", "±": "plus_minus"}
 
-Labels = tuple[NDArray[np.int64], dict[int, str]]
+Parcellation = tuple[NDArray[np.int64], dict[int, str]]
 """[V] each vertex's key, and the keys' names."""
 
 
@@ -104,7 +105,7 @@ def read_mask(path: Path, hemisphere: str = "", n_vertices: int | None = None) -
     A .label file does not say how many vertices its surface has: by default, as many as the smallest usual template.
     """
     if file_format(path) == "label":
-        mask = _listed_vertices(path, n_vertices)
+        mask = label_mask(path, n_vertices)
     else:
         file = open_maps(path, labels=True)
         if hemisphere and file.hemisphere not in (None, hemisphere, "both"):
@@ -118,7 +119,7 @@ def read_mask(path: Path, hemisphere: str = "", n_vertices: int | None = None) -
     return mask
 
 
-def read_labels(path: Path, hemisphere: str = "") -> Labels:
+def read_parcellation(path: Path, hemisphere: str = "") -> Parcellation:
     """A file's parcellation as it is stored: of one ``hemisphere`` or, if that is empty, of all that it holds."""
     with reading(path, "parcellation (.annot, .label.gii or .dlabel.nii)", MAX_UNPACKED_BYTES):
         kind = file_format(path)
@@ -159,13 +160,13 @@ def _on_surface(paths: Mapping[str, Path], surface: Mesh) -> Atlas:
 
 def _regions(paths: Mapping[str, Path]) -> tuple[dict[str, NDArray[np.int64]], tuple[str, ...]]:
     """By hemisphere, each vertex's place among the names or −1; and the names."""
-    stored = {side: read_labels(path, side) for side, path in paths.items()}
+    stored = {side: read_parcellation(path, side) for side, path in paths.items()}
     spelled = _distinct(title for _, titles in stored.values() for title in titles.values())
     sides, names = {}, dict[str, int]()
     for side, (labels, titles) in stored.items():
         keys, labels = np.unique(labels, return_inverse=True)
         named = [region_name(spelled.get(titles.get(key, ""), ""), side) for key in keys]
-        is_region = [_is_region(name) for name in named]
+        is_region = [is_region_name(name) for name in named]
         foreign = sum(kept and not name.startswith(side) for name, kept in zip(named, is_region, strict=True))
         if foreign > len(named) / 2:
             raise InputError(f"{paths[side]} names regions of the other hemisphere. Give the left file first.")
@@ -176,7 +177,8 @@ def _regions(paths: Mapping[str, Path]) -> tuple[dict[str, NDArray[np.int64]], t
     return sides, tuple(names)
 
 
-def _is_region(name: str) -> bool:
+def is_region_name(name: str) -> bool:
+    """Whether a name from :func:`region_name` is a region's, and not a word for the lack of one."""
     return name.removeprefix("lh_").removeprefix("rh_") not in _NO_REGION and not name.endswith("medial_wall")
 
 
@@ -187,7 +189,7 @@ def _distinct(titles: Iterable[str]) -> dict[str, str]:
         clashes[region_name(title)].append(title)
     spelled, taken = dict[str, str](), set(clashes)
     for name, alike in clashes.items():
-        if len(alike) == 1 or not _is_region(name):
+        if len(alike) == 1 or not is_region_name(name):
             spelled |= {title: title for title in alike}
             continue
         taken.remove(name)
@@ -201,13 +203,22 @@ def _distinct(titles: Iterable[str]) -> dict[str, str]:
     return spelled
 
 
-def _listed_vertices(path: Path, n_vertices: int | None) -> NDArray[np.bool_]:
+def listed_vertices(path: Path) -> tuple[NDArray[np.int64], str]:
+    """The vertices in a .label file, and the subject on whose surface its first line says that they lie."""
     with reading(path, "FreeSurfer label", MAX_UNPACKED_BYTES), path.open(errors="replace") as file:
-        file.readline()
-        promised, vertices = int(file.readline()), np.loadtxt(file, np.int64, usecols=0, ndmin=1)
-        if len(vertices) != promised:
-            raise InputError(f"{path} is truncated: it lists {len(vertices):,} of its {promised:,} vertices.")
-        n_vertices = n_vertices or template_size(path, int(vertices.max()) + 1)
-        if vertices.max() >= n_vertices:
-            raise InputError(f"{path} lists vertex {vertices.max():,}, but its surface has {n_vertices:,} vertices.")
-        return np.bincount(vertices, minlength=n_vertices) > 0
+        subject, promised = re.search(r"from subject (?!vox2ras)(\S+)", file.readline()), int(file.readline())
+        vertices = np.loadtxt(file, np.int64, usecols=0, ndmin=1) if promised else np.empty(0, np.int64)
+    if len(vertices) != promised:
+        raise InputError(f"{path} is truncated: it lists {len(vertices):,} of its {promised:,} vertices.")
+    if (vertices < 0).any():
+        raise InputError(f"{path} labels voxels, not vertices. Put it on the surface with mri_label2label.")
+    return vertices, subject[1] if subject else ""
+
+
+def label_mask(path: Path, n_vertices: int | None) -> NDArray[np.bool_]:
+    """[V] True at the vertices in a .label file, which may be none."""
+    vertices = listed_vertices(path)[0]
+    n_vertices = n_vertices or template_size(path, int(vertices.max(initial=0)) + 1)
+    if vertices.max(initial=0) >= n_vertices:
+        raise InputError(f"{path} lists vertex {vertices.max():,}, but its surface has {n_vertices:,} vertices.")
+    return np.bincount(vertices, minlength=n_vertices) > 0

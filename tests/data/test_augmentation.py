@@ -135,3 +135,27 @@ def test_motion_on_any_mesh_stays_on_its_piece_and_within_its_reach(torus):
 def test_impossible_amounts_are_refused(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         Augmentation(**wrong)
+
+
+@pytest.mark.parametrize("surface", [gs.Cortex(4), gs.Cortex(4).piece("lh")], ids=["spheres", "any mesh"])
+def test_labels_move_with_the_whole_maps(surface):
+    torch.manual_seed(0)
+    points, mask = surface.geometry("white").vertices, torch.tensor(surface.mask)
+    mean = torch.tensor(points[:, 1:2]).float() * mask[:, None]
+    labels = torch.where(mask, (mean[:, 0] > -20).long(), -1)[None]
+    augmenter = Augmentation(rotation=40).on(surface, mean, 2.0)
+    x, moved = augmenter.with_labels(torch.zeros(1, surface.n_vertices, 1), labels, anatomy=True)
+    known = moved[0] >= 0
+    assert (moved != labels)[0, known].float().mean() > 0.02
+    assert (((2 * x[0] + mean)[:, 0] > -20) != moved[0])[known].float().mean() < 0.01
+
+
+def test_blending_keeps_the_spread_and_leaves_anothers_lesion_unlabelled():
+    torch.manual_seed(0)
+    surface = gs.Icosphere(5)
+    x, labels = torch.randn(2, surface.n_vertices, 1), torch.zeros(2, surface.n_vertices).long()
+    labels[0, :3] = 1
+    blended, kept = Augmentation(blending=0.5).on(surface).with_labels(x, labels)
+    assert (blended - x).std() > 0.05
+    torch.testing.assert_close(blended.std(dim=(1, 2)), torch.ones(2), atol=0.03, rtol=0)
+    assert kept[:, :4].tolist() == [[1, 1, 1, 0], [-1, -1, -1, 0]]

@@ -48,6 +48,7 @@ class Options:
     stats: PathLike | None = None
     parcellation: str | None = None
     atlas: PathLike | Atlas | None = None
+    labels: Mapping[str, PathLike] | None = None
     template_check: bool = True
     smoothing_check: bool = True
     skip_failed: bool = False
@@ -61,6 +62,8 @@ class Options:
             raise InputError("Say where the maps are with exactly one of --map, --subjects-dir and --bids.")
         if self.maps and not isinstance(self.maps, Mapping):
             raise InputError("maps gives each feature a path, as in {'thickness': 'maps/{id}_{hemi}.mgh'}.")
+        if self.labels and not isinstance(self.labels, Mapping):
+            raise InputError("labels gives each label map a path, as in {'lesion': 'masks/{id}_{hemi}.label'}.")
         applies_to = {
             "--map": (self.maps, ("stack_order",)),
             "--map or --subjects-dir": (not self.bids, ("smoothed",)),

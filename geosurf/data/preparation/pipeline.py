@@ -18,6 +18,7 @@ from geosurf.data import store
 from geosurf.data.contents import CohortContents
 from geosurf.data.preparation import review
 from geosurf.data.preparation.bids import located
+from geosurf.data.preparation.labels import read_label_maps
 from geosurf.data.preparation.loading import loader_for
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
@@ -71,7 +72,7 @@ def _prepare_into(cls: Callable[..., CohortContents], out: PathLike, table: Tabl
     surface = recipe.surface()
     atlas = surface.atlas if recipe.template else _atlas(options, found, home, recipe.order)
     with new_folder(out, overwrite=options.overwrite, resume=recipe.digest()) as staging:
-        _write(cls, staging, found, recipe, reader, surface, atlas, options)
+        _write(cls, staging, found, recipe, reader, surface, atlas, options, home)
     return store.read_folder(out)
 
 
@@ -84,6 +85,7 @@ def _write(
     surface: Mesh,
     atlas: Atlas | None,
     options: Options,
+    home: Path,
 ) -> None:
     plan, people, labels = found.plan, found.people, found.people.labels
     writer = MapWriter(folder, loader_for(recipe, reader), len(labels), surface.n_vertices)
@@ -92,9 +94,13 @@ def _write(
     with naming_rows(people.name, labels):
         table = with_head_size(people.table, stats.etiv)
     table = with_family(table, options.family) if options.family else table
+    order = None if recipe.template else recipe.order
+    label_maps, unreadable = read_label_maps(
+        options.labels or {}, found, surface, order, home, progress=options.progress
+    )
     scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
     written, failed = writer.write(scans, options.jobs, progress=options.progress)
-    for problems in (found.failed, stats.problems, review.mixed_conventions(written, plan.features)):
+    for problems in (found.failed, stats.problems, unreadable, review.mixed_conventions(written, plan.features)):
         for row, problem in problems.items():
             failed.setdefault(row, []).append(problem)
     written = {row: entry for row, entry in written.items() if row not in failed}
@@ -131,6 +137,7 @@ def _write(
         atlas=atlas,
         provenance=provenance,
         notes={"skipped": skipped, "outliers": outliers, "remarks": remarks},
+        labels={name: each[rows] for name, each in label_maps.items()},
     )
     _group_scans_by_person(cohort)
     _add_atlas_thickness(cohort)
