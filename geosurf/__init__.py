@@ -36,5 +36,5 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "estimators.crossfit": ["CrossFit"],
         "estimators.loading": ["load"],
     },
-    subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report"],
+    subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report", "stats"],
 )

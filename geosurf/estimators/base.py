@@ -1,5 +1,6 @@
 """The one estimator, which a task specialises: parameters, predicting, explaining and saving."""
 
+import copy
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -16,6 +17,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.estimators.fitting import fit_run
 from geosurf.heads.base import HEADS
 from geosurf.mesh.mesh import Mesh
+from geosurf.models.adaptation import adapt_run
 from geosurf.models.hardware import Precision, choose_device
 from geosurf.models.processes import Processes
 from geosurf.models.trained import TrainedModel
@@ -46,6 +48,9 @@ class SurfaceEstimator(BaseEstimator):
         The mesh of an array that is not on fsaverage5, 6 or 7.
     adjust
         Columns, such as ``["age", "sex", "site"]``, whose effect in the training controls is taken out of all maps.
+    adjust_method
+        ``norms`` is the model of :class:`~geosurf.stats.Norms`: age is a curve, and the spread is adjusted as well as
+        the level. ``linear`` takes out straight lines and levels alone, as a model of format 1 did.
     covariates
         Columns, such as ``["age", "sex"]``, that are inputs beside the maps. :meth:`covariate_evidence` gives their
         share of each prediction. An empty value counts as the average.
@@ -80,6 +85,7 @@ class SurfaceEstimator(BaseEstimator):
     options: Mapping[str, Any] | None = None
     surface: Mesh | None = None
     adjust: Sequence[str] | None = None
+    adjust_method: str = "norms"
     covariates: Sequence[str] | None = None
     recipe: str | Mapping[str, Any] | None = None
     max_epochs: int | None = None
@@ -138,6 +144,35 @@ class SurfaceEstimator(BaseEstimator):
             progress=self.progress,
         )
         return self
+
+    def adapt(self, controls: Any, y: Any = None) -> Self:
+        """A copy of this fitted model for a new site or scanner, with no retraining.
+
+        The copy brings that site's maps to the level, scale and spread of the training controls before the network
+        sees them. A model that adjusts for site gains the sites in the controls' ``site`` column and keeps its others.
+        Any other takes every scan to be from the new site. The controls count as seen.
+
+        Parameters
+        ----------
+        controls
+            A cohort or an array of at least five healthy people of that site, and better 30. If it has the target's
+            column, only the control class is used. Columns of age and sex keep those from being taken for the site.
+        y
+            Their targets, if those are not in the cohort. A model without a control class needs them for that reason.
+
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> cohort = gs.simulate({"CN": 40, "AD": 20}, order=2).cohort
+        >>> maps, ill = cohort.read(), cohort.table["diagnosis"].to_numpy() == "AD"
+        >>> clf = gs.SurfaceClassifier(surface=cohort.surface).fit(maps, ill)
+        >>> clf.adapt(1.2 * maps[~ill]).predict(1.2 * maps).shape
+        (60,)
+        """
+        check_is_fitted(self)
+        adapted = copy.copy(self)
+        adapted.run_ = adapt_run(self.run_, controls, y)
+        return adapted
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. ``options__keep=0.1`` changes one option, as ``GridSearchCV`` asks."""

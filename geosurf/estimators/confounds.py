@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import usual_covariates
 from geosurf.data.splits import PersonSplit
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.models.covariates import CovariateTerm
+from geosurf.stats.covariates import usual_covariates
 from geosurf.tasks.targets import Targets
 
 # The warning needs a score that matters and that chance does not explain.

@@ -11,12 +11,11 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_random_state
 
-from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import usual_covariates
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import Rows, holdout, people_of, per_scan
 from geosurf.errors import InputError
+from geosurf.models.adaptation import control_norms, target_terms
 from geosurf.models.choice import Settings, choose_network, choose_parts, choose_recipe, explicit_recipe
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.digest import code_digest
@@ -25,8 +24,10 @@ from geosurf.models.presets import preset
 from geosurf.models.processes import Processes
 from geosurf.models.run import Run, prototype_sources
 from geosurf.models.trained import TrainedModel
+from geosurf.stats.adjustment import Adjustment
+from geosurf.stats.covariates import usual_covariates
 from geosurf.storage import PathLike
-from geosurf.tasks.base import Task
+from geosurf.tasks.base import Task, Values
 from geosurf.tasks.targets import Targets
 from geosurf.training.calibration import calibrate, start_covariates
 from geosurf.training.normalisation import learn_normalisation
@@ -69,13 +70,14 @@ def fit_run(
             simulated=cohort.simulated,
             provenance=cohort.provenance,
             settings=settings | {"model": name, "options": net.architecture.options, "recipe": asdict(recipe)},
-            adjustment=Adjustment.fit(cohort, settings["adjust"], targets, rows) if settings["adjust"] else None,
+            adjustment=_adjustment(settings, cohort[rows], task, targets.values[rows]),
             covariates=_covariates(settings, name, cohort[rows], task),
         )
         relative = torch.tensor(weights / weights[rows].mean(), dtype=torch.float32)
         terms = model.input_terms(cohort)
         training = Scans(model, cohort, rows, targets.values, torch.tensor(people), relative, terms, processes)
         learn_normalisation(training)
+        model.control_norms = control_norms(model, cohort[rows], targets.values[rows])
         start_covariates(training)
         if net.head.is_solved:
             net.head.requires_grad_(False)
@@ -108,6 +110,19 @@ def fit_run(
     part[rows], part[held] = "train", "validation"
     run = Run(model, history, cohort.keys.assign(part=part), *prototype_sources(model, cohort))
     return run.with_seen(cohort, part != "unused", task.observed(targets.values).get("observed"))
+
+
+def _adjustment(settings: Settings, training: Cohort, task: Task, values: Values) -> Adjustment | None:
+    if not settings["adjust"]:
+        return None
+    return Adjustment.fit(
+        training,
+        settings["adjust"],
+        controls=None if task.control is None else task.controls(values),
+        targets=task.columns,
+        kept=target_terms(task, values),
+        method=settings["adjust_method"],
+    )
 
 
 def _covariates(settings: Settings, name: str | None, training: Cohort, task: Task) -> CovariateTerm | None:

@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import Covariate, columns_for
 from geosurf.errors import InputError
+from geosurf.io import require_column
+from geosurf.stats.covariates import Covariate, columns_for
+from geosurf.stats.sample import FEWEST_PEOPLE
 from geosurf.tasks.base import Task, Values
-
-# A level's name is stored with the model, so one that few people have could be an id.
-_MIN_PER_LEVEL = 5
 
 
 class CovariateTerm(nn.Module):
@@ -41,12 +40,13 @@ class CovariateTerm(nn.Module):
                 raise InputError(f"{own.pop()} is the target, so it can't be a covariate too.")
             values = covariate.values(training)
             people = pd.Series(training.ids).groupby(values).nunique()
-            levels = tuple(level for level in covariate.levels if people[level] >= _MIN_PER_LEVEL)
-            if levels or (not covariate.levels and values.notna().sum() >= _MIN_PER_LEVEL):
-                covariates.append(replace(covariate, levels=levels))
+            # A level's name is stored with the model, so one that few people have could be an id.
+            levels = tuple(level for level in covariate.levels if people[level] >= FEWEST_PEOPLE)
+            if levels or (not covariate.levels and values.notna().sum() >= FEWEST_PEOPLE):
+                covariates.append(replace(covariate, levels=levels, limits=()))
             elif strict:
                 raise InputError(
-                    f"The covariate {covariate.name} has no value, or no category, that {_MIN_PER_LEVEL} of the "
+                    f"The covariate {covariate.name} has no value, or no category, that {FEWEST_PEOPLE} of the "
                     "training people have. Leave it out."
                 )
         term = cls(covariates, task.num_outputs)
@@ -93,5 +93,7 @@ class CovariateTerm(nn.Module):
         self.log_gain.copy_(log_gain.detach())
 
     def _matrix(self, cohort: Cohort) -> Tensor:
+        for each in self.covariates:
+            require_column(cohort.table, each.name, "The cohort")
         parts = [np.empty((len(cohort), 0)), *(each.matrix(cohort) for each in self.covariates)]
         return torch.tensor(np.hstack(parts), dtype=torch.float32)

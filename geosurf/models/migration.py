@@ -23,5 +23,6 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         "model": settings.get("model") or (None if settings.get("backbone") else "xsit-local"),
         "options": Architecture(**stored["architecture"]).options,
         "recipe": "published",
+        "adjust_method": "linear",
     }
     return stored | {"task": task, "covariates": None, "settings": settings | resolved}

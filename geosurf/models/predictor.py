@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from geosurf.data.adjustment import Adjustment
 from geosurf.errors import InputError
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.network import SurfaceModel
+from geosurf.stats.adjustment import Adjustment
 from geosurf.tasks.base import Task
 
 
@@ -14,14 +14,28 @@ class AdjustmentLayer(nn.Module):
     """:meth:`Adjustment.apply` in torch. Maps [B, V, C] and terms [B, T] to maps."""
 
     effects: Tensor
+    mean: Tensor | None
+    log_spreads: Tensor | None
+    bounds: Tensor | None
+    log_gains: Tensor | None
 
     def __init__(self, adjustment: Adjustment) -> None:
         super().__init__()
         self.n_terms = len(adjustment.effects)
-        self.register_buffer("effects", torch.tensor(adjustment.effects), persistent=False)
+        for name in ("effects", "mean", "log_spreads", "bounds", "log_gains"):
+            values = getattr(adjustment, name)
+            buffer = None if values is None else torch.tensor(values, dtype=torch.float32)
+            self.register_buffer(name, buffer, persistent=False)
 
     def forward(self, maps: Tensor, terms: Tensor) -> Tensor:
-        return maps - torch.tensordot(terms, self.effects, 1)
+        with torch.autocast(maps.device.type, enabled=False):
+            if self.log_gains is not None:
+                maps = maps * (terms @ self.log_gains).exp()[:, None]
+            maps = maps - torch.tensordot(terms, self.effects, 1)
+            if self.mean is None or self.log_spreads is None or self.bounds is None:
+                return maps
+            held = terms.clamp(self.bounds[0], self.bounds[1])
+            return self.mean + (maps - self.mean) * torch.tensordot(-held, self.log_spreads, 1).exp()
 
 
 class Predictor(nn.Module):

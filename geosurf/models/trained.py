@@ -15,9 +15,7 @@ from torch import Tensor
 from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
-from geosurf.data.adjustment import Adjustment
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import Covariate
 from geosurf.data.provenance import check_compatible
 from geosurf.data.targets import Label
 from geosurf.errors import InputError
@@ -26,6 +24,9 @@ from geosurf.models.migration import upgraded
 from geosurf.models.network import Architecture, SurfaceModel
 from geosurf.models.predictor import Predictor
 from geosurf.progress import track
+from geosurf.stats.adjustment import Adjustment
+from geosurf.stats.covariates import Covariate
+from geosurf.stats.model import NormativeModel, restored_model, stored_model
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tasks.base import Task
 
@@ -51,6 +52,8 @@ class TrainedModel:
     """The effects of covariates, which are taken out of the maps before the network sees them."""
     covariates: CovariateTerm | None = None
     """The covariates that are inputs."""
+    control_norms: NormativeModel | None = None
+    """What the network's input is like in the training controls, to which a new site's can be brought."""
 
     def __post_init__(self) -> None:
         self.net.head.task = self.task
@@ -165,6 +168,8 @@ class TrainedModel:
         tensors |= {name: value.cpu().contiguous().clone() for name, value in weights.items()}
         covariates, effects = self.adjustment.stored() if self.adjustment else (None, {})
         tensors |= {name: torch.tensor(values) for name, values in effects.items()}
+        norms, arrays = stored_model(self.control_norms, "control_norms") if self.control_norms else (None, {})
+        tensors |= {name: torch.tensor(values) for name, values in arrays.items()}
         content = {
             "geosurf": __version__,
             "architecture": asdict(self.net.architecture),
@@ -173,6 +178,7 @@ class TrainedModel:
             "task": self.task.stored(),
             "covariates": None if term is None else [asdict(each) for each in term.covariates],
             "adjustment": covariates,
+            "control_norms": norms,
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
         with new_folder(folder, overwrite=overwrite) as staging:
@@ -190,8 +196,10 @@ class TrainedModel:
             net = SurfaceModel(Architecture(**stored["architecture"]), surface)
             plain = {name: stored[name] for name in _PLAIN_FIELDS}
             plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
+            if (norms := stored.get("control_norms")) is not None:
+                plain["control_norms"] = NormativeModel(**restored_model(norms, tensors, "control_norms"))
             if stored["covariates"] is not None:
-                term = CovariateTerm([Covariate(**each) for each in stored["covariates"]], net.head.num_outputs)
+                term = CovariateTerm([Covariate.restore(each) for each in stored["covariates"]], net.head.num_outputs)
                 term.load_state_dict({name: tensors.pop(f"covariates.{name}") for name in term.state_dict()})
                 plain["covariates"] = term
             net.load_state_dict(tensors)

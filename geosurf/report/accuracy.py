@@ -7,7 +7,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
-from geosurf.data.covariates import usual_covariates
 from geosurf.errors import InputError
 from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
 from geosurf.models.run import Run
@@ -17,6 +16,7 @@ from geosurf.report.page import Block, Image, Table, Text, interval, omitted
 from geosurf.report.performance import plot_calibration, plot_predictions
 from geosurf.report.prediction import fit_cue
 from geosurf.report.sources import observed
+from geosurf.stats.covariates import usual_covariates
 from geosurf.tasks.base import Task
 
 if TYPE_CHECKING:

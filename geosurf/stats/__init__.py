@@ -6,5 +6,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
         "norms": ["Norms"],
+        "linear_model": ["glm"],
+        "group_map": ["GroupMap"],
+        "enhancement": ["tfce"],
     },
 )

@@ -1,6 +1,7 @@
 """Adding a site to a fitted model, from a few of its controls."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError, some
 from geosurf.stats.adjustment import Adjustment
 from geosurf.stats.bands import Bands
-from geosurf.stats.covariates import Covariate, People, usual_covariates
+from geosurf.stats.covariates import Covariate, People
 from geosurf.stats.curves import Array
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_line, shaped
@@ -96,24 +97,26 @@ def adapt_norms(model: NormativeModel, controls: People, sample: Sample) -> Norm
     return shaped(wider, model.mean.shape, dtype)
 
 
-def describe_controls(controls: Cohort, sample: Sample, adjusted: Design, targets: list[str]) -> NormativeModel | None:
-    """What a model keeps so that it can be adapted later: its controls' inputs, by age, sex and numeric ``targets``.
+def describe_controls(controls: Cohort, sample: Sample, names: list[str], mean: NDArray[Any]) -> NormativeModel | None:
+    """What a model keeps so that it can be adapted later: how its controls' inputs vary, also with ``names``.
 
-    A new site's controls may be older than these, and that difference is not the site's. A covariate that can't be
-    stored without exposing someone is left out, and with fewer than five people the result is None.
+    A new site's controls may be older than these, and that difference is not the site's. ``mean`` is the one that the
+    model stores already, since two means that differ in one person's weight would give that person away. A column
+    that can't be used is left out, and with fewer than five people the result is None.
     """
-    taken = {each.name for each in adjusted.covariates} | {"site"}
-    names = [name for name in (*targets, *usual_covariates(controls)) if name not in taken]
-    for count in range(len(names), -1, -1) if sample.n_people >= FEWEST_PEOPLE else ():
-        try:
-            design = Design.learn(controls, names[:count], rounded=True)
+    usable: list[Covariate] = []
+    for name in names:
+        with suppress(InputError):
+            design = Design.learn(controls, [name], rounded=True)
             terms = design.terms(controls)
-            if min(map(sample.count, terms.T[design.is_level] > 0), default=FEWEST_PEOPLE) < FEWEST_PEOPLE:
-                continue
-            if sample.n_people >= FEWEST_PEOPLE * (1 + len(design.covariates)):
-                return shaped(fit_line(design, terms, sample, spare=1, shareable=True), sample.shape, np.float32)
-        except InputError:
-            continue
+            if min(map(sample.count, terms.T[design.is_level] > 0), default=FEWEST_PEOPLE) >= FEWEST_PEOPLE:
+                usable += design.covariates
+    for count in range(min(len(usable), sample.n_people // FEWEST_PEOPLE - 1), -1, -1):
+        with suppress(InputError):
+            terms = (design := Design(tuple(usable[:count]))).terms(controls)
+            model = fit_line(design, terms, sample, spare=1, shareable=True)
+            centred = replace(model, mean=mean - np.tensordot(terms.mean(axis=0), model.effects, 1))
+            return shaped(replace(centred, mean_error=np.array([1 / sample.n_people])), sample.shape, np.float32)
     return None
 
 
@@ -141,8 +144,11 @@ def adapt_adjustment(
             sd = np.where(reference.sd > 0, reference.sd, np.nan)
             return maps - mean - wanted * scale * np.exp(log_spreads[term]), sd * scale
 
+        # The network knows the training controls' sampling error as a sign of health, so no site may be given it.
+        far = np.hstack([known[new.terms[:, term] > 0], terms[:, ~new.design.is_level]]).mean(axis=0)
+        error = (1 + far @ far) * (1 / own.n_people if reference.mean_error is None else reference.mean_error[0])
         for _ in range(2):  # the expected effect of age is itself stretched by the site's spread
-            effects[term], log_spreads[term], _ = _estimate_site(residuals, own, bands)
+            effects[term], log_spreads[term], _ = _estimate_site(residuals, own, bands, error)
     return Adjustment(new.design, effects, mean, log_spreads, bounds, log_gains)
 
 
@@ -165,11 +171,12 @@ def _log_gain(sample: Sample, mean: NDArray[Any], mask: NDArray[np.bool_]) -> Ar
 
 
 def _estimate_site(
-    residuals: Callable[[Rows], tuple[Array, Array]], sample: Sample, bands: Bands
+    residuals: Callable[[Rows], tuple[Array, Array]], sample: Sample, bands: Bands, error: float = 0.0
 ) -> tuple[Array, Array, Array]:
     """A site's level and log spread [V, C], shrunk, and [C] the error left in its level over its variance.
 
-    ``residuals`` gives [rows, V, C] what the average site leaves unexplained, and the SD that it expects.
+    ``residuals`` gives [rows, V, C] what the average site leaves unexplained, and the SD that it expects. ``error``
+    is the variance of that expectation over one person's, which is then not given to the site.
     """
     sums, counts = np.zeros((2, *sample.shape))
     for rows in sample.batches():
@@ -183,18 +190,16 @@ def _estimate_site(
         left, sd = residuals(rows)
         return (np.square((left - level) / sd) * counts / (counts - 1).clip(1)).astype(np.float32)
 
-    power = sum(
-        np.tensordot(sample.weights[rows], bands.power(residuals(rows)[0] - level), 1) for rows in sample.batches()
-    )
-    noise = np.asarray(power) / (people - 1)
-    keep = bands.signal_share(level[None], noise / people)
-    unsure = (keep[0] * noise).sum(axis=1) / noise.sum(axis=1).clip(1e-30) / people
+    power = np.concatenate([bands.power(residuals(rows)[0] - level) for rows in sample.batches()])
+    noise = np.array([power.mean(axis=0), power.std(axis=0)]) * people / (people - 1)
+    keep = bands.site_shares(level[None], noise, np.full((1, 1), 1 / people + error))
+    unsure = (keep[0] * noise[0]).sum(axis=1) / noise[0].sum(axis=1).clip(1e-30) / people
 
     def overall(rows: Rows) -> NDArray[np.float32]:
         return np.ma.masked_invalid(squares(rows)).mean(axis=1, keepdims=True).filled(np.nan)
 
     everyone = np.ones((1, len(sample)))
     ratio, variance, _ = (each[0] for each in moments(overall, replace(sample, shape=(1, sample.shape[1])), everyone))
-    shared = np.log(ratio.clip(1e-12))
+    shared = np.log(ratio.clip(1e-12) / (1 + 3 * error))  # an estimated mean and SD inflate the squares
     shared *= (1 - variance / ratio.clip(1e-12) ** 2 / (people - 1) / np.square(shared).clip(1e-12)).clip(0)
-    return bands.scaled(level[None], keep)[0], (shared + own_ratios(squares, sample, everyone)[0]) / 2, unsure
+    return bands.scaled(level[None], keep)[0], (shared + own_ratios(squares, sample, everyone, error)[0]) / 2, unsure

@@ -15,7 +15,7 @@ from geosurf.stats.covariates import Covariate, columns_for
 from geosurf.stats.curves import Array
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import LeastSquares, require_cover, usable_terms
-from geosurf.stats.model import restored, stored
+from geosurf.stats.model import restored_model, stored_model
 from geosurf.stats.regression import Regression
 from geosurf.stats.sample import FEWEST_PEOPLE, Sample
 
@@ -79,14 +79,21 @@ class Adjustment:
         used = terms * usable_terms(design, terms[is_control], sample[is_control])
         groups = np.column_stack([~is_control, np.zeros((len(terms), 0)) if kept is None else kept]).astype(float)
         groups = np.nan_to_num((pd.DataFrame(groups) - np.nanmean(groups, 0)) / np.nanstd(groups, 0).clip(1e-12))
-        mean, effects = _fit_effects(design, used, sample, is_control, groups, curves)
+        effects = _fit_effects(design, used, sample, is_control, groups, curves)
         inside = training.surface.mask[:, None]
         if not curves:
             return cls(design, (effects * inside).astype(np.float32))
         everyone = LeastSquares.fit(np.hstack([used, groups]), sample, spare=1)
         _, log_spreads, bounds = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
-        effects, mean, log_spreads = ((each * inside).astype(np.float32) for each in (effects, mean, log_spreads))
-        return cls(design, effects, mean, log_spreads, bounds)
+        effects, log_spreads = ((each * inside).astype(np.float32) for each in (effects, log_spreads))
+        # The centre is the mean of the adjusted controls, which a network stores too. Two means that differ mostly in
+        # one person's weight would give that person away.
+        sums, own, own_terms = np.zeros((2, *sample.shape)), sample[is_control], terms[is_control]
+        for rows in own.batches():
+            weights = np.exp(-np.tensordot(own_terms[rows].clip(*bounds).astype(np.float32), log_spreads, 1))
+            levelled = own.read(rows) - np.tensordot(own_terms[rows], effects, 1)
+            sums += [(levelled * weights).sum(axis=0), weights.sum(axis=0, dtype=float)]
+        return cls(design, effects, (sums[0] / sums[1] * inside).astype(np.float32), log_spreads, bounds)
 
     @property
     def covariates(self) -> tuple[Covariate, ...]:
@@ -109,18 +116,18 @@ class Adjustment:
 
     def stored(self) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
         """What JSON holds, and the arrays by name. Neither says anything of one person."""
-        return stored(self, "adjustment")
+        return stored_model(self, "adjustment")
 
     @classmethod
     def restore(cls, description: list[Mapping[str, Any]], arrays: dict[str, Any]) -> "Adjustment":
         """The inverse of :meth:`stored`. It takes its own entries out of ``arrays``."""
-        return cls(**restored(description, arrays, "adjustment"))
+        return cls(**restored_model(description, arrays, "adjustment"))
 
 
 def _fit_effects(
     design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], groups: Array, shareable: bool
-) -> tuple[Array, Array]:
-    """The average control [V, C] and the effects [terms, V, C].
+) -> Array:
+    """[terms, V, C]
 
     The controls' effects are free of disease, but their sampling error is subtracted from every scan of a site, and a
     model reads that as easily as the site itself. So they are compared with the effects among all the training people,
@@ -137,9 +144,6 @@ def _fit_effects(
     own = LeastSquares.fit(own_terms, sample[rows], own_bounds, spare=0)
     contrasts = design.contrasts(controls.weights @ terms[is_control] / controls.n_people)
     effects = np.tensordot(contrasts, own.slopes[: design.size], 1)
-    mean = (
-        own.mean if own_terms.shape[1] == design.size else Regression.of(terms[is_control], controls).fit(controls)[0]
-    )
     if shareable:
         require_cover(design, own_terms, own.sample, own.regression)
     elif own.regression.exposure(own.sample).max() > 0.99:
@@ -148,7 +152,7 @@ def _fit_effects(
             "in a model that can be shared. Leave that covariate out."
         )
     if is_control.all():
-        return mean, effects
+        return effects
     pooled = Regression.of(terms, sample, bounded)
     if shareable:
         require_cover(design, terms, sample, pooled)
@@ -156,9 +160,9 @@ def _fit_effects(
     operator[:, rows] += own.regression.operator[: design.size]
     error = np.square(sample.by_person((contrasts @ operator).T)).sum(axis=0)
     assert sample.surface is not None
-    bands = Bands.on_surface(sample.surface, mean)
-    share = bands.signal_share(effects - anchor, error[:, None, None] * own.noise(bands))
-    return mean, anchor + bands.scaled(effects - anchor, share * (share > 0.5))
+    bands = Bands.on_surface(sample.surface, own.mean)
+    share = bands.signal_share(effects - anchor, error[:, None, None] * own.noise(bands)[0])
+    return anchor + bands.scaled(effects - anchor, share * (share > 0.5))
 
 
 def _check_covariates(

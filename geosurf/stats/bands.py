@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,32 +27,25 @@ class Bands:
     """[V, C] by which values are divided, so that features of different sizes weigh alike."""
 
     @classmethod
-    def on_surface(cls, surface: Mesh, *patterns: Array) -> "Bands":
-        """Each piece's offset, a band for each degree of polynomials in the coordinates, and one for each pattern.
-
-        On a sphere the polynomials are the spherical harmonics. A pattern is [V, C], such as the mean map.
-        """
-        mask, pieces = surface.mask, np.zeros((surface.n_vertices, len(surface.pieces)))
-        for number, vertices in enumerate(surface.pieces.values()):
-            pieces[vertices, number] = 1
-        position = surface.vertices[mask] - surface.vertices[mask].mean(axis=0)
-        position /= np.abs(position).max()
-        bands = [linalg.orth(pieces[mask])]
-        for _ in range(_DEGREES):
-            raised = (bands[-1][:, :, None] * position[:, None]).reshape(len(position), -1)
-            bands.append(_beyond(raised, bands))
-        for pattern in patterns:
-            bands.append(_beyond(_unit(pattern[mask]), bands))
-        return cls._of(mask, bands)
+    def on_surface(cls, surface: Mesh, mean: Array) -> "Bands":
+        """Each piece's offset, a band for each degree of polynomials, and multiples of the ``mean`` map [V, C]."""
+        bands = _polynomials(surface)
+        return cls._of(surface.mask, [*bands, _beyond(_unit(mean[surface.mask]), bands)])
 
     @classmethod
     def around(cls, mean: Array, sd: Array, surface: Mesh | None) -> "Bands":
-        """For values with this ``mean`` and ``sd`` [V, C]. A table's first band is a common shift or factor."""
-        if surface is not None:
-            return cls.on_surface(surface, np.nan_to_num(mean), np.nan_to_num(sd))
-        units, mask = np.where(sd > 0, sd, np.inf), np.ones(len(sd), bool)
-        common = _unit(np.hstack([sd > 0, np.nan_to_num(mean) / units, 1 / units]))
-        return cls._of(mask, [_beyond(common, [np.zeros((len(sd), 0))])], units)
+        """For values with this ``mean`` and ``sd`` [V, C]. The first band is a shift or a factor common to all."""
+        mean, sd = np.nan_to_num(mean), np.nan_to_num(sd)
+        if surface is None:
+            units = np.where(sd > 0, sd, np.inf)
+            common = _unit(np.hstack([sd > 0, mean / units, 1 / units]))
+            return cls._of(np.ones(len(sd), bool), [_beyond(common, [])], units)
+        offsets, *polynomials = _polynomials(surface)
+        common = _unit(np.hstack([(sd > 0), mean, sd])[surface.mask])
+        bands = [np.hstack([offsets, _beyond(common, [offsets])])]
+        for each in polynomials:
+            bands.append(_beyond(each, bands))
+        return cls._of(surface.mask, bands)
 
     @classmethod
     def _of(cls, mask: NDArray[np.bool_], bands: Sequence[Array], units: Array | float = 1.0) -> "Bands":
@@ -69,6 +63,17 @@ class Bands:
         """[n, C, bands] the share of each band's power that exceeds ``noise``: James and Stein's factor."""
         return (1 - noise / self.power(maps).clip(1e-30)).clip(0)
 
+    def site_shares(self, maps: Array, noise: Array, error: Array) -> Array:
+        """:meth:`signal_share` for sites' mean ``maps``, without the finer bands that chance explains as well.
+
+        ``noise`` [2, C, bands] is the mean and SD of one person's power, and ``error`` [n, C] the variance of a site's
+        mean over one person's.
+        """
+        expected, scatter = noise[:, None] * error[..., None]
+        share = self.signal_share(maps, expected)
+        share[..., 1:] *= (self.power(maps) > expected + 2 * scatter)[..., 1:]
+        return share
+
     def scaled(self, maps: Array, factors: Array) -> Array:
         """``maps`` [n, V, C] with each band multiplied by its one of ``factors`` [n, C, bands]."""
         values, coordinates = self._split(maps)
@@ -85,13 +90,27 @@ class Bands:
         return values, np.tensordot(values, self.basis, 1)
 
 
+@lru_cache(maxsize=1)
+def _polynomials(surface: Mesh) -> tuple[Array, ...]:
+    """Orthonormal [masked vertices, K] for each degree in the coordinates: on a sphere, the spherical harmonics."""
+    mask, pieces = surface.mask, np.zeros((surface.n_vertices, len(surface.pieces)))
+    for number, vertices in enumerate(surface.pieces.values()):
+        pieces[vertices, number] = 1
+    position = surface.vertices[mask] - surface.vertices[mask].mean(axis=0)
+    position /= np.abs(position).max()
+    bands = [linalg.orth(pieces[mask])]
+    for _ in range(_DEGREES):
+        bands.append(_beyond((bands[-1][:, :, None] * position[:, None]).reshape(len(position), -1), bands))
+    return tuple(bands)
+
+
 def _unit(vectors: Array) -> Array:
     return vectors / np.linalg.norm(vectors, axis=0).clip(1e-30)
 
 
 def _beyond(vectors: Array, earlier: Sequence[Array]) -> Array:
     """An orthonormal basis of what ``vectors``, of length up to 1, add to the orthonormal ``earlier``."""
-    known = np.hstack(earlier)
-    vectors = vectors - known @ (known.T @ vectors)
+    for known in earlier:
+        vectors = vectors - known @ (known.T @ vectors)
     power, directions = np.linalg.eigh(vectors.T @ vectors)
     return vectors @ (directions[:, power > 1e-6] / np.sqrt(power[power > 1e-6]))

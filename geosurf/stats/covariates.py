@@ -127,10 +127,10 @@ class Covariate:
         return np.hstack([line, curve_terms(numbers, self.limits, self.knots, self.curves)]) if self.curves else line
 
 
-def usual_covariates(cohort: Cohort, target: str = "") -> list[str]:
+def usual_covariates(cohort: Cohort, *targets: str) -> list[str]:
     """Those of age, sex and site that the cohort has, but not the target itself."""
     columns = {role: columns_for(cohort, role) for role in USUAL}
-    others = [role for role, names in columns.items() if names and target not in names]
+    others = [role for role, names in columns.items() if names and not set(targets) & set(names)]
     return [role for role in others if cohort.table[columns[role][0]].notna().any()]
 
 

@@ -45,6 +45,11 @@ class Design:
         return [each.name for each in self.covariates if each.varies]
 
     @property
+    def required(self) -> list[str]:
+        """The names of those that everyone must have."""
+        return [each.name for each in self.covariates if each.varies and each.default is None]
+
+    @property
     def categories(self) -> list[str]:
         return [each.name for each in self.covariates if each.levels]
 

@@ -84,10 +84,10 @@ class LeastSquares:
         return self.sd * np.exp(level), np.tensordot(design.contrasts(centre), own, 1), bounds[:, : design.size]
 
     def noise(self, bands: Bands) -> Array:
-        """[C, bands] the power of one person's residuals."""
+        """[2, C, bands] the mean and the SD of the power of one person's residuals."""
         picked = np.linspace(0, len(self.sample) - 1, min(len(self.sample), _NOISE_SCANS)).astype(int)
         power = np.concatenate([bands.power(self.residuals(picked[rows])) for rows in self.sample[picked].batches()])
-        return power.mean(axis=0) / (1 - self.regression.rank / self.sample.n_people)
+        return np.array([power.mean(axis=0), power.std(axis=0)]) / (1 - self.regression.rank / self.sample.n_people)
 
 
 def fit_line(
@@ -185,7 +185,7 @@ def require_cover(design: Design, terms: Array, sample: Sample, regression: Regr
                 f"{each.name} is the same for all but {others} of the people from whom its effect is learnt. The "
                 f"effect would be their own maps, in a model that can be shared; it takes {FEWEST_PEOPLE}. {way}"
             )
-    of_levels = Regression.of(terms[:, design.is_level], sample).exposure(sample)
+    of_levels = Regression.of(terms[:, np.flatnonzero(design.is_level)], sample).exposure(sample)
     allowed = allowed_exposure(sample.n_people, regression.rank)
     exposure = regression.exposure(sample)
     if (exposure > np.maximum(allowed, (of_levels + 0.03).clip(max=max(1 / 3, 1.5 * allowed)))).any():
@@ -212,8 +212,8 @@ def _shrunk_sites(fit: LeastSquares, design: Design, effects: Array, log_spreads
     error = np.einsum("st,tu,su->s", contrasts, fit.regression.covariance(fit.sample), contrasts)
     bands = Bands.around(fit.mean, fit.sd, fit.sample.surface)
     noise, relative = fit.noise(bands), np.exp(2 * np.median(log_spreads, axis=1))
-    keep = bands.signal_share(effects, (error[:, None] * relative)[..., None] * noise)
-    unsure = error[:, None] * (keep * noise).sum(axis=2) / noise.sum(axis=1).clip(1e-30)
+    keep = bands.site_shares(effects, noise, error[:, None] * relative)
+    unsure = error[:, None] * (keep * noise[0]).sum(axis=2) / noise[0].sum(axis=1).clip(1e-30)
     return bands.scaled(effects, keep), unsure
 
 

@@ -32,6 +32,8 @@ class NormativeModel:
     """[2, terms] within which the spread follows the terms."""
     covariance: Array | None = None
     """[terms, terms] of the effects over the residual variance. It widens the SD where the expected value is unsure."""
+    mean_error: Array | None = None
+    """[1] the variance of ``mean`` over the residual variance, where ``sd`` does not allow for it."""
 
     def expected(self, terms: Array) -> NDArray[Any]:
         """[rows, …] for ``terms`` [rows, terms]."""
@@ -61,15 +63,15 @@ class NormativeModel:
         ]
 
 
-def stored(model: Any, prefix: str) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
+def stored_model(model: Any, prefix: str) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
     """A dataclass of a ``design`` and arrays, as what JSON holds and the arrays by name."""
     arrays = {f"{prefix}.{each.name}": getattr(model, each.name) for each in fields(model) if each.name != "design"}
     kept = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
     return [asdict(each) for each in model.design.covariates], kept
 
 
-def restored(description: list[Mapping[str, Any]], arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """The fields that :func:`stored` wrote. It takes its own entries out of ``arrays``."""
+def restored_model(description: list[Mapping[str, Any]], arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The fields that :func:`stored_model` wrote. It takes its own entries out of ``arrays``."""
     names = [name for name in arrays if name.startswith(f"{prefix}.")]
     own = {name.removeprefix(f"{prefix}."): np.asarray(arrays.pop(name)) for name in names}
     return {"design": Design(tuple(map(Covariate.restore, description))), **own}

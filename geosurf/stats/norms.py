@@ -18,7 +18,7 @@ from geosurf.stats.covariates import People, row_names
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_curves, fit_line, require_controls, shaped
 from geosurf.stats.inputs import Layout, Measured
-from geosurf.stats.model import NormativeModel, restored, stored
+from geosurf.stats.model import NormativeModel, restored_model, stored_model
 from geosurf.stats.sample import FEWEST_PEOPLE
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 
@@ -148,7 +148,7 @@ class Norms:
             raise InputError(
                 "Plain least squares can give back a control's own values, so it is not saved. Fit with curves=True."
             )
-        covariates, arrays = stored(self._fitted(), "norms")
+        covariates, arrays = stored_model(self._fitted(), "norms")
         surface, mesh = describe_surface(self.layout_.surface) if self.layout_.surface else (None, {})
         arrays |= {f"mesh.{name}": np.ascontiguousarray(array) for name, array in mesh.items()}
         (folder / "norms.safetensors").write_bytes(save(arrays))
@@ -168,7 +168,7 @@ class Norms:
             norms.layout_ = Layout(
                 tuple(content["shape"]), content["columns"], content["features"], content["provenance"], surface
             )
-            norms.model_ = NormativeModel(**restored(content["covariates"], arrays, "norms"))
+            norms.model_ = NormativeModel(**restored_model(content["covariates"], arrays, "norms"))
             norms.n_controls_ = content["controls"]
             return norms
 

@@ -55,16 +55,17 @@ def fit_spread(
     return level / 2, slopes / 2
 
 
-def own_ratios(squares: Squares, sample: Sample, members: Array) -> Array:
+def own_ratios(squares: Squares, sample: Sample, members: Array, error: float = 0.0) -> Array:
     """[groups, V, C] the log of each feature's variance in each group of ``members`` [groups, scans], shrunk.
 
-    It is relative to the group's average feature.
+    It is relative to the group's average feature. ``error`` is 1 / the number of people behind the expected variance,
+    where its sampling error is not to be taken for the group's.
     """
     means, variances, counts = moments(squares, sample, members)
     known = counts >= FEWEST_PEOPLE
     average = _mean(np.where(known, means, np.nan), axis=1)[:, None].clip(1e-12)
     ratios = np.where(known, means / average, 1)
-    noise = _mean(np.where(known, variances / (counts - 1).clip(1), np.nan), axis=1)[:, None] / average**2
+    noise = _mean(np.where(known, variances * (1 / (counts - 1).clip(1) + error), np.nan), axis=1)[:, None] / average**2
     common = 1 - noise / _mean(np.where(known, np.square(ratios - 1), np.nan), axis=1)[:, None].clip(1e-12)
     logs = np.log(ratios.clip(1e-6))
     own = 1 - _OWN_EVIDENCE * noise.clip(2 / counts.clip(1)) / np.square(logs.clip(0)).clip(1e-12)
@@ -130,10 +131,12 @@ def _own_slopes(squares: Squares, sample: Sample, terms: Array) -> Array:
         step = sums / counts.clip(1)
         fit += step / np.abs(step[1:]).sum(axis=0).clip(0.5) * 0.5
     noise = np.where(counts > 0, (fourth / counts.clip(1)).clip(2) / counts.clip(1), np.nan)
-    size = np.where(counts > 0, np.square(fit[1:]), np.nan)
+    own = np.where(counts > 0, fit[1:], np.nan)
+    own = own - _mean(own, axis=1)[:, None]  # what all share has been weighed already
+    size = np.square(own)
     common = 1 - _mean(noise[None], axis=1)[:, None] / _mean(size, axis=1)[:, None].clip(1e-12)
     keep = np.nan_to_num(np.maximum(common, 1 - _OWN_EVIDENCE * noise / size.clip(1e-12))).clip(0)
-    return np.tensordot(whiten, keep * fit[1:], 1)
+    return np.tensordot(whiten, keep * np.nan_to_num(own), 1)
 
 
 def _present(squares: Squares, sample: Sample) -> Iterator[tuple[Rows, NDArray[np.float32], NDArray[np.float32]]]:
