@@ -17,7 +17,6 @@ from geosurf.stats.spread import fit_spread, term_bounds
 
 SPARE_CONTROLS = 10
 """The fewest residual degrees of freedom from which a standard deviation is taken."""
-_NOISE_SCANS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +84,10 @@ class LeastSquares:
 
     def noise(self, bands: Bands) -> Array:
         """[2, C, bands] the mean and the SD of the power of one person's residuals."""
-        picked = np.linspace(0, len(self.sample) - 1, min(len(self.sample), _NOISE_SCANS)).astype(int)
-        power = np.concatenate([bands.power(self.residuals(picked[rows])) for rows in self.sample[picked].batches()])
-        return np.array([power.mean(axis=0), power.std(axis=0)]) / (1 - self.regression.rank / self.sample.n_people)
+        power = np.concatenate([bands.power(self.residuals(rows)) for rows in self.sample.batches()])
+        mean = np.tensordot(weights := self.regression.weights, power, 1)
+        sd = np.sqrt(np.tensordot(weights, np.square(power - mean), 1))
+        return np.array([mean, sd]) / (1 - self.regression.rank / self.sample.n_people)
 
 
 def fit_line(
