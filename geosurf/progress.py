@@ -16,5 +16,6 @@ def track(items: Iterable[Item], description: str, *, total: int | None = None, 
     from rich.progress import track as bar
 
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    yield from bar(items, escape(description), total=total, console=console, transient=True, disable=not watched)
+    if console.is_terminal or console.is_jupyter:
+        items = bar(items, escape(description), total=total, console=console, transient=True)
+    yield from items
