@@ -45,7 +45,12 @@ DX = "C(dx, Treatment('CN'))"
         ("age + dx", "dx", f"age + {DX}", [f"{DX}[T.AD]", f"{DX}[T.MCI]"]),
         ("sex * age + head size", "age:sex", "sex * age + Q('head size')", ["sex[T.M]:age"]),
         ("sex * center(age)", "sex", "sex * center(age)", ["sex[T.M]"]),
-        ("(CDR > 0) + age + I(age**2) + np.log(age)", None, "I(CDR > 0) + age + I(age**2) + np.log(age)", ["I(CDR > 0)[T.True]"]),
+        (
+            "(CDR > 0) + age + I(age**2) + np.log(age)",
+            None,
+            "I(CDR > 0) + age + I(age**2) + np.log(age)",
+            ["I(CDR > 0)[T.True]"],
+        ),
         ("C(CDR) + (sex + site):age", "CDR", "C(CDR) + (sex + C(site)):age", ["C(CDR)[T.0.5]", "C(CDR)[T.1.0]"]),
         ("(dx == 'ad') + age", None, "I(dx == 'AD') + age", ["I(dx == 'AD')[T.True]"]),
     ],
@@ -206,8 +211,12 @@ def test_tfce_equals_workbenchs(brains, tmp_path):
     gs.io.write_surface(cortex.piece("lh"), tmp_path / "lh.surf.gii")
     arrays = [nib.gifti.GiftiDataArray(each[:10242]) for each in values]
     nib.GiftiImage(darrays=arrays).to_filename(tmp_path / "in.func.gii")
-    subprocess.run(["wb_command", "-metric-tfce", "lh.surf.gii", "in.func.gii", "out.func.gii"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["wb_command", "-metric-tfce", "lh.surf.gii", "in.func.gii", "out.func.gii"], cwd=tmp_path, check=True
+    )
     ours = gs.stats.tfce(values)
     np.testing.assert_allclose(ours[:, :10242], nib.load(tmp_path / "out.func.gii").agg_data(), rtol=1e-4, atol=1e-4)
     graph = Graph.of(cortex, cortex.mask)
-    np.testing.assert_allclose([graph.largest(each[cortex.mask]) for each in values], np.abs(ours).max(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(
+        [graph.largest(each[cortex.mask]) for each in values], np.abs(ours).max(axis=1), rtol=1e-4
+    )
