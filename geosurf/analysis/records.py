@@ -41,6 +41,8 @@ class Records:
     notes: list[str] = field(default_factory=list)
     """What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous."""
     origin: Origin | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """How the maps were prepared, if any feature comes from maps."""
     unmeasured: Sequence[str] = ()
     """The people of the table who have no scan with regional values and a time."""
 
@@ -138,6 +140,7 @@ class Records:
         parts = [cohort.table.drop(columns=cohort.regions.columns, errors="ignore"), cohort.regions]
         if "thickness" in cohort.features and not any(kind_of(name) == "thickness" for name in cohort.regions):
             parts.append(_regional_thickness(cohort))
+        uses_maps = len(parts) > 2 or cohort.atlas is not None or relevance is not None
         origin = Origin(cohort)
         if not isinstance(relevance, pd.DataFrame | str | Path | None):
             parts.append(relevance.relevance(cohort).assign(held_out=True))
@@ -152,7 +155,8 @@ class Records:
             columns=keys | dict(columns or {}),
             where=where,
         )
-        return replace(records, simulated=records.simulated or cohort.simulated, origin=origin)
+        provenance = cohort.provenance if uses_maps else {}
+        return replace(records, simulated=records.simulated or cohort.simulated, origin=origin, provenance=provenance)
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(map(kind_of, self.features)))

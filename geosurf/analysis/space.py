@@ -1,6 +1,6 @@
 """The explanation space: fitted once to a reference cohort, saved, and applied to one patient at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
 from geosurf.analysis.tables import UnexplainedError, write_reference
+from geosurf.data.provenance import mismatches
 from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError
 from geosurf.progress import track
@@ -42,6 +43,7 @@ class ExplanationSpace:
     left_out_: pd.DataFrame
     """id, reason: those who are not in the reference."""
     _scorer: Scorer
+    _provenance: Mapping[str, Any]
     _known: KnownScans | None = None
 
     def __init__(self, **settings: Any) -> None:
@@ -53,6 +55,7 @@ class ExplanationSpace:
         sample = draw_sample(records, self.settings)
         self.reference_, self._scorer = fit_space(records, sample, self.settings)
         self.ids_, self.left_out_, self._known = pd.Index(sample.scans.id), sample.left_out, None
+        self._provenance = records.provenance
         return self
 
     def check(self, data: Any) -> None:
@@ -71,7 +74,7 @@ class ExplanationSpace:
 
     def transform(self, data: Any) -> pd.DataFrame:
         """The w-scores of every scan, by id and months. A missing value stays missing."""
-        scorer, records = self._fitted(), as_records(data)
+        scorer, records = self._fitted(), self._comparable(data)
         scores = scorer.subspace.norms.w_scores(*measure(scorer, records))
         scans = pd.MultiIndex.from_frame(records.scans[["id", "months"]])
         return pd.DataFrame(scores, scans, scorer.features.names).loc[:, scorer.scored]
@@ -81,7 +84,7 @@ class ExplanationSpace:
 
         Someone who is in the reference, as their measures show whatever their id, is not their own similar case.
         """
-        scorer, records = self._fitted(), as_records(data)
+        scorer, records = self._fitted(), self._comparable(data)
         records = records if id is None else records.person(id)
         who, *others = records.ids
         if others:
@@ -96,8 +99,7 @@ class ExplanationSpace:
 
         :func:`write_people` takes that error for a list of whom to leave out.
         """
-        self._fitted()
-        records = as_records(data)
+        records = self._comparable(data)
         reasons = dict.fromkeys(records.unmeasured, "There is no scan with regional values and a time.")
         for person in track(records.people(), "Explaining", total=len(records.ids)):
             try:
@@ -123,6 +125,7 @@ class ExplanationSpace:
             "reference": self.reference_,
             "ids": self.ids_.to_frame(index=False),
             "left_out": self.left_out_,
+            "provenance": dict(self._provenance),
         }
         (folder / "parts").mkdir(exist_ok=True)
         content = {name: write_tree(part, folder / "parts", name) for name, part in parts.items()}
@@ -140,7 +143,19 @@ class ExplanationSpace:
             space.reference_ = with_earned_names(build(Reference, parts["reference"]))
             space._scorer = build(Scorer, parts["scorer"])
             space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
+            space._provenance = parts.get("provenance", {})
         return space
+
+    def _comparable(self, data: Any) -> Records:
+        """``data`` as records, unless their maps were prepared otherwise than the reference's."""
+        self._fitted()
+        records = as_records(data)
+        if problems := mismatches(self._provenance, records.provenance):
+            raise InputError(
+                "These maps were not prepared like those of the analysis's reference cohort, so its norms don't hold "
+                f"for them. As for a model: {InputError.listing(problems)}"
+            )
+        return records
 
     def _row_of(self, records: Records) -> int | None:
         """One person's row in the reference. An id alone does not decide, since another study may use it too."""

@@ -26,13 +26,16 @@ def command(
         Option(help="Train the run's settings on this many folds, so that no model explains a person it learned from."),
     ] = None,
     group: Annotated[str | None, Option(help="The column whose groups get mean maps; by default the target.")] = None,
-    format: Annotated[Literal["both", "gii", "mgh"], Option(help="GIFTI, FreeSurfer's MGH, or both.")] = "both",
+    format: Annotated[
+        Literal["both", "gii", "mgh", "cifti", "vtk", "txt"],
+        Option(help="Of the maps. both is GIFTI and one more: MGH on fsaverage, CIFTI on fs_LR, VTK on other meshes."),
+    ] = "both",
     each_scan: Annotated[bool, Option(help="Write each scan's map, and not only the groups'.")] = True,
     device: Device = "auto",
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Show which cortex drove each prediction: maps for each person and group, tables by region, and a picture."""
+    """Show which places drove each prediction: maps for each person and group, tables by region, and a picture."""
     from geosurf.data.cohort import Cohort
     from geosurf.report.explanations import PICTURE, write_explanations
 
@@ -46,7 +49,7 @@ def command(
         options=pairs(option),
         cross_fit=cross_fit,
         group=group,
-        formats=("gii", "mgh") if format == "both" else (format,),
+        formats=None if format == "both" else (format,),
         each_scan=each_scan,
         device=device,
         seed=seed,

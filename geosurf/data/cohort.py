@@ -163,10 +163,13 @@ class Cohort:
         groups: ArrayLike | None = None,
         surface: Mesh | None = None,
         features: Sequence[str] | None = None,
+        *,
+        smoothing_check: bool = True,
     ) -> "Cohort":
         """A cohort of ``X`` [S, V] or [S, V, C], on both hemispheres of fsaverage5, 6 or 7, or on ``surface``.
 
         ``groups`` gives each row's person; by default every row is another one. ``X`` is left unchanged.
+        ``smoothing_check=False`` lets classes that seem to have been smoothed differently be trained on.
         """
         maps, surface = arrays.checked_maps(X, surface)
         names = [f"feature_{channel}" for channel in range(maps.shape[2])] if features is None else list(features)
@@ -177,7 +180,8 @@ class Cohort:
             raise InputError(f"groups must name a person for each of the {len(maps):,} rows, with no gaps.")
         arrays.clean(maps, surface, names)
         table = pd.DataFrame({"id": people.astype(str).astype(object)})
-        cohort = cls(table, maps, names, surface, id="id", provenance=arrays.describe(maps, surface, names))
+        provenance = arrays.describe(maps, surface, names) | ({} if smoothing_check else {"smoothing_check": False})
+        cohort = cls(table, maps, names, surface, id="id", provenance=provenance)
         return cohort._with(anonymous=groups is None)
 
     @staticmethod

@@ -15,7 +15,9 @@ vouches that all scans were smoothed alike. ``features`` gives for each feature,
 from collections.abc import Mapping
 from typing import Any
 
+from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
 
 Provenance = Mapping[str, Any]
 
@@ -29,6 +31,20 @@ def check_compatible(model: Provenance, cohort: Provenance) -> None:
     """Raise if the ``cohort``'s maps would mislead a ``model`` that was trained on maps of another provenance."""
     if problems := mismatches(model, cohort):
         raise InputError.listing(problems)
+
+
+def check_same_side(model: Mesh, cohort: Mesh) -> None:
+    """For two surfaces with the same triangles, raise if the ``cohort``'s is another hemisphere or has less data."""
+    sides = [" and ".join(each.pieces) for each in (model, cohort) if set(each.pieces) <= set(HEMISPHERES)]
+    if len(set(sides)) > 1:
+        raise InputError(
+            f"The model was trained on {sides[0]}, but the cohort has {sides[1]}. Prepare it with that --hemisphere."
+        )
+    if lacking := int((model.mask & ~cohort.mask).sum()):
+        raise InputError(
+            f"The cohort's mask leaves out {lacking:,} vertices that the model uses. Prepare it on the model's own "
+            "surface, by giving the run's folder to --surface (surface=model.trained_.net.surface)."
+        )
 
 
 def heat_fwhm(made: Provenance) -> float:

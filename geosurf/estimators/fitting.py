@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_random_state
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
+from geosurf.data.smoothness import check_smoothed_alike
 from geosurf.data.splits import Rows, holdout, people_of, per_scan
 from geosurf.errors import InputError
 from geosurf.models.adaptation import control_norms, target_terms
@@ -58,6 +59,7 @@ def fit_run(
     name, *parts = choose_parts(settings, targets.task)
     recipe = choose_recipe(settings, *parts)
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
+    check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)
     task = targets.task.fit(targets.values[rows])
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
@@ -77,6 +79,7 @@ def fit_run(
         terms = model.input_terms(cohort)
         training = Scans(model, cohort, rows, targets.values, torch.tensor(people), relative, terms, processes)
         learn_normalisation(training)
+        model.learn_value_range(cohort[rows])
         model.control_norms = control_norms(model, cohort[rows], targets.values[rows])
         start_covariates(training)
         if net.head.is_solved:

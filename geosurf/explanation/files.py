@@ -11,16 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import HEMISPHERES, Cortex
 from geosurf.errors import InputError
 from geosurf.explanation.relevance import RelevanceMaps
-from geosurf.io import write_map, write_table
-from geosurf.mesh.mesh import Mesh
+from geosurf.io import write_maps, write_table
+from geosurf.io.results import ENDINGS
 from geosurf.storage import write_manifest
 
 FORMAT_VERSION = 1
-# Connectome Workbench tells what a GIFTI file holds by the word before its ending.
-ENDINGS = {"gii": ".shape.gii", "mgh": ".mgh"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +44,7 @@ def write_explanation(
     groups: Sequence[Any] | None = None,
     held_out: Sequence[bool] | NDArray[np.bool_] | None = None,
     atlas: Atlas | None = None,
-    formats: Sequence[str] = tuple(ENDINGS),
+    formats: Sequence[str] | None = None,
     each_scan: bool = True,
     relevance: pd.DataFrame | None = None,
 ) -> Written:
@@ -56,7 +53,6 @@ def write_explanation(
     ``groups`` and ``held_out`` have an entry for each scan. ``relevance`` is a cross-fit's table for the analysis,
     which replaces the maps' own.
     """
-    check_formats(formats)
     groups = None if groups is None else list(groups)
     scans, regions, own, names, means = _Rows(), _Rows(), _Rows(), _Names(), _Means()
     for part in parts:
@@ -70,7 +66,8 @@ def write_explanation(
         if each_scan:
             rows["file"] = stems = [names.new(*key) for key in keys.itertuples(index=False)]
             for row, stem in enumerate(stems):
-                _write_maps(*_columns(part, row), part.surface, folder / "maps", stem, formats)
+                values, titles = _columns(part, row)
+                write_maps(values, part.surface, folder / "maps" / stem, names=titles, formats=formats)
         scans.append(rows)
 
     table = scans.table().assign(held_out=False if held_out is None else held_out)
@@ -81,15 +78,15 @@ def write_explanation(
     write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
     names = _Names()
     for label, values in means.maps.items():
-        _write_maps(values[:, None], [part.title], part.surface, folder / "group", names.new(label), formats)
+        write_maps(values, part.surface, folder / "group" / names.new(label), names=[part.title], formats=formats)
     about = {name: getattr(part, name) for name in ("method", "target", "orientation", "features", "simulated")}
     write_manifest(folder, "explanation", FORMAT_VERSION, {**about, "cross_fitted": relevance is not None})
     return Written(folder, part, means.maps, table)
 
 
-def check_formats(formats: Sequence[str]) -> None:
-    if not formats or set(formats) - set(ENDINGS):
-        raise InputError(f"formats is a list of {' and '.join(ENDINGS)}, or of one of them; got {formats!r}.")
+def check_formats(formats: Sequence[str] | None) -> None:
+    if formats is not None and (not formats or set(formats) - set(ENDINGS)):
+        raise InputError(f"formats is a list of one or more of {', '.join(ENDINGS)}; got {formats!r}.")
 
 
 class _Rows:
@@ -152,14 +149,3 @@ def _columns(explanation: RelevanceMaps, row: int) -> tuple[NDArray[Any], list[s
         return total, [explanation.title]
     features = explanation.features or [f"channel {number}" for number in range(channels.shape[2])]
     return np.hstack([total, channels[row]]), [explanation.title, *features]
-
-
-def _write_maps(
-    values: NDArray[Any], names: list[str], surface: Mesh, folder: Path, stem: str, formats: Sequence[str]
-) -> None:
-    folder.mkdir(exist_ok=True)
-    sides = dict(zip(HEMISPHERES, np.split(values, 2), strict=True)) if isinstance(surface, Cortex) else {"": values}
-    for side, half in sides.items():
-        for kind in formats:
-            path = folder / f"{stem}{side and '_'}{side}{ENDINGS[kind]}"
-            write_map(half, path, hemisphere=side or None, names=names)

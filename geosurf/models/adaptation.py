@@ -50,7 +50,7 @@ def adapt_run(run: Run, data: Any, y: Any = None) -> Run:
     """A copy of the run for the site of the controls in ``data``, who count as seen. See ``SurfaceEstimator.adapt``."""
     model, task = run.model, run.model.task
     # Neither the site nor the size of the values is known to the model yet.
-    cohort = replace(model, adjustment=None).cohort_of(data)
+    cohort = replace(model, adjustment=None).cohort_of(data, check_values=False)
     reference = model.control_norms or _from_normalisation(model)
     if y is not None or (task.is_in(cohort) and cohort.table.filter(task.columns).notna().any(axis=None)):
         values = task.read(cohort, y)

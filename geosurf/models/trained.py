@@ -16,8 +16,9 @@ from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.cohort import Cohort
-from geosurf.data.provenance import check_compatible
+from geosurf.data.provenance import check_same_side, mismatches
 from geosurf.data.targets import Label
+from geosurf.data.value_range import Norm, ValueRange
 from geosurf.errors import InputError
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.migration import upgraded
@@ -54,6 +55,8 @@ class TrainedModel:
     """The covariates that are inputs."""
     control_norms: NormativeModel | None = None
     """What the network's input is like in the training controls, to which a new site's can be brought."""
+    value_range: ValueRange | None = None
+    """How far the level of a map varies among the training people, beyond which new maps are refused."""
 
     def __post_init__(self) -> None:
         self.net.head.task = self.task
@@ -91,8 +94,12 @@ class TrainedModel:
     def device(self) -> torch.device:
         return self.net.normalisation.mean.device
 
-    def cohort_of(self, data: Any) -> Cohort:
-        """A cohort or an array [subjects, vertices, channels] as a cohort with this model's surface and features."""
+    def cohort_of(self, data: Any, *, check_values: bool = True) -> Cohort:
+        """A cohort or an array [subjects, vertices, channels] as a cohort with this model's surface and features.
+
+        Maps that were prepared otherwise than the training maps are refused. Unless ``check_values`` is False, so are
+        those on another scale or level.
+        """
         surface = self.net.surface
         if not isinstance(data, Cohort):
             channels = np.shape(data)[2] if np.ndim(data) == 3 else 1
@@ -116,9 +123,25 @@ class TrainedModel:
                 f"The model works on {surface} with {surface.n_vertices:,} vertices, but the cohort is on "
                 f"{data.surface} with {data.surface.n_vertices:,}. Prepare the cohort on the model's surface."
             )
-        check_compatible(self.provenance, data.provenance)
+        check_same_side(surface, data.surface)
+        problems = mismatches(self.provenance, data.provenance)
         self.covariate_terms(data)
+        if check_values:
+            norm = self._norm()
+            usual = self.value_range or ValueRange.assumed(norm, self.features)
+            problems += usual.problems(norm, lambda rows: self.read(data, rows).numpy(), data, self.features)
+        if problems:
+            raise InputError.listing(problems)
         return data
+
+    def learn_value_range(self, training: Cohort) -> None:
+        """Set :attr:`value_range`, once the normalisation is learned."""
+        people = np.unique(training.ids, return_index=True)[1]
+        self.value_range = ValueRange.fit(self._norm(), lambda rows: self.read(training, rows).numpy(), people)
+
+    def _norm(self) -> Norm:
+        layer = self.net.normalisation
+        return Norm.of(layer.mean.cpu().numpy(), layer.scale.cpu().numpy(), self.net.surface.mask)
 
     def read(self, cohort: Cohort, rows: Any, *, adjusted: bool = True) -> Tensor:
         """[rows, V, C] the network's input for some rows of a cohort from :meth:`cohort_of`, on the CPU."""
@@ -169,6 +192,7 @@ class TrainedModel:
         covariates, effects = self.adjustment.stored() if self.adjustment else (None, {})
         tensors |= {name: torch.tensor(values) for name, values in effects.items()}
         norms, arrays = stored_model(self.control_norms, "control_norms") if self.control_norms else (None, {})
+        arrays |= self.value_range.stored() if self.value_range else {}
         tensors |= {name: torch.tensor(values) for name, values in arrays.items()}
         content = {
             "geosurf": __version__,
@@ -202,5 +226,6 @@ class TrainedModel:
                 term = CovariateTerm([Covariate.restore(each) for each in stored["covariates"]], net.head.num_outputs)
                 term.load_state_dict({name: tensors.pop(f"covariates.{name}") for name in term.state_dict()})
                 plain["covariates"] = term
+            plain["value_range"] = ValueRange.restore(tensors)
             net.load_state_dict(tensors)
             return cls(net.eval(), tuple(stored["features"]), Task.restore(stored["task"]), **plain)
