@@ -35,6 +35,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "estimators.baselines": ["LinearClassifier", "LinearRegressor"],
         "estimators.crossfit": ["CrossFit"],
         "estimators.loading": ["load"],
+        "evaluation.evaluate": ["evaluate"],
     },
     subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report", "stats"],
 )

@@ -1,6 +1,6 @@
 """The paper's table 2: how well clusters in each space follow the diagnoses, here on held-out people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from geosurf.analysis.features import Array, kind_of
 from geosurf.analysis.selection import passing
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.subspace import Axes, Fold, chosen
+from geosurf.stats.bootstrap import resamples
 
 METRICS = ("v_measure", "ami", "homogeneity", "completeness", "ari", "fmi", "silhouette", "davies_bouldin")
 COLUMNS = ["space", "metric", "value", "lower", "upper", "n_features", "note"]
@@ -53,7 +54,7 @@ def compare_spaces(
             if 1 < len(set(assigned[test])) < test.sum():
                 parts.append((test, points[test], assigned[test], _silhouettes(points[test], assigned[test])))
         draws = []
-        for weights in _resamples(len(truth), settings.bootstrap, seed):
+        for weights in resamples(np.arange(len(truth)), settings.bootstrap, seed):
             apart = [separation(weights[:, test], own, labels, widths) for test, own, labels, widths in parts]
             draws.append(np.hstack([agreement(weights, truth, assigned), _mean_of_known(apart, len(weights))]))
         value, *resampled = np.vstack(draws)
@@ -121,16 +122,6 @@ def _silhouettes(points: Array, assigned: NDArray[np.int64]) -> Array:
 
     with config_context(working_memory=64):
         return silhouette_samples(points, assigned)
-
-
-def _resamples(people: int, count: int, random_state: int) -> Iterator[Array]:
-    """Blocks [draws, people] of how often each person is drawn: first the sample itself, then ``count`` resamples."""
-    rng = np.random.default_rng(random_state)
-    yield np.ones((1, people))
-    block = max(1, 200_000 // people)
-    for start in range(0, count, block):
-        draws = rng.integers(people, size=(min(block, count - start), people))
-        yield np.array([np.bincount(draw, minlength=people) for draw in draws], dtype=float)
 
 
 def _expected_information(classes: Array, clusters: Array, total: int) -> Array:

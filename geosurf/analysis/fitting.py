@@ -12,7 +12,7 @@ from geosurf.analysis.clusters import Clusters, stability
 from geosurf.analysis.comparison import compare_spaces
 from geosurf.analysis.confidence import Classifier, cross_validate
 from geosurf.analysis.features import Array, Features, kind_of, region_of
-from geosurf.analysis.folds import with_alike
+from geosurf.analysis.folds import features_by_fold, with_alike
 from geosurf.analysis.naming import numbered, with_earned_names
 from geosurf.analysis.norms import Design, Norms
 from geosurf.analysis.records import Records
@@ -59,8 +59,17 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
     identity = with_alike(sample.identity, w, features.names)
     notes += identity.reasons
     fold_of = assign_folds(scans[["diagnosis", *design.levels]].astype(object), identity.groups, FOLDS, seed)
+    by_fold = [values] * FOLDS
+    if "relevance" in map(kind_of, features.names):
+        if tables := features_by_fold(table, scans, fold_of, records.origin):
+            by_fold = [features.values(each) * signs for each in tables]
+        elif records.origin is None or records.origin.crossfit is None:
+            notes.append(
+                "The relevance is a table, so it can't be made again within each fold. If it was cross-fitted on these "
+                "people, the held-out results that use it are too good: analyze the prepared cohort with --run."
+            )
     folds = [
-        fit_fold(fold_of != fold, matrix, values, diagnoses, settings.threshold, seed)
+        fit_fold(fold_of != fold, matrix, by_fold[fold], diagnoses, settings.threshold, seed)
         for fold in track(range(FOLDS), "Fitting the folds")
     ]
     comparison = compare_spaces(folds, features.names, diagnoses, included, settings)

@@ -1,6 +1,7 @@
 """The analysis's folds: who must share one, and features that owe nothing to the people whom a fold holds out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,11 @@ class Origin:
     cohort: "Cohort"
     crossfit: Any = None
 
+    @cached_property
+    def groups(self) -> NDArray[np.int64]:
+        """[rows of the cohort] a number for those that no fold may part."""
+        return self.cohort.identity().groups if self.crossfit is None else self.crossfit.groups(self.cohort)
+
 
 def identity_of(scans: pd.DataFrame, origin: Origin | None) -> Identity:
     """The people and families of some scans, by their table and by their maps, if they have any."""
@@ -33,7 +39,7 @@ def identity_of(scans: pd.DataFrame, origin: Origin | None) -> Identity:
         return named
     known, rows = origin.cohort.identity(), scans[COHORT_ROW].to_numpy(int)
     reasons = known.reasons or named.reasons
-    return Identity(connect(named.persons, known.persons[rows]), connect(named.groups, known.groups[rows]), reasons)
+    return Identity(connect(named.persons, known.persons[rows]), connect(named.groups, origin.groups[rows]), reasons)
 
 
 def with_alike(identity: Identity, w: Array, names: list[str]) -> Identity:
@@ -58,9 +64,12 @@ def features_by_fold(
     """
     if origin is None or origin.crossfit is None:
         return None
-    rows, groups = scans[COHORT_ROW].to_numpy(int), origin.cohort.identity().groups
+    rows, groups = scans[COHORT_ROW].to_numpy(int), origin.groups
     fold_of_group = np.full(groups.max() + 1, -1)
     fold_of_group[groups[rows]] = folds
     tables = origin.crossfit.nested_relevance(origin.cohort, fold_of_group[groups])
+    if tables is None:
+        return None
     shared = features.columns.intersection(tables[0].columns)
-    return [features.assign(**{name: table[name].to_numpy()[rows] for name in shared}) for table in tables]
+    kept = features.drop(columns=shared)
+    return [kept.join(table[shared].iloc[rows].set_axis(features.index))[features.columns] for table in tables]

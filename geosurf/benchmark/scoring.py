@@ -7,11 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 
+from geosurf.stats import scores
+from geosurf.stats.bootstrap import resamples
 from geosurf.tasks.base import Task
-from geosurf.tasks.classification import rankings
-
-DRAWS = 1000
-_BINS = 10
 
 
 def unpack(predictions: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -33,34 +31,13 @@ def run_scores(task: Task, predictions: pd.DataFrame, pooled: bool) -> dict[str,
     found = pd.DataFrame([task.scores(*fold) for fold in folds]).mean().to_dict()
     if task.classes:
         found["macro_f1"] = np.mean([f1_score(truth, p.argmax(axis=1), average="macro") for truth, p in folds])
-        found |= calibration(*unpack(predictions))
+        (truth, outputs), once = unpack(predictions), np.ones((1, len(predictions)))
+        # Every class counts alike, since the models are trained so.
+        further = scores.calibration(truth, outputs, scores.as_population(truth, once, np.ones(len(task.classes))))
         if predictions["site"].nunique() > 1:
-            found["within_site_auc"] = within_site_auc(predictions)
+            further["within_site_auc"] = scores.within_site_auc(truth, outputs, once, predictions["site"])
+        found |= {name: float(value[0]) for name, value in further.items()}
     return found
-
-
-def calibration(truth: NDArray[np.float64], outputs: NDArray[np.float64]) -> dict[str, float]:
-    """The Brier score and the expected calibration error of the chosen class in ten bins.
-
-    Every class counts alike, since the models are trained so. With two classes the Brier score is the usual one, which
-    is 0.25 for an answer of 0.5.
-    """
-    labels = truth.astype(int)
-    weights = 1 / np.bincount(labels)[labels] / len(np.unique(labels))
-    errors = np.square(outputs - np.eye(outputs.shape[1])[labels]).sum(axis=1) / 2
-    confidence = outputs.max(axis=1)
-    gaps = weights * ((outputs.argmax(axis=1) == labels) - confidence)
-    by_bin = np.bincount(np.minimum(confidence * _BINS, _BINS - 1).astype(int), gaps)
-    return {"brier": float(weights @ errors), "ece": float(np.abs(by_bin).sum())}
-
-
-def within_site_auc(predictions: pd.DataFrame) -> float:
-    """The AUC over pairs from one site, which knowing the site can't raise. NaN if no site has two classes."""
-    right = pairs = 0.0
-    for _, site in predictions.groupby("site"):
-        for ranked, compared in rankings(*unpack(site), np.ones((1, len(site)))):
-            right, pairs = right + ranked[0], pairs + compared[0]
-    return float(right / pairs) if pairs else np.nan
 
 
 def site_scores(task: Task, predictions: pd.DataFrame) -> dict[str, float]:
@@ -69,18 +46,15 @@ def site_scores(task: Task, predictions: pd.DataFrame) -> dict[str, float]:
     if not task.classes:
         bias = {"bias": float(np.mean(outputs[:, 0] - truth))} if task.main_score == "mae" else {}
         return {"scans": len(truth), task.main_score: task.scores(truth, outputs)[task.main_score], **bias}
-    right, patient = pd.Series(outputs.argmax(axis=1) == truth), truth > 0
-    found = {"specificity": right[~patient].mean(), "sensitivity": right[patient].mean()}
+    found = {name: v[0] for name, v in scores.detection(truth, outputs, np.ones((1, len(truth)))).items()}
     if len(np.unique(truth)) == outputs.shape[1]:
         found |= {name: value for name, value in task.scores(truth, outputs).items() if name != "f1"}
-    return {"scans": len(truth), "patient_share": patient.mean(), **found}
+    return {"scans": len(truth), "patient_share": np.mean(truth > 0), **found}
 
 
 def person_weights(count: int) -> NDArray[np.float32]:
     """[draws, people] how often each is drawn. It is never quite 0, so that no small fold can lose a class."""
-    random = np.random.default_rng(0)
-    drawn = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(DRAWS))
-    return np.fromiter(drawn, (np.float32, count), DRAWS) + np.float32(1e-7)
+    return np.vstack([block.astype(np.float32) for block in resamples(np.arange(count))])[1:] + np.float32(1e-7)
 
 
 def weighted_scores(task: Task, predictions: pd.DataFrame, weights: NDArray[np.float32]) -> dict[str, Any]:

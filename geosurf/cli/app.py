@@ -24,6 +24,7 @@ COMMANDS = (
     "prepare",
     "train",
     "predict",
+    "evaluate",
     "explain",
     "faithfulness",
     "analyze",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
-from geosurf.data.likeness import Rows, Values
+from geosurf.data.likeness import Rows, Values, digests
 from geosurf.data.recognition import KnownScans, Matches
 from geosurf.tables.identity import family_columns, find_people, keys_in, person_columns
 
@@ -49,12 +49,12 @@ class Roster:
         return cls(scans, cohort.sketches(), cohort.features, cohort.surface.n_vertices, order)
 
     @classmethod
-    def of_ids(cls, ids: Any, seen: Any = True) -> "Roster":
+    def of_ids(cls, ids: Any, seen: Any = True, labels: Any = None) -> "Roster":
         """People of whom nothing but the ids is known."""
         names, none = pd.Series(np.asarray(ids, dtype=str), dtype=object), [[]] * len(ids)
         codes = pd.factorize(names)[0]
         scans = {"id": names, "other_ids": none, "families": none, "person": codes, "group": codes}
-        return cls(pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None}))
+        return cls(pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None if labels is None else as_text(labels)}))
 
     def find(self, cohort: Cohort) -> Matches:
         """The rows here that the scans of ``cohort`` match: by their maps, and by ids that the maps bear out."""
@@ -79,6 +79,17 @@ class Roster:
         found, seen = self.find(cohort), self.scans.seen
         person, group = (seen.groupby(self.scans[name]).transform("any").to_numpy() for name in ("person", "group"))
         return (found.same >= 0) & person[found.same], (found.near >= 0) & group[found.near]
+
+    def rows_in(self, other: "Roster") -> Rows:
+        """[scans] the row of ``other`` with the very same maps, or −1. Where either has only ids, with the same id."""
+        if self.sketches is None or other.sketches is None:
+            return find_people(self.scans.id, other.scans.id)
+        rows = {digest: row for row, digest in enumerate(digests(other.sketches))}
+        return np.array([rows.get(digest, -1) for digest in digests(self.sketches)], dtype=np.int64)
+
+    def can_compare(self, cohort: Cohort) -> bool:
+        """Whether people are matched with ``cohort`` by their maps too."""
+        return self._comparable(cohort[:1]) is not None
 
     def holds(self, rows: Rows, cohort: Cohort) -> bool:
         """Whether ``cohort`` has the very maps of these ``rows``, in turn. True where only ids are known."""

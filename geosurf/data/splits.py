@@ -19,7 +19,6 @@ from geosurf.io import find_column
 from geosurf.tables.identity import connect
 
 Rows = NDArray[np.int64]
-_FEWEST_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class PersonSplit:
         """Yield the training rows and the test rows of each fold. ``y`` is the targets or a column's name."""
         if self.n_splits < 2:
             raise InputError(f"Cross-validation needs at least 2 folds; got {self.n_splits}.")
-        fold = assign_folds(_traits(X, y), people_of(X, groups), self.n_splits, self.random_state)
+        fold = assign_folds(strata_of(X, y), people_of(X, groups), self.n_splits, self.random_state)
         for number in range(self.n_splits):
             yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
 
@@ -63,7 +62,7 @@ def holdout(X: Any, y: Any, fractions: Sequence[float], seed: int | None = 0, gr
     """Rows for training, followed by the rows of one held-out part for each of ``fractions`` of the people."""
     if min(fractions) < 0 or sum(fractions) >= 1:
         raise InputError(f"Held-out fractions must be at least 0 and leave people to train on; got {list(fractions)}.")
-    part = assign_folds(_traits(X, y), people_of(X, groups), [1 - sum(fractions), *fractions], seed)
+    part = assign_folds(strata_of(X, y), people_of(X, groups), [1 - sum(fractions), *fractions], seed)
     return [np.flatnonzero(part == number) for number in range(len(fractions) + 1)]
 
 
@@ -97,7 +96,7 @@ def per_scan(X: Any, values: Any, name: str) -> pd.Series:
 def _alike_rows(X: Any) -> NDArray[np.int64]:
     """[scans] one number for the rows of an array that are one brain's. A few columns can't show that."""
     values = np.asarray(X)
-    if values.ndim not in (2, 3) or values.dtype.kind != "f" or values[:1].size < _FEWEST_VALUES:
+    if values.ndim not in (2, 3) or values.dtype.kind != "f" or values[:1].size < likeness.FEWEST_VALUES:
         return np.arange(len(values))
     maps = values.reshape(len(values), values.shape[1], -1)
     if (order := order_of(maps.shape[1] / 2)) is not None and order >= 5:
@@ -105,7 +104,8 @@ def _alike_rows(X: Any) -> NDArray[np.int64]:
     return likeness.alike(maps[:, likeness.places(maps.shape[1])].astype(np.float32))
 
 
-def _traits(X: Any, y: Any) -> pd.DataFrame:
+def strata_of(X: Any, y: Any) -> pd.DataFrame:
+    """What :func:`assign_folds` is to balance: the target, and a cohort's site, sex and age."""
     traits = pd.DataFrame(np.nan, index=range(len(X)), columns=["target", "site", "sex", "age"])
     if isinstance(X, Cohort):
         for role in ("site", "sex", "age"):

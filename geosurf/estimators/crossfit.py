@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,22 +16,26 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import atlas_for
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
-from geosurf.data.identity import find_people
-from geosurf.data.splits import PersonSplit, per_scan
+from geosurf.data.fingerprint import fingerprint
+from geosurf.data.roster import Roster
+from geosurf.data.splits import PersonSplit, Rows, people_of
 from geosurf.errors import InputError
 from geosurf.estimators.harmonisation import harmonised
+from geosurf.estimators.nesting import nested
 from geosurf.explanation.explanation import Explanation, join
 from geosurf.models.choice import choose_network
+from geosurf.models.digest import code_digest
 from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
+from geosurf.tables.identity import connect, find_people
 from geosurf.tasks.targets import Targets
 
 if TYPE_CHECKING:
     from geosurf.estimators.base import SurfaceEstimator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_REFERENCE_SCANS = 200
 """This many training controls fix a model's mean and spread of relevance well enough."""
 _SETTINGS = ("n_splits", "method", "target", "options", "random_state")
@@ -56,6 +60,8 @@ class CrossFit:
         Out-of-fold probabilities, a column per class; for regression, the predictions.
     keys_, folds_, observed_
         Each scan's id and visit, fold, and target as the models learned it (None where they left it out).
+    roster_
+        What recognises these people later, under any id.
     runs_
         Each fold's model with the record of its training.
 
@@ -75,6 +81,7 @@ class CrossFit:
         """Train the folds on ``y``, by default a fitted estimator's own target column, and explain everyone.
 
         Finished folds are kept in the folder ``checkpoints``, from which the same call goes on after an interruption.
+        A fold that was kept for other people, labels, maps or settings is never taken up.
         """
         template, cohort, targets = self._inputs(X, y, groups)
         self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
@@ -83,21 +90,17 @@ class CrossFit:
         self.folds_ = np.empty(len(cohort), dtype=np.int64)
         self.runs_: list[Run] = []
         self._explainers: dict[int, CohortExplainer] = {}
-        group = None if groups is None else per_scan(cohort, groups, "groups")
+        people = people_of(cohort, groups)
+        self.roster_ = Roster.of(cohort)
+        self.roster_.scans["group"] = people
         splits = list(PersonSplit(self.n_splits, self.random_state).split(cohort, _strata(cohort, targets), groups))
-        self._check(template, cohort, targets, splits)
+        net = self._check(template, cohort, targets, splits).net
+        self._checkpoints = None if checkpoints is None else Path(checkpoints)
+        job = self._job(template, cohort, targets, people, net)
         references = []
         for fold, (train, test) in enumerate(splits):
             self.folds_[test] = fold
-            stored = None if checkpoints is None else Path(checkpoints) / f"fold-{fold}"
-            if stored is None or not stored.exists():
-                run = template.fit(cohort[train], targets[train], None if group is None else group.iloc[train]).run_
-                if stored:
-                    run.save(stored)
-            else:
-                run = Run.load(stored)
-            run.model.net.to(choose_device(template.device))
-            self.runs_.append(run)
+            self.runs_.append(self._fit(template, cohort, targets, people, train, job))
             parts = self._explainer(fold).batches(cohort[self._reference(targets, train)])
             references.append(pd.concat([part.relevance(self.atlas_) for part in parts]))
         self._means = np.array([table.mean() for table in references])
@@ -110,17 +113,70 @@ class CrossFit:
     def observed_(self) -> pd.Series | pd.DataFrame:
         return pd.DataFrame(self.runs_[0].model.task.observed(self._targets)).squeeze(axis=1)
 
-    def folds(self, data: Any) -> NDArray[np.int64]:
-        """[scans] each scan's model. A scan that is known, by its maps or its id, gets the one that never saw it."""
+    def rows_of(self, data: Any) -> Rows:
+        """[scans] the row of the cross-fitted cohort that has the very same maps, or −1."""
+        rows = dict(zip(self._digests, range(len(self._digests)), strict=True))
+        return np.array([rows.get(each, -1) for each in _digests(self._cohort(data))], dtype=np.int64)
+
+    def find(self, data: Any) -> Rows:
+        """[scans] a row of the cross-fitted cohort that is of the same person or a relative, under any id; or −1."""
         cohort = self._cohort(data)
-        by_maps = dict(zip(self._digests, self.folds_, strict=True))
-        scans = list(zip(_digests(cohort), cohort.ids, strict=True))
-        by_id = {id: by_maps[scan] for scan, id in scans if scan in by_maps} | self._known(cohort.ids)
-        return np.array([by_maps.get(scan, by_id.get(id, self._drawn(id))) for scan, id in scans], dtype=np.int64)
+        rows = self.rows_of(cohort)
+        if (rows >= 0).all():
+            return rows
+        own = pd.Series(rows).groupby(cohort.identity(maps=False).groups).transform("max").to_numpy()
+        return np.select([rows >= 0, own >= 0], [rows, own], self.roster_.find(cohort).near)
+
+    def folds(self, data: Any) -> Rows:
+        """[scans] each scan's model. Someone who is known gets the one that never saw them."""
+        cohort = self._cohort(data)
+        rows = self.find(cohort)
+        return np.where(rows >= 0, self.folds_[rows], [self._drawn(id) for id in cohort.ids])
+
+    def groups(self, data: Any) -> Rows:
+        """[scans] a number for the scans that belong together, by the cohort and by the ``groups`` of :meth:`fit`."""
+        cohort = self._cohort(data)
+        rows = self.find(cohort)
+        return connect(people_of(cohort), np.where(rows >= 0, self.roster_.scans.group.to_numpy()[rows], -1))
 
     def run_for(self, id: str) -> Run:
-        """The run of the model that explains this person."""
-        return self.runs_[self._known([str(id)]).get(str(id), self._drawn(str(id)))]
+        """The run of the model that explains the person with this id. :meth:`folds` goes by the maps too."""
+        self._require_fitted()
+        row = find_people([id], self.keys_.iloc[:, 0])[0]
+        return self.runs_[self.folds_[row] if row >= 0 else self._drawn(str(id))]
+
+    def nested_relevance(self, data: Any, parts: Rows) -> list[pd.DataFrame] | None:
+        """For a cross-validation over ``parts`` [scans]: a table of relevance for each, which owes it no label.
+
+        A model is trained for each pair of parts. A scan of part −1 is never held out. None if the models have learned
+        from none of these scans, so that :meth:`relevance` serves every part.
+        """
+        from sklearn.base import clone
+
+        from geosurf.estimators.loading import restore
+
+        cohort, model = self._cohort(data), self.runs_[0].model
+        rows, people = self.find(cohort), self.groups(cohort)
+        targets = Targets(model.task, self._targets[rows], model.task.known(self._targets[rows]) & (rows >= 0))
+        if not targets.usable[parts >= 0].any():
+            return None
+        template = restore(self.runs_[0]) if self.estimator is None else clone(self.estimator)
+        job, persons = self._job(template, cohort, targets, people, model.net), cohort.identity().persons
+
+        def can_fit(train: NDArray[np.bool_]) -> bool:
+            try:
+                model.task.check(targets.values[train & targets.usable], persons[train & targets.usable])
+            except InputError:
+                return False
+            return True
+
+        def explain(train: NDArray[np.bool_], shown: NDArray[np.bool_]) -> NDArray[np.float64]:
+            fitted = self._fit(template, cohort, targets, people, np.flatnonzero(train), job).model
+            explainer = CohortExplainer(fitted, self.method, self.target, **(self.options or {}))
+            return np.concatenate([part.relevance(self.atlas_) for part in explainer.batches(cohort[shown])])
+
+        tables = nested(self.relevance(cohort).to_numpy(), parts, can_fit, explain, template.progress)
+        return [pd.DataFrame(table, columns=self.relevance_.columns) for table in tables]
 
     def relevance(self, data: Any) -> pd.DataFrame:
         """The table of :attr:`relevance_`, for any people."""
@@ -156,7 +212,8 @@ class CrossFit:
             # Names in place of defaults, so that new people are explained like these after a default has changed.
             fixed = {"method": chosen.explainer.method, "target": chosen.explained.label}
             settings = {name: getattr(self, name) for name in _SETTINGS} | fixed
-            write_manifest(staging, "crossfit", FORMAT_VERSION, {**settings, "regions": self.atlas_.names})
+            content = {"regions": self.atlas_.names, "roster": self.roster_.write_into(staging, "people")}
+            write_manifest(staging, "crossfit", FORMAT_VERSION, settings | content)
 
     @classmethod
     def load(cls, folder: PathLike) -> "CrossFit":
@@ -169,6 +226,8 @@ class CrossFit:
                 pd.read_parquet(folder / f"{name}.parquet") for name in ("keys", "relevance", "scans")
             )
             fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
+            fit.roster_ = Roster.read(folder, stored["roster"]) if "roster" in stored else Roster.of_ids(fit.keys_.iloc[:, 0])
+            fit._checkpoints = None
             fit._targets = np.array(scans["target"].tolist(), dtype=float)
             fit._means, fit._spreads, labels, probabilities = (
                 np.load(folder / f"{name}.npy") for name in ("means", "spreads", "atlas", "probabilities")
@@ -191,8 +250,8 @@ class CrossFit:
                 template.set_params(classes=list(run.model.classes))
         return template, cohort, template.targets(cohort, y)
 
-    def _check(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, splits: list[Any]) -> None:
-        """Refuse now what would otherwise fail after the training."""
+    def _check(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, splits: list[Any]) -> TrainedModel:
+        """An untrained model. Refuse now what would otherwise fail after the training."""
         try:
             json.dumps(dict(self.options or {}))
         except TypeError as error:
@@ -207,6 +266,29 @@ class CrossFit:
         with torch.random.fork_rng(devices=[]):
             untrained = TrainedModel(choose_network(template.settings(), task, cohort), cohort.features, task)
         CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
+        return untrained
+
+    def _job(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, net: Any) -> str | None:
+        """A digest of all that the models depend on, if they are to be kept as checkpoints."""
+        if self._checkpoints is None:
+            return None
+        code = code_digest(type(net.backbone), type(net.head), type(targets.task))
+        return fingerprint(cohort, template.settings(), targets, people, code)
+
+    def _fit(
+        self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, train: Rows, job: str | None
+    ) -> Run:
+        """A model of the rows ``train``, or the one that was kept for this very ``job`` and these rows."""
+        name = hashlib.sha256(f"{job}{train.tolist()}".encode()).hexdigest()[:24]
+        stored = self._checkpoints and self._checkpoints / f"fold-{name}"
+        if stored and stored.exists():
+            run = Run.load(stored)
+        else:
+            run = template.fit(cohort[train], targets[train], people[train]).run_
+            if stored:
+                run.save(stored)
+        run.model.net.to(choose_device(template.device))
+        return run
 
     def _reference(self, targets: Targets, train: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows on which a model's relevance is put on the common scale: its controls, or else all that it saw."""
@@ -223,12 +305,6 @@ class CrossFit:
         if not len(cohort):
             raise InputError("The cohort has no scans to explain.")
         return cohort
-
-    def _known(self, ids: Collection[str]) -> dict[str, int]:
-        """The folds of those who are in the cohort."""
-        self._require_fitted()
-        rows = find_people(ids, self.keys_.iloc[:, 0])
-        return {id: int(self.folds_[row]) for id, row in zip(ids, rows, strict=True) if row >= 0}
 
     def _drawn(self, id: str) -> int:
         return int.from_bytes(hashlib.sha256(id.encode()).digest()) % self.n_splits

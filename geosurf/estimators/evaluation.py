@@ -16,6 +16,7 @@ from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning
+from geosurf.estimators.rivals import fit_baselines
 from geosurf.models.processes import Processes
 from geosurf.storage import PathLike, new_folder
 
@@ -97,6 +98,8 @@ def train_run(
         fitted.run_ = replace(
             fitted.run_, split=split, predictions=predictions.reset_index(drop=True) if tables else None
         )
+        baselines = fit_baselines(fitted.trained_, cohort, targets.only(known[train]))
+        fitted.run_ = replace(fitted.run_, baselines=baselines)
         confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
         evaluation = Evaluation(fitted, predictions, metrics, [*cohort.identity().reasons, confounds])
         if staging:

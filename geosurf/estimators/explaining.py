@@ -57,7 +57,7 @@ def explain_run(
         with new_folder(out, overwrite=overwrite) as staging:
             model.net.to(choose_device(device))
             parts = CohortExplainer(model, method, target, **(options or {})).batches(cohort, progress=True)
-            yield write(parts, staging, held_out=~opened.saw(cohort) & (opened.split is not None))
+            yield write(parts, staging, held_out=opened.familiarity(cohort) == "no")
         return
 
     from geosurf.estimators.loading import load

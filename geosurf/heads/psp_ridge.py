@@ -100,10 +100,10 @@ class RidgePSPHead(Head):
 
     def solve(self, training: Examples) -> None:
         """Solve the head for the tokens as they now are, and choose its prototypes."""
-        parts = _deal(training, -(-len(training.labels) // _MOST_SCANS))
+        parts = _folds(training, -(-len(training.labels) // _MOST_SCANS))
         first, *others = (training.take(parts == part) for part in parts.unique())
         sample = self._sample(first, sets_norms=True)
-        tuning = tune(sample, _deal(first, _FOLDS), ridge.Places.of(self.layout, self.keep, self.filters))
+        tuning = tune(sample, _folds(first, _FOLDS), ridge.Places.of(self.layout, self.keep, self.filters))
         solutions = [tuning.solve(sample), *(tuning.solve(self._sample(part)) for part in others)]
         filters, slopes, offsets = (
             tuning.gain * torch.stack(each).mean(dim=0) for each in zip(*solutions, strict=True)
@@ -181,7 +181,11 @@ class Stretch(nn.Module):
         return stretch(total, self.bend)
 
 
-def _deal(examples: Examples, count: int) -> Tensor:
-    """[scans] each one's part, of ``count`` with the same mix of targets. A person's scans stay together."""
-    _, first, person = np.unique(examples.people.numpy(), return_index=True, return_inverse=True)
-    return (examples.labels[first].argsort(stable=True).argsort() % count)[person]
+def _folds(examples: Examples, count: int) -> Tensor:
+    """[scans] each one's fold, of at most ``count`` with the same mix of targets."""
+    import pandas as pd
+
+    from geosurf.data.folds import assign_folds
+
+    people, strata = examples.people.numpy(), pd.DataFrame({"target": examples.labels.numpy()})
+    return torch.from_numpy(assign_folds(strata, people, min(count, len(np.unique(people)))))

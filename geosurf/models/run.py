@@ -1,6 +1,8 @@
 """A model together with the private record of its training."""
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,9 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.roster import Roster
+from geosurf.errors import InputError
 from geosurf.io import write_table
-from geosurf.models.traces import predictions_agree, prototypes_agree
+from geosurf.models.traces import predictions_agree, prototypes_agree, roster_of
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tables.identity import rows_by_key
@@ -41,6 +44,8 @@ class Run:
     """What recognises people: first the scans of :attr:`split`, then those of any pretraining or adaptation."""
     complete: bool = True
     """False if the model has also learned from people of whom there is no record."""
+    baselines: Mapping[str, TrainedModel] = field(default_factory=dict)
+    """From ``geosurf train``, the task's simple rivals, trained on the same people."""
 
     def with_seen(self, source: "Cohort | Run", rows: Any = slice(None), labels: Any = None) -> "Run":
         """This run, whose model has also seen the ``rows`` of a cohort, or everyone whom another run's model has.
@@ -71,15 +76,31 @@ class Run:
         """[scans] whether the model is known to have seen this person or a relative, so that they are not held out."""
         return np.isin(self.familiarity(cohort), ["yes", "related"])
 
+    def prediction_table(self, cohort: Cohort, predicted: NDArray[np.float64]) -> pd.DataFrame:
+        """The model's prediction table, with each scan's :meth:`familiarity` in the column ``seen_in_training``."""
+        return self.model.prediction_table(cohort, predicted).assign(**{FAMILIARITY: self.familiarity(cohort)})
+
     def held_out_rows(self, cohort: Cohort) -> NDArray[np.int64] | None:
         """[predictions] where the scans of :attr:`predictions` are in ``cohort``, if those very scans all are."""
-        if self.predictions is None or self.split is None:
+        return None if self.predictions is None else self._rows_in(cohort, self.predicted_rows)
+
+    def training_rows(self, cohort: Cohort) -> NDArray[np.int64] | None:
+        """Where the scans of training and validation are in ``cohort``, if those very scans all are."""
+        return None if self.split is None else self._rows_in(cohort, np.flatnonzero(self.rosters[0].scans.seen))
+
+    @property
+    def predicted_rows(self) -> NDArray[np.int64]:
+        """[predictions] the rows of :attr:`split` that :attr:`predictions` has."""
+        assert self.split is not None and self.predictions is not None
+        keys = list(self.split.columns.drop("part"))
+        return rows_by_key(self.predictions[keys], self.split[keys])
+
+    def _rows_in(self, cohort: Cohort, ours: NDArray[np.int64]) -> NDArray[np.int64] | None:
+        assert self.split is not None
+        rows = rows_by_key(self.split.drop(columns="part"), cohort.keys)[ours]
+        if min(ours.min(), rows.min()) < 0 or self._has_ids_of_others(cohort):
             return None
-        keys = self.predictions[list(self.split.columns.drop("part"))]
-        ours, rows = rows_by_key(keys, self.split[list(keys)]), rows_by_key(keys, cohort.keys)
-        if min(ours.min(initial=0), rows.min(initial=0)) < 0 or self._has_ids_of_others(cohort):
-            return None
-        return rows if all(each.holds(ours, cohort[rows]) for each in self.rosters[:1]) else None
+        return rows if self.rosters[0].holds(ours, cohort[rows]) else None
 
     def _has_ids_of_others(self, cohort: Cohort) -> bool:
         """Format 1 has no sketches, but its prototypes and predictions may show that its ids are others' here."""
@@ -103,7 +124,9 @@ class Run:
         if self.prototype_maps is not None:
             np.save(folder / "prototype_maps.npy", self.prototype_maps)
         rosters = [each.write_into(folder, f"people-{number}") for number, each in enumerate(self.rosters)]
-        content = {"tables": tables, "rosters": rosters, "complete": self.complete}
+        for name, baseline in self.baselines.items():
+            baseline.save(folder / "baselines" / name, overwrite=True)
+        content = {"tables": tables, "rosters": rosters, "complete": self.complete, "baselines": list(self.baselines)}
         write_manifest(folder, "run", FORMAT_VERSION, content)
 
     @classmethod
@@ -116,9 +139,26 @@ class Run:
             tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES if name in stored["tables"]}
             maps = np.load(folder / "prototype_maps.npy") if "prototypes" in tables else None
             rosters = tuple(Roster.read(folder, each) for each in stored.get("rosters", ()))
-            if not rosters and (split := tables.get("split")) is not None:
-                rosters = (Roster.of_ids(split.iloc[:, 0], split["part"].isin(["train", "validation"])),)
-            return cls(model, **tables, prototype_maps=maps, rosters=rosters, complete=stored.get("complete", True))
+            names = stored.get("baselines", ())
+            if not rosters and "split" in tables:
+                rosters = (roster_of(tables["split"], tables.get("predictions"), tables.get("prototypes")),)
+            return cls(
+                model,
+                **tables,
+                prototype_maps=maps,
+                rosters=rosters,
+                complete=stored.get("complete", True),
+                baselines={name: TrainedModel.load(folder / "baselines" / Path(name).name) for name in names},
+            )
+
+
+def as_run(run: Any) -> Run:
+    """The run in a folder, or of a fitted estimator."""
+    if isinstance(run, str | os.PathLike):
+        return Run.load(run)
+    if not isinstance(found := getattr(run, "run_", run), Run):
+        raise InputError(f"A run is a folder from `geosurf train` or a fitted estimator; got {run!r}.")
+    return found
 
 
 def prototype_sources(model: TrainedModel, cohort: Cohort) -> tuple[pd.DataFrame | None, NDArray[np.float32] | None]:

@@ -1,6 +1,6 @@
 """Whether a cohort's ids are those of a run in format 1, judged by what that run holds of its people.
 
-Each function gives None where too little can be compared.
+A comparison gives None where too little can be compared.
 """
 
 import numpy as np
@@ -8,10 +8,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
+from geosurf.data.roster import Roster
 from geosurf.models.trained import TrainedModel
 from geosurf.tables.identity import find_people, rows_by_key
 
 _FEWEST_SOURCES, _FEWEST_PREDICTIONS, _MOST = 3, 4, 64
+
+
+def roster_of(split: pd.DataFrame, predictions: pd.DataFrame | None, prototypes: pd.DataFrame | None) -> Roster:
+    """The ids of such a run, with the labels that its predictions and prototypes give away."""
+    keys, labels = split.drop(columns="part"), np.full(len(split), None, dtype=object)
+    if prototypes is not None:
+        sources = prototypes.iloc[:, -keys.shape[1] :].join(prototypes["label"]).drop_duplicates()
+        rows = rows_by_key(sources.iloc[:, :-1], keys)
+        labels[rows[rows >= 0]] = sources["label"][rows >= 0]
+    if predictions is not None:
+        rows = rows_by_key(predictions[list(keys)], keys)
+        labels[rows[rows >= 0]] = predictions["observed"][rows >= 0]
+    return Roster.of_ids(split.iloc[:, 0], split["part"].isin(["train", "validation"]), labels)
 
 
 def prototypes_agree(

@@ -200,10 +200,11 @@ class Task:
         raise NotImplementedError
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-        """[draws] the main score, and maybe others, where each row of ``weights`` [draws, scans] counts the scans."""
+        """[draws] each score, or at least the main one, where each row of ``weights`` [draws, scans] counts the scans."""
+        names = self.scores(values, predicted)
         draws = (np.repeat(np.arange(len(values)), np.rint(counts).astype(int)) for counts in weights)
-        found = [self.scores(values[rows], predicted[rows])[self.main_score] if len(rows) else np.nan for rows in draws]
-        return {self.main_score: np.array(found)}
+        found = [self.scores(values[rows], predicted[rows]) if len(rows) else {} for rows in draws]
+        return {name: np.array([each.get(name, np.nan) for each in found]) for name in names}
 
     def merit(self, scores: Mapping[str, float]) -> float:
         """The main score, with the sign that makes higher better."""

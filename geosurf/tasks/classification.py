@@ -1,6 +1,6 @@
 """A class for each scan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -98,24 +98,12 @@ class Classification(Task):
 
     def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
         """With two classes F1 is the disease's; with more, F1 and AUC are means. AUC needs every class present."""
-        from sklearn.metrics import f1_score
-
-        found = self.resampled(values, predicted, np.ones((1, len(values))))
-        chosen, labels = predicted.argmax(axis=1), _positives(predicted)
-        return {
-            "balanced_accuracy": float(found["balanced_accuracy"][0]),
-            "f1": float(f1_score(values.astype(int), chosen, labels=labels, average="macro", zero_division=0)),
-            "auc": float(found["auc"][0]),
-        }
+        return {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-        members = (values[:, None] == np.unique(values)).astype(float)
-        drawn, right = weights @ members, weights @ (members * (predicted.argmax(axis=1) == values)[:, None])
-        areas = [ranked / np.where(pairs > 0, pairs, np.nan) for ranked, pairs in rankings(values, predicted, weights)]
-        return {
-            "balanced_accuracy": np.nanmean(right / np.where(drawn > 0, drawn, np.nan), axis=1),
-            "auc": np.mean(areas, axis=0),
-        }
+        from geosurf.stats.scores import classification
+
+        return classification(values, predicted, weights)
 
     def explained(self, target: Any = None) -> Explained:
         """By default the disease, or among several diseases the control class."""
@@ -132,20 +120,3 @@ class Classification(Task):
     def summary(self) -> str:
         control = f"control: {self.control}" if self.has_control else "none is known as the control: use --control"
         return f"{self.name} ({', '.join(map(str, self.names))}; {control})"
-
-
-def rankings(
-    values: Values, predicted: Predicted, weights: NDArray[Any]
-) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
-    """For the disease, or for each class, against the rest: [draws] the pairs ranked rightly, and all pairs."""
-    for label in _positives(predicted):
-        own, score = values == label, predicted[:, label]
-        others = np.flatnonzero(~own)[np.argsort(score[~own])]
-        below = np.pad(weights[:, others].cumsum(axis=1), ((0, 0), (1, 0)))
-        lower, upper = np.searchsorted(score[others], score[own]), np.searchsorted(score[others], score[own], "right")
-        beaten = (below[:, lower] + below[:, upper]) / 2
-        yield (weights[:, own] * beaten).sum(axis=1), weights[:, own].sum(axis=1) * below[:, -1]
-
-
-def _positives(predicted: Predicted) -> Sequence[int]:
-    return [1] if predicted.shape[1] == 2 else range(predicted.shape[1])

@@ -68,24 +68,21 @@ class Regression(Task):
         return {f"prediction_{name}": column for name, column in zip(self.columns, predicted.T, strict=True)}
 
     def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        from sklearn.metrics import r2_score
-
-        found = {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
-        for (name, column, known), guess in zip(self._each(values), predicted.T, strict=True):
-            found[self._key("r2", name)] = float(r2_score(column[known], guess[known])) if known.sum() > 1 else np.nan
-        return found
+        return {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-        errors, relative = {}, []
+        errors, fits, relative = {}, {}, []
         for (name, column, known), guess in zip(self._each(values), predicted.T, strict=True):
-            counts = weights[:, known].sum(axis=1)
-            error = weights[:, known] @ np.abs(guess - column)[known] / np.where(counts > 0, counts, np.nan)
-            errors[self._key("mae", name)] = error
+            counts, miss = weights[:, known].sum(axis=1, keepdims=True), (guess - column)[known]
+            shares = weights[:, known] / np.where(counts > 0, counts, np.nan)
+            errors[self._key("mae", name)] = error = shares @ np.abs(miss) if known.any() else counts[:, 0] * np.nan
+            variance = (shares * (column[known] - shares @ column[known, None]) ** 2).sum(axis=1)
+            fits[self._key("r2", name)] = 1 - shares @ miss**2 / np.where(variance > 1e-20, variance, np.nan)
             if known.any() and column[known].std():
                 relative.append(error / column[known].std())
         if len(self.columns) == 1:
-            return errors
-        return {"relative_mae": np.mean(relative or [np.full(len(weights), np.nan)], axis=0), **errors}
+            return errors | fits
+        return {"relative_mae": np.mean(relative or [np.full(len(weights), np.nan)], axis=0), **errors, **fits}
 
     def explained(self, target: Any = None) -> Explained:
         """By default the first target."""
