@@ -1,15 +1,19 @@
 """From files to an analysis and its findings: the analysis's tables, joined to the models that give them relevance."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from geosurf.analysis.folds import Origin
 from geosurf.analysis.records import Records
 from geosurf.analysis.space import ExplanationSpace
 from geosurf.analysis.tables import write_people
 from geosurf.errors import InputError
 from geosurf.storage import check_free
+from geosurf.tables.identity import rows_by_key
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
@@ -36,6 +40,11 @@ class Inputs:
         from geosurf.data.cohort import Cohort
 
         return Cohort.open(self.source)
+
+    def crossfit(self) -> "CrossFit | None":
+        """The fold models that made ``relevance``, if they lie with it."""
+        path = self.relevance
+        return path and stored_crossfit(path.parent if path.name == "relevance.csv" else path)
 
     def records(self, cohort: "Cohort | None", target: str | None, relevance: Any = None) -> Records:
         """The records, with ``relevance`` where no file gives it."""
@@ -67,8 +76,12 @@ def fit_analysis(
     check_free(out, overwrite=overwrite)
     cohort = inputs.cohort()
     if run is None:
-        space = ExplanationSpace(**settings).fit(inputs.records(cohort, target))
-        space.save(out, overwrite=overwrite, crossfit=inputs.relevance and stored_crossfit(inputs.relevance))
+        records, stored = inputs.records(cohort, target), inputs.crossfit()
+        if cohort is not None and stored is not None:
+            _check_made_from(stored, cohort, inputs)
+            records = replace(records, origin=Origin(cohort, stored))
+        space = ExplanationSpace(**settings).fit(records)
+        space.save(out, overwrite=overwrite, crossfit=stored)
         return space
     if cohort is None:
         raise InputError(f"--run needs the maps of a prepared cohort, and {inputs.source} is a table. Use --relevance.")
@@ -90,7 +103,7 @@ def fit_analysis(
     crossfit = CrossFit(estimator, folds, method, random_state=space.settings.random_state)
     with cross_fitted(crossfit, cohort, out, overwrite=overwrite) as staging:
         records = inputs.records(cohort, target, crossfit.relevance_.assign(held_out=True))
-        space.fit(records).write_into(staging, crossfit)
+        space.fit(replace(records, origin=Origin(cohort, crossfit))).write_into(staging, crossfit)
     return space
 
 
@@ -118,3 +131,19 @@ def stored_crossfit(folder: Path) -> "CrossFit | None":
     from geosurf.estimators.crossfit import CrossFit
 
     return CrossFit.load(folder / "crossfit")
+
+
+def _check_made_from(crossfit: "CrossFit", cohort: "Cohort", inputs: Inputs) -> None:
+    """Relevance is joined by id, so the scans and labels behind those ids must still be the same."""
+    listed, task = rows_by_key(cohort.keys, crossfit.keys_), crossfit.runs_[0].model.task
+    changed = {"maps": (listed >= 0) & (crossfit.rows_of(cohort) < 0)}
+    if task.is_in(cohort):
+        now, then = task.read(cohort), crossfit.targets_[listed]
+        equal = np.isclose(now, then, equal_nan=True).reshape(len(cohort), -1).all(axis=1)
+        changed["labels"] = (listed >= 0) & task.known(now) & task.known(then) & ~equal
+    for what, rows in changed.items():
+        if rows.any():
+            raise InputError(
+                f"{inputs.relevance} is out of date, or of another study: it was made from other {what} of "
+                f"{rows.sum():,} scans of {inputs.source}, such as {cohort.ids[rows][0]}. Use --run RUN in its place."
+            )

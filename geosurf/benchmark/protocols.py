@@ -68,8 +68,8 @@ def _folds(
         column, person = _column(cohort, name), people_of(cohort)
         if protocol.kind == "column" and (spread := pd.Series(column).groupby(person).transform("nunique")).max() > 1:
             raise InputError(
-                f"{cohort.ids[spread.argmax()]} has scans, or relatives, with different values of {name}. Keep a person "
-                "and their family in one fold."
+                f"{cohort.ids[spread.argmax()]} has scans, or relatives, with different values of {name}. Keep a "
+                "person and their family in one fold."
             )
         if len(levels := np.unique(column)) < 2:
             raise InputError(f"{name} is {levels[0]} for everyone, so there is nothing to hold out.")

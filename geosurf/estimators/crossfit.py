@@ -60,6 +60,8 @@ class CrossFit:
         Out-of-fold probabilities, a column per class; for regression, the predictions.
     keys_, folds_, observed_
         Each scan's id and visit, fold, and target as the models learned it (None where they left it out).
+    targets_
+        The same targets as the task reads them.
     roster_
         What recognises these people later, under any id.
     runs_
@@ -86,7 +88,7 @@ class CrossFit:
         template, cohort, targets = self._inputs(X, y, groups)
         self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
         self.keys_, self._digests = cohort.keys, _digests(cohort)
-        self._targets = targets.values
+        self.targets_ = targets.values
         self.folds_ = np.empty(len(cohort), dtype=np.int64)
         self.runs_: list[Run] = []
         self._explainers: dict[int, CohortExplainer] = {}
@@ -111,7 +113,7 @@ class CrossFit:
 
     @property
     def observed_(self) -> pd.Series | pd.DataFrame:
-        return pd.DataFrame(self.runs_[0].model.task.observed(self._targets)).squeeze(axis=1)
+        return pd.DataFrame(self.runs_[0].model.task.observed(self.targets_)).squeeze(axis=1)
 
     def rows_of(self, data: Any) -> Rows:
         """[scans] the row of the cross-fitted cohort that has the very same maps, or −1."""
@@ -157,7 +159,7 @@ class CrossFit:
 
         cohort, model = self._cohort(data), self.runs_[0].model
         rows, people = self.find(cohort), self.groups(cohort)
-        targets = Targets(model.task, self._targets[rows], model.task.known(self._targets[rows]) & (rows >= 0))
+        targets = Targets(model.task, self.targets_[rows], model.task.known(self.targets_[rows]) & (rows >= 0))
         if not targets.usable[parts >= 0].any():
             return None
         template = restore(self.runs_[0]) if self.estimator is None else clone(self.estimator)
@@ -202,7 +204,7 @@ class CrossFit:
                 run.save(staging / f"fold-{fold}")
             self.keys_.to_parquet(staging / "keys.parquet")
             self.relevance_.to_parquet(staging / "relevance.parquet")
-            targets = self._targets if self._targets.ndim == 1 else list(self._targets)
+            targets = self.targets_ if self.targets_.ndim == 1 else list(self.targets_)
             scans = {"fold": self.folds_, "target": targets, "digest": self._digests}
             pd.DataFrame(scans).to_parquet(staging / "scans.parquet")
             arrays = {"means": self._means, "spreads": self._spreads, "atlas": self.atlas_.labels}
@@ -228,7 +230,7 @@ class CrossFit:
             fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
             fit.roster_ = Roster.read(folder, stored["roster"]) if "roster" in stored else Roster.of_ids(fit.keys_.iloc[:, 0])
             fit._checkpoints = None
-            fit._targets = np.array(scans["target"].tolist(), dtype=float)
+            fit.targets_ = np.array(scans["target"].tolist(), dtype=float)
             fit._means, fit._spreads, labels, probabilities = (
                 np.load(folder / f"{name}.npy") for name in ("means", "spreads", "atlas", "probabilities")
             )

@@ -10,7 +10,7 @@ from geosurf.tasks.targets import Targets
 
 
 def fit_baseline(name: str, like: TrainedModel, cohort: Cohort, targets: Targets) -> TrainedModel:
-    """The preset ``name``, fitted to the ``targets`` that are not withheld, with the adjustment of the model ``like``."""
+    """The preset ``name``, fitted to the ``targets`` that are not withheld, adjusted as the model ``like`` is."""
     estimator = estimator_for(like.task.kind, model=name, adjust=like.settings.get("adjust"), progress=False)
     return estimator.set_params(device="cpu").fit(cohort, targets).trained_
 

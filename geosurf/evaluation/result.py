@@ -15,7 +15,7 @@ _MOST_GROUPS = 24
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """The result of :func:`evaluate`. ``lower`` and ``upper`` bound a 95% interval. A table that does not apply is empty."""
+    """The result of :func:`evaluate`. ``lower`` and ``upper`` bound a 95% interval; a table may be empty."""
 
     scores: pd.DataFrame
     """Indexed by score: value, lower, upper."""

@@ -51,8 +51,8 @@ class Trial:
             return cls(run, cohort, targets, familiarity, rows, model.predict(cohort[rows], progress=progress))
         if run.predictions is None or (held := run.held_out_rows(cohort)) is None or not run.predictions.fold.any():
             raise InputError(
-                f"All {len(targets.known):,} labelled scans are of people whom the model has seen, or of their relatives. "
-                "Evaluate it on other people, or train with --folds 5, which scores everyone by cross-validation."
+                f"All {len(targets.known):,} labelled scans are of people whom the model has seen, or of their "
+                "relatives. Evaluate it on other people, or train with --folds 5, which scores everyone once."
             )
         kept = targets.usable[held]
         stored = run.predictions[kept]

@@ -12,10 +12,11 @@ from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, thirds
 from geosurf.io import find_column
-from geosurf.models.run import Run
+from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.groups import plot_cluster_map, plot_spaces
+from geosurf.report.matching import check_current, folds_of, other_model
 from geosurf.report.page import Block, Bullets, Image, Report, Table, Text, Viewer, interval, omitted
 from geosurf.report.performance import plot_training
 from geosurf.report.prognosis import SCORE_NAMES, plot_survival, plot_trajectories
@@ -26,12 +27,9 @@ from geosurf.report.sources import (
     AnalysisLike,
     RunLike,
     as_analysis,
-    as_run,
     describe,
-    folds_of,
     mean_person,
     observed,
-    other_model,
     shown_feature,
 )
 from geosurf.report.style import LOW_IS_RED
@@ -60,8 +58,9 @@ def cohort_report(
     run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
     model = run.model
     cohort = model.cohort_of(cohort)
+    check_current(run, cohort, space, crossfit)
     groups = _groups(model, cohort)
-    sections = {"Data": _data(run, cohort, groups), **accuracy_sections(run, cohort, folds_of(model, crossfit))}
+    sections = {"Data": _data(run, cohort, groups), **accuracy_sections(run, cohort, folds_of(run, crossfit))}
     if isinstance(model.net.surface, Cortex):
         sections["Group maps"] = [*_differences(model, cohort, groups), *_evidence(run, cohort, groups, method)]
         sections["Prototypes"] = _prototypes(run)
@@ -74,7 +73,7 @@ def cohort_report(
     else:
         sections |= {
             "Comparison of spaces": [
-                *other_model(model, crossfit, "The analysis's sections"),
+                *other_model(run, crossfit, "The analysis's sections"),
                 *_spaces(space.reference_),
             ],
             "Clusters": _clusters(space.reference_),
@@ -97,9 +96,9 @@ def _groups(model: TrainedModel, cohort: Cohort) -> dict[Any, NDArray[np.bool_]]
 
 
 def _data(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]]) -> list[Block]:
-    rows, table = [], cohort.table
+    rows, table, persons = [], cohort.table, cohort.identity().persons
     for name, members in [*groups.items(), ("All", np.ones(len(cohort), dtype=bool))]:
-        people = table[members].drop_duplicates(cohort.id_column)
+        people = table[members][~pd.Index(persons[members]).duplicated()]
         row = {"": name, "People": f"{len(people):,}", "Scans": f"{members.sum():,}"}
         if column := find_column(table, "sex"):
             code = "F" if sex_codes(table[column]).isin(["F", "M"]).any() else "1"
@@ -116,6 +115,7 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]]) -> lis
     if run.split is not None:
         parts = ", ".join(f"{count:,} {part}" for part, count in run.split["part"].value_counts().items())
         lines.append(f"The run's scans: {parts}.")
+    lines += cohort.identity().reasons
     return [Table(pd.DataFrame(rows), "Mean ± standard deviation, counting each person once."), Text(" ".join(lines))]
 
 
@@ -147,7 +147,7 @@ def _evidence(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]], me
         groups = {label: labels.isin([label]).to_numpy() for label in model.classes if label != model.control}
     maps = {}
     for label, members in list(groups.items())[:MOST_MAPS]:
-        fair = run.split is not None and (members & unseen).any()
+        fair = run.knows_everyone and (members & unseen).any()
         rows = _some(members & unseen if fair else members)
         if model.classes and len(rows):
             rows = rows[model.predict(cohort[rows]).argmax(axis=1) == model.classes.index(label)]

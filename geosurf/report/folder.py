@@ -10,10 +10,11 @@ import numpy as np
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
-from geosurf.models.run import Run
+from geosurf.models.run import Run, as_run
 from geosurf.progress import track
+from geosurf.report.matching import check_current
 from geosurf.report.person import person_report
-from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, as_run, observed, read_patient
+from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, observed, read_patient
 from geosurf.storage import PathLike, new_folder
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def write_reports(
     """
     with new_folder(out, overwrite=overwrite) as staging:
         run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
+        check_current(run, cohort, space, crossfit)
         names = []
         if people is None and len(set(cohort.ids)) > 1:
             # The baselines import scikit-learn, which a person's report does without.

@@ -1,6 +1,6 @@
 """Predictions for people whom the predicting model never saw: all that a report may say about accuracy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.sources import observed
+from geosurf.tables.identity import rows_by_key
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -20,35 +21,27 @@ if TYPE_CHECKING:
 class HeldOut:
     """A row per scan in every field."""
 
-    keys: pd.DataFrame
     outputs: NDArray[np.float64]
     """[scans, classes] probabilities in the model's order, or [scans, 1] values."""
     truth: NDArray[Any]
     """The class's number, or the value."""
     fold: NDArray[np.int64]
+    person: NDArray[np.int64]
+    group: NDArray[np.int64]
+    """The person with their relatives: the unit that is resampled."""
+    rows: NDArray[np.int64]
+    """Where these very scans are in the cohort that is reported on, or −1."""
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.truth)
 
     def __getitem__(self, rows: Any) -> "HeldOut":
-        return HeldOut(self.keys[rows], self.outputs[rows], self.truth[rows], self.fold[rows])
-
-    @property
-    def ids(self) -> NDArray[np.str_]:
-        return self.keys.iloc[:, 0].to_numpy(dtype=str)
+        return HeldOut(*(getattr(self, each.name)[rows] for each in fields(self)))
 
     @property
     def firsts(self) -> NDArray[np.bool_]:
         """One scan of each person, since a person's scans are no independent trials."""
-        return ~pd.Index(self.ids).duplicated()
-
-    def rows_in(self, cohort: Cohort) -> NDArray[np.int64] | None:
-        """Where these scans are in ``cohort``, if they all are."""
-        ours, theirs = (pd.MultiIndex.from_frame(keys.astype(str)) for keys in (self.keys, cohort.keys))
-        if ours.nlevels != theirs.nlevels or theirs.has_duplicates:
-            return None
-        rows = theirs.get_indexer(ours)
-        return rows if rows.min() >= 0 else None
+        return ~pd.Index(self.person).duplicated()
 
 
 def truth_numbers(model: TrainedModel, labels: Any) -> NDArray[np.float64]:
@@ -60,31 +53,54 @@ def truth_numbers(model: TrainedModel, labels: Any) -> NDArray[np.float64]:
 
 
 def from_training(run: Run) -> HeldOut | None:
-    """Those whom ``geosurf train`` held out."""
+    """Those whom ``geosurf train`` held out, with the targets that it had."""
     table, model = run.predictions, run.model
     if table is None or table.empty:
         return None
-    outputs = table[[f"p_{label}" for label in model.classes] or ["prediction"]]
-    return _known(model, table.iloc[:, : table.columns.get_loc("prediction")], outputs, table.observed, table.fold)
+    scans = run.rosters[0].scans.iloc[run.predicted_rows]
+    return _known(model, model.task.predicted_in(table), table.observed, table.fold, scans)
 
 
-def from_folds(model: TrainedModel, crossfit: "CrossFit | None") -> HeldOut | None:
-    """Everyone, each predicted by the fold model that never saw them."""
+def from_folds(model: TrainedModel, crossfit: "CrossFit | None", cohort: Cohort | None = None) -> HeldOut | None:
+    """Everyone, each predicted by the fold model that never saw them. With ``cohort``, only if it has them all."""
     if crossfit is None:
         return None
     outputs = crossfit.probabilities_[list(model.classes)] if model.classes else crossfit.probabilities_
-    return _known(model, crossfit.keys_, outputs, crossfit.observed_, crossfit.folds_)
+    rows = None
+    if cohort is not None:
+        rows = rows_by_key(crossfit.keys_, cohort.keys)
+        if rows.min() < 0 or crossfit.rows_of(cohort[rows]).min() < 0:
+            return None
+    return _known(model, outputs, crossfit.observed_, crossfit.folds_, crossfit.roster_.scans, rows)
 
 
 def from_cohort(run: Run, cohort: Cohort) -> HeldOut | None:
-    """The people of ``cohort`` who have a target and are known not to have been in training."""
-    labels = observed(run.model, cohort)
-    rows = np.flatnonzero(~run.saw(cohort) & labels.notna())
-    if run.split is None or not len(rows):
+    """The people of ``cohort`` who have a target and are known not to have been seen by the model that predicts them.
+
+    That is the saved model, or else one of the run's cross-validation.
+    """
+    model, labels, identity = run.model, observed(run.model, cohort), cohort.identity()
+    scans = pd.DataFrame({"person": identity.persons, "group": identity.groups})
+    if len(rows := np.flatnonzero((run.familiarity(cohort) == "no") & labels.notna())):
+        return _known(model, model.predict(cohort[rows]), labels[rows], np.zeros(len(rows)), scans.iloc[rows], rows)
+    if run.predictions is None or (held := run.held_out_rows(cohort)) is None:
         return None
-    return _known(run.model, cohort.keys.iloc[rows], run.model.predict(cohort[rows]), labels[rows], np.zeros(len(rows)))
+    outputs = model.task.predicted_in(run.predictions)
+    return _known(model, outputs, labels[held], run.predictions.fold, scans.iloc[held], held)
 
 
-def _known(model: TrainedModel, keys: pd.DataFrame, outputs: Any, labels: Any, fold: Any) -> HeldOut:
+def without(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | None:
+    """One held-out scan of each person but the one in ``scan`` and their relatives."""
+    if (found := from_folds(run.model, crossfit)) and crossfit:
+        roster, row = crossfit.roster_, crossfit.find(scan)[0]
+    elif found := from_training(run):
+        roster, row = run.rosters[0], run.rosters[0].find(scan).near[0]
+    else:
+        return None
+    return found[found.firsts & ((found.group != roster.scans.group.iloc[row]) | (row < 0))]
+
+
+def _known(model: TrainedModel, outputs: Any, labels: Any, fold: Any, scans: pd.DataFrame, rows: Any = None) -> HeldOut:
     truth = truth_numbers(model, labels)
-    return HeldOut(keys, np.asarray(outputs, dtype=float), truth, np.asarray(fold, dtype=int))[~np.isnan(truth)]
+    about = (fold, scans.person, scans.group, np.full(len(truth), -1) if rows is None else rows)
+    return HeldOut(np.asarray(outputs, float), truth, *(np.asarray(each, int) for each in about))[~np.isnan(truth)]

@@ -25,7 +25,7 @@ _MOST_CONFIRMED = 5
 
 
 def folds_of(run: Run, crossfit: "CrossFit | None") -> "CrossFit | None":
-    """``crossfit``, if its fold models are of the run's kind and learned from its scans: only then do they speak for it."""
+    """``crossfit``, if its models speak for the run: they are of its kind, and learned from its scans."""
     if crossfit is None or _kind(run.model) != _kind(crossfit.runs_[0].model):
         return None
     if run.split is None:
@@ -97,7 +97,7 @@ def _stale_in_reference(
     relevance = crossfit if "relevance" in space.kinds else None
     for row in rows[stale[:_MOST_CONFIRMED]]:
         try:
-            if space.row_of(Records.from_cohort(cohort[row], relevance=relevance), same_scan=True) == person[row]:
+            if space.explain(Records.from_cohort(cohort[row], relevance=relevance)).in_reference:
                 return [(cohort.ids[rows[each]], then[each], labels[rows[each]]) for each in stale]
         except InputError:
             continue  # the report says so where it can't place a person

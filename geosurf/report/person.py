@@ -14,9 +14,11 @@ from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.io.columns import find_role
+from geosurf.models.run import as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report import held_out
 from geosurf.report.findings import plot_findings
+from geosurf.report.matching import check_current, folds_of, other_model
 from geosurf.report.page import Bars, Block, Bullets, Image, Report, Table, Text, omitted
 from geosurf.report.prediction import departure, headline, uncertainty
 from geosurf.report.prognosis import plot_neighbours
@@ -26,19 +28,16 @@ from geosurf.report.sources import (
     AnalysisLike,
     RunLike,
     as_analysis,
-    as_run,
     describe,
-    folds_of,
-    other_model,
 )
 from geosurf.tables.conventions import sex_codes
-from geosurf.tables.identity import find_people
 from geosurf.tables.times import months_since_baseline
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
 MOST_SENTENCES, MOST_CHANGES = 10, 8
+_SEEN = {"yes": "this person", "related": "a relative of this person, or on a scan very like theirs"}
 
 
 def person_report(
@@ -59,8 +58,9 @@ def person_report(
     """
     run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
     scans, latest = _scans_of(cohort, id, visit)
-    scan, folds = run.model.cohort_of(scans[latest]), folds_of(run.model, crossfit)
-    who = str(scan.ids[0])
+    scan, folds = run.model.cohort_of(scans[latest]), folds_of(run, crossfit)
+    check_current(run, scans, space, crossfit)
+    who, familiarity = str(scan.ids[0]), str(run.familiarity(scans)[latest])
     person, cause = None, f"This needs {NEEDS_ANALYSIS}."
     if space is not None:
         relevance = _relevance_source(space, crossfit)
@@ -70,36 +70,30 @@ def person_report(
         except InputError as error:
             cause = f"The analysis can't place this person. {error}"
 
-    others = held_out.from_folds(run.model, folds) or held_out.from_training(run)
-    origin, seen = [], bool(run.saw(scan)[0])
-    if folds is not None and (seen or run.split is None) and find_people([who], folds.keys_.iloc[:, 0])[0] >= 0:
-        run, seen = folds.run_for(who), False
-        origin = [
-            Text(
-                "This person is in the training cohort, so the prediction is by the cross-fitted model that never "
-                "saw them.",
-                "note",
-            )
-        ]
+    others, origin = held_out.without(scan, run, folds), []
+    unlike = other_model(run, crossfit, "The second opinion, facts, findings and similar cases")
+    if folds is not None and familiarity != "no" and (row := folds.find(scans)[latest]) >= 0:
+        run = folds.runs_[folds.folds_[row]]
+        familiarity = str(run.familiarity(scans)[latest])  # pretraining may have seen them all the same
+        note = (
+"The training cohort has this person or a relative, so the prediction is by the cross-fitted model that "
+"never saw them."
+)
+        origin = [Text(note, "note")] * (familiarity == "no")
     model = run.model
     output = model.predict(scan)[0]
     explanation = explain_cohort(model, scan, method, _target(model, output))
 
     first: list[Block] = [headline(model, output)]
-    if seen:
-        first.append(
-            Text(
-                "The model was trained on this person, so it is surer than it should be. A fair prediction needs "
-                f"{NEEDS_ANALYSIS}.",
-                "caution",
-            )
-        )
+    if whom := _SEEN.get(familiarity):
+        caution = f"The model was trained on {whom}, so it is surer than it should be."
+        first.append(Text(f"{caution} A fair prediction needs {NEEDS_ANALYSIS}.", "caution"))
     else:
-        first.append(
-            uncertainty(model, output, others and others[others.firsts & (find_people(others.ids, [who]) < 0)])
-        )
+        first.append(uncertainty(model, output, others))
+    if familiarity == "unknown":
+        first.append(Text("Whether the model was trained on this person is not known.", "note"))
     first += _outlier(cohort, scan)
-    first += other_model(model, crossfit, "The second opinion, facts, findings and similar cases") if person else []
+    first += unlike if person else []
     first += _probabilities(model, output, person)
     facts = person.facts if person else plain_facts(model, scan, explanation, output)
     first += [Bullets(facts, "Key facts")] if facts else []

@@ -14,7 +14,6 @@ from geosurf.report.cue import Cue
 from geosurf.report.held_out import HeldOut, truth_numbers
 from geosurf.report.page import Text, omitted, percent
 from geosurf.report.sources import NEEDS_ANALYSIS
-from geosurf.tables.identity import find_people
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -67,11 +66,12 @@ def _track_record(model: TrainedModel, output: NDArray[np.float64], others: Held
     )
 
 
-def fit_cue(model: TrainedModel, crossfit: "CrossFit", without: str | None = None) -> Cue:
-    """The cue, measured on the first scan of everyone who was cross-fitted but the person ``without``."""
-    truth, ids = truth_numbers(model, crossfit.observed_), crossfit.keys_.iloc[:, 0].astype(str)
-    rows = np.flatnonzero(~np.isnan(truth) & (find_people(ids, [without] if without else []) < 0))
-    rows = rows[~ids.iloc[rows].duplicated().to_numpy()]
+def fit_cue(model: TrainedModel, crossfit: "CrossFit", without: Cohort | None = None) -> Cue:
+    """The cue, measured on one scan of each person or family that was cross-fitted, but for that of ``without``."""
+    truth, groups = truth_numbers(model, crossfit.observed_), crossfit.roster_.scans.group.to_numpy()
+    own = np.array([], dtype=int) if without is None else crossfit.find(without)
+    rows = np.flatnonzero(~np.isnan(truth) & ~np.isin(groups, groups[own[own >= 0]]))
+    rows = rows[~pd.Index(groups[rows]).duplicated()]
     return Cue.fit(crossfit.relevance_.iloc[rows], crossfit.probabilities_[list(model.classes)].iloc[rows], truth[rows])
 
 
@@ -80,7 +80,7 @@ def departure(model: TrainedModel, output: NDArray[np.float64], scan: Cohort, cr
     subject = "How far the explanation departs from the usual one, a proposed cue for a wrong prediction,"
     if crossfit is None:
         return omitted(f"{subject} needs {NEEDS_ANALYSIS}.")
-    cue, best = fit_cue(model, crossfit, scan.ids[0]), int(output.argmax())
+    cue, best = fit_cue(model, crossfit, scan), int(output.argmax())
     if not cue.works:
         return omitted(f"{subject} is shown only where it works. {cue.verdict()}")
     if best not in cue.usual:

@@ -12,10 +12,10 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, match_label
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation
-from geosurf.models.run import Run
+from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.patches import draw_close_up, draw_place, patch_name
-from geosurf.report.sources import RunLike, as_run, cortex_of, mean_person, one_scan, shown_feature
+from geosurf.report.sources import RunLike, cortex_of, mean_person, one_scan, shown_feature
 from geosurf.report.style import LOW_IS_RED, PAGE_WIDTH, Picture, styled
 from geosurf.report.surface import colour_scale, plot_surfaces
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +15,8 @@ from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.mesh.mesh import Mesh
-from geosurf.models.recipe import Recipe
-from geosurf.models.run import Run
+from geosurf.models.run import as_run
 from geosurf.models.trained import TrainedModel
-from geosurf.report.page import Text
 from geosurf.storage import PathLike
 
 if TYPE_CHECKING:
@@ -32,14 +29,6 @@ AnalysisLike = ExplanationSpace | PathLike | None
 UNITS = {"thickness": " (mm)", "curv": " (1/mm)"}
 NEEDS_ANALYSIS = "an analysis, from `geosurf analyze COHORT --run RUN`"
 NEEDS_CORTEX = "Pictures of the brain need a model on the fsaverage cortex."
-
-
-def as_run(run: RunLike) -> Run:
-    if isinstance(run, str | os.PathLike):
-        return Run.load(run)
-    if not isinstance(found := getattr(run, "run_", run), Run):
-        raise InputError(f"A run is a folder from `geosurf train` or a fitted estimator; got {run!r}.")
-    return found
 
 
 def as_analysis(
@@ -81,26 +70,6 @@ def read_patient(
             "(values=)."
         )
     return patient
-
-
-def folds_of(model: TrainedModel, crossfit: "CrossFit | None") -> "CrossFit | None":
-    """``crossfit``, if its fold models are of ``model``'s kind and task: only then do they speak for it."""
-    if crossfit is None:
-        return None
-    return crossfit if _kind(model) == _kind(crossfit.runs_[0].model) else None
-
-
-def other_model(model: TrainedModel, crossfit: "CrossFit | None", parts: str) -> list[Text]:
-    """A caution if the analysis behind these ``parts`` of a report was made with another model."""
-    if crossfit is None or folds_of(model, crossfit):
-        return []
-    other = describe(crossfit.runs_[0].model)
-    return [Text(f"{parts} come from the analysis of another model, or of other settings. {other}", "caution")]
-
-
-def _kind(model: TrainedModel) -> tuple[Any, ...]:
-    training = [model.settings.get(name) for name in ("adjust", *(each.name for each in fields(Recipe)))]
-    return model.target, model.classes, model.features, model.net.architecture, training
 
 
 def cortex_of(surface: Mesh) -> Cortex:

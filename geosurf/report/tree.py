@@ -9,8 +9,9 @@ from matplotlib.patches import Patch
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
+from geosurf.models.run import as_run
 from geosurf.report.patches import draw_place, patch_name
-from geosurf.report.sources import RunLike, as_run, cortex_of, one_scan
+from geosurf.report.sources import RunLike, cortex_of, one_scan
 from geosurf.report.style import GREY, INK, PAGE_WIDTH, Picture, colours, styled
 
 

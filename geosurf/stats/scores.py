@@ -80,7 +80,7 @@ def calibration(truth: NDArray[Any], probabilities: Array, weights: Weights) -> 
 
 
 def reliability(own: NDArray[np.bool_], probability: Array, weights: Weights) -> tuple[Array, Array]:
-    """Each [draws, bins], for each tenth of one class's ``probability``: its mean, and the share who are in the class."""
+    """Each [draws, bins], for each tenth of one class's ``probability``: its mean, and the share in the class."""
     bins = _bins(probability)
     total = weights @ bins
     return _ratio(weights @ (bins * probability[:, None]), total), _ratio(weights @ (bins * own[:, None]), total)

@@ -200,7 +200,7 @@ class Task:
         raise NotImplementedError
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-        """[draws] each score, or at least the main one, where each row of ``weights`` [draws, scans] counts the scans."""
+        """[draws] each score, or at least the main one, if each row of ``weights`` [draws, scans] counts scans."""
         names = self.scores(values, predicted)
         draws = (np.repeat(np.arange(len(values)), np.rint(counts).astype(int)) for counts in weights)
         found = [self.scores(values[rows], predicted[rows]) if len(rows) else {} for rows in draws]

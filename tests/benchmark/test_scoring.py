@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from geosurf.benchmark.scoring import calibration, person_weights, run_scores, weighted_scores, within_site_auc
+from geosurf.benchmark.scoring import person_weights, run_scores, weighted_scores
 from geosurf.tasks.classification import Classification
 from geosurf.tasks.regression import Regression
 
@@ -41,18 +41,16 @@ def test_calibration():
     random = np.random.default_rng(0)
     risk = random.uniform(size=20_000)
     truth = (random.uniform(size=20_000) < risk).astype(float)
-    found = calibration(truth, np.column_stack([1 - risk, risk]))
+    found = run_scores(Classification(), table(truth, risk), False)
     assert found["ece"] < 0.015 and found["brier"] == pytest.approx(metrics.brier_score_loss(truth, risk), abs=1e-3)
-    assert calibration(truth, np.eye(2)[(risk > 0.5) * 1])["ece"] == pytest.approx(0.25, abs=0.01)
+    assert run_scores(Classification(), table(truth, 1.0 * (risk > 0.5)), False)["ece"] == pytest.approx(0.25, abs=0.01)
 
 
 def test_knowing_the_site_earns_nothing_within_sites():
     site, truth = np.repeat(["a", "b"], 10), np.repeat([1, 0, 1, 0], [9, 1, 1, 9])
     predictions = table(truth, np.where(site == "a", 0.9, 0.1), site=site)
-    assert (
-        run_scores(Classification(), predictions, False)["auc"] == pytest.approx(0.9)
-        and within_site_auc(predictions) == 0.5
-    )
+    found = run_scores(Classification(), predictions, False)
+    assert (found["auc"], found["within_site_auc"]) == pytest.approx((0.9, 0.5))
 
 
 def test_folds_are_averaged_unless_one_lacks_a_class():

@@ -14,8 +14,8 @@ from geosurf.estimators.evaluation import train_run
 from geosurf.report import prediction
 from geosurf.report.cue import Cue
 from geosurf.report.folder import file_name
+from geosurf.report.matching import folds_of
 from geosurf.report.page import Text
-from geosurf.report.sources import folds_of
 
 
 def lines(report, tone):
@@ -179,8 +179,8 @@ def test_a_training_person_is_known_under_their_folder_s_name(fitted, study):
 def test_folds_that_were_trained_otherwise_do_not_speak_for_a_model(fitted, study):
     folds = fitted.analysis["crossfit"]
     adjusted = gs.SurfaceClassifier(classes=["CN", "AD"], adjust=["age"]).fit(study.cohort, "diagnosis")
-    assert folds_of(fitted.run.model, folds) is folds
-    assert folds_of(adjusted.trained_, folds) is None
+    assert folds_of(fitted.run, folds) is folds
+    assert folds_of(adjusted.run_, folds) is None
 
 
 def test_the_analysis_of_another_model_is_named(fitted, study):
