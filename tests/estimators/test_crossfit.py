@@ -118,3 +118,31 @@ def test_mistakes_are_refused_before_any_training(study, monkeypatch):
             gs.CrossFit(gs.SurfaceClassifier(), **settings).fit(study, "diagnosis")
     with pytest.raises(gs.InputError, match="no models yet"):
         gs.CrossFit(gs.SurfaceClassifier()).relevance(study)
+
+
+def test_folds_kept_for_other_labels_are_not_taken_up(study, tmp_path):
+    def fit(cohort, **options):
+        return gs.CrossFit(gs.SurfaceClassifier(classes=["CN", "AD"]), 2).fit(cohort, "diagnosis", **options)
+
+    fit(study, checkpoints=tmp_path)
+    swapped = study.assign(diagnosis=study.table.diagnosis.replace({"CN": "AD", "AD": "CN"}))
+    pd.testing.assert_frame_equal(fit(swapped, checkpoints=tmp_path).probabilities_, fit(swapped).probabilities_)
+
+
+def test_a_rescan_under_a_new_id_goes_to_the_model_that_never_saw_the_person(study, tmp_path):
+    first = gs.CrossFit(gs.SurfaceClassifier(classes=["CN", "AD"]), 3).fit(study[::2], "diagnosis")
+    first.save(tmp_path / "folds")
+    assert np.array_equal(gs.CrossFit.load(tmp_path / "folds").folds(renamed(study[1::2], "x")), first.folds_)
+
+
+@pytest.mark.parametrize("count", [2, 3], ids=["too few parts for pairs", "pairs"])
+def test_nested_relevance_owes_nothing_to_the_labels_of_the_part_held_out(study, fitted, count, monkeypatch):
+    parts, before = fitted.folds_ % count, fitted.targets_
+    tables = fitted.nested_relevance(study, parts)
+    monkeypatch.setattr(fitted, "targets_", np.where(parts == 0, 1 - before, before))
+    changed = fitted.nested_relevance(study, parts)
+    pd.testing.assert_frame_equal(changed[0], tables[0])
+    assert not np.allclose(changed[1], tables[1])
+    np.testing.assert_allclose(tables[0][parts == 0], fitted.relevance_[parts == 0], rtol=1e-5, atol=1e-12)
+    assert not np.allclose(tables[0][parts != 0], fitted.relevance_[parts != 0])
+    assert fitted.nested_relevance(simulated({"CN": 6}, seed=8).cohort, np.arange(6) % count) is None

@@ -33,7 +33,7 @@ def test_a_second_study_with_the_same_ids_gets_its_own_scores(made):
     (run, _, crossfit), second = made, gs.simulate(SIZES, order=2, effect=0, seed=3).cohort
     auc = roc_auc_score(second.table.diagnosis == "AD", run.model.predict(second)[:, 1])
     blocks = accuracy_sections(run, second, crossfit)["Held-out performance"]
-    shown = [block.table.AUC[0] for block in blocks if isinstance(block, Table) and "AUC" in block.table]
+    shown = [block.rows.AUC[0] for block in blocks if isinstance(block, Table) and "AUC" in block.rows]
     assert auc < 0.8 and [each[:4] for each in shown] == [f"{auc:.2f}"]
 
 
