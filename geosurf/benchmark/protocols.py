@@ -69,7 +69,7 @@ def _folds(
         if protocol.kind == "column" and (spread := pd.Series(column).groupby(person).transform("nunique")).max() > 1:
             raise InputError(
                 f"{cohort.ids[spread.argmax()]} has scans, or relatives, with different values of {name}. Keep a "
-                "person and their family in one fold."
+                "person in one fold with their family."
             )
         if len(levels := np.unique(column)) < 2:
             raise InputError(f"{name} is {levels[0]} for everyone, so there is nothing to hold out.")

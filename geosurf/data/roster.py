@@ -54,7 +54,9 @@ class Roster:
         names, none = pd.Series(np.asarray(ids, dtype=str), dtype=object), [[]] * len(ids)
         codes = pd.factorize(names)[0]
         scans = {"id": names, "other_ids": none, "families": none, "person": codes, "group": codes}
-        return cls(pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None if labels is None else as_text(labels)}))
+        return cls(
+            pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None if labels is None else as_text(labels)})
+        )
 
     def find(self, cohort: Cohort) -> Matches:
         """The rows here that the scans of ``cohort`` match: by their maps, and by ids that the maps bear out."""

@@ -228,7 +228,9 @@ class CrossFit:
                 pd.read_parquet(folder / f"{name}.parquet") for name in ("keys", "relevance", "scans")
             )
             fit.folds_, fit._digests = scans["fold"].to_numpy(), scans["digest"].tolist()
-            fit.roster_ = Roster.read(folder, stored["roster"]) if "roster" in stored else Roster.of_ids(fit.keys_.iloc[:, 0])
+            fit.roster_ = (
+                Roster.read(folder, stored["roster"]) if "roster" in stored else Roster.of_ids(fit.keys_.iloc[:, 0])
+            )
             fit._checkpoints = None
             fit.targets_ = np.array(scans["target"].tolist(), dtype=float)
             fit._means, fit._spreads, labels, probabilities = (
@@ -270,7 +272,9 @@ class CrossFit:
         CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
         return untrained
 
-    def _job(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, net: Any) -> str | None:
+    def _job(
+        self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, net: Any
+    ) -> str | None:
         """A digest of all that the models depend on, if they are to be kept as checkpoints."""
         if self._checkpoints is None:
             return None

@@ -82,7 +82,7 @@ def evaluate(
     shares = tables.class_shares(task, prevalence)
     run.model.net.to(choose_device(device))
     cohort = Cohort.open(cohort) if isinstance(cohort, str | os.PathLike) else cohort
-    trial = Trial.of(run, cohort if isinstance(cohort, Cohort) else run.model.cohort_of(cohort), y, progress=progress)
+    trial = Trial.of(run, cohort, y, progress=progress)
     sampling, notes = (draws, random_state), _cautions(trial)
 
     scores, groups = tables.overall(trial, shares, *sampling), tables.by_group(trial, by, *sampling)

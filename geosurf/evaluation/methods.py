@@ -112,4 +112,4 @@ def _scans(scans: int, people: int) -> str:
 
 
 def _plural(count: int, word: str) -> str:
-    return f"{count:,} {word}{'s' * (count != 1)}"
+    return f"{count:,} {word}{'' if count == 1 else 's'}"

@@ -93,7 +93,9 @@ def age_gaps(trial: Trial) -> tuple[pd.DataFrame, Any] | None:
     name = find_role(task.columns, "age")
     if name is None or task.classes or trial.predicted.shape[1:] != (len(task.columns),):
         return None
-    age, predicted = (each.reshape(len(cohort), -1)[:, task.columns.index(name)] for each in (trial.values, trial.predicted))
+    age, predicted = (
+        each.reshape(len(cohort), -1)[:, task.columns.index(name)] for each in (trial.values, trial.predicted)
+    )
     known, people = ~np.isnan(age), trial.people
     diagnosis = find_column(cohort.table, "diagnosis")
     control = find_control(cohort.table[diagnosis]) if diagnosis else None

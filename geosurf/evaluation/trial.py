@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +29,7 @@ class Trial:
     run: Run
     cohort: Cohort
     targets: Targets
-    familiarity: NDArray[np.str_]
-    """The last two are of the whole cohort, and the rest of ``rows``."""
+    """Of the whole cohort. What follows is of ``rows``."""
     rows: Rows
     predicted: Predicted
     folds: Rows | None = None
@@ -39,16 +39,16 @@ class Trial:
     def of(cls, run: Run, cohort: Cohort, y: object = None, *, progress: bool = False) -> "Trial":
         """Everyone with a target whom the model has not seen; or else the run's cross-validated predictions."""
         model, task = run.model, run.model.task
-        familiarity, cohort = run.familiarity(cohort), model.cohort_of(cohort)
+        cohort = model.cohort_of(cohort)
         if y is None and not task.is_in(cohort):
             raise InputError(f"The cohort has no {task.name} to score against. Name its column with --target (y=).")
         values = task.read(cohort, y)
         targets = Targets(task, values, task.known(values))
         if not len(targets.known):
             raise InputError(f"No scan of the cohort has a value of {task.summary()}. Check how it is spelled.")
-        rows = np.flatnonzero(targets.usable & ~np.isin(familiarity, ["yes", "related"]))
+        rows = np.flatnonzero(targets.usable & ~run.saw(cohort))
         if len(rows):
-            return cls(run, cohort, targets, familiarity, rows, model.predict(cohort[rows], progress=progress))
+            return cls(run, cohort, targets, rows, model.predict(cohort[rows], progress=progress))
         if run.predictions is None or (held := run.held_out_rows(cohort)) is None or not run.predictions.fold.any():
             raise InputError(
                 f"All {len(targets.known):,} labelled scans are of people whom the model has seen, or of their "
@@ -56,22 +56,29 @@ class Trial:
             )
         kept = targets.usable[held]
         stored = run.predictions[kept]
-        return cls(run, cohort, targets, familiarity, held[kept], task.predicted_in(stored), stored.fold.to_numpy())
+        return cls(run, cohort, targets, held[kept], task.predicted_in(stored), stored.fold.to_numpy())
+
+    @cached_property
+    def familiarity(self) -> NDArray[np.str_]:
+        """[rows of the cohort] see :meth:`Run.familiarity`."""
+        return self.run.familiarity(self.cohort)
 
     @property
     def values(self) -> Values:
         return self.targets.values[self.rows]
 
-    @property
+    @cached_property
     def people(self) -> Rows:
         """The units that are resampled: people, with their relatives."""
         return people_of(self.cohort)[self.rows]
 
-    def baseline(self, name: str) -> tuple[Predicted, str]:
+    def baseline(self, name: str, *, cross_validate: bool = True) -> tuple[Predicted, str]:
         """A preset's predictions for these scans, and whom it learned from: the model's own people if possible."""
         if self.folds is None and name in self.run.baselines:
             return self.run.baselines[name].predict(self.cohort[self.rows]), SAME_PEOPLE
         learned, parts = self._training_rows(), []
+        if learned is None and not cross_validate:
+            raise InputError(f"{name} needs the cohort that the model was trained on.")
         for train, test in self._splits(learned):
             fitted = fit_baseline(name, self.run.model, self.cohort, self.targets.only(train))
             parts.append((np.flatnonzero(test), fitted.predict(self.cohort[self.rows[test]])))

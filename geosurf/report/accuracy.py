@@ -1,5 +1,6 @@
 """The part of the cohort's report that sets held-out accuracy beside the linear baselines'."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,29 +9,31 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
-from geosurf.estimators.baselines import Inputs, LinearClassifier, LinearRegressor
+from geosurf.evaluation.trial import Trial
 from geosurf.models.run import Run
 from geosurf.report import held_out
-from geosurf.report.held_out import HeldOut, truth_numbers
+from geosurf.report.held_out import HeldOut
 from geosurf.report.page import Block, Image, Table, Text, interval, omitted
 from geosurf.report.performance import plot_calibration, plot_predictions
 from geosurf.report.prediction import fit_cue
-from geosurf.report.sources import observed
+from geosurf.stats.bootstrap import bootstrap, intervals, paired_test
 from geosurf.stats.covariates import usual_covariates
 from geosurf.tasks.base import Task
+from geosurf.tasks.targets import Targets
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
-RESAMPLES = 1000
 MODEL = "This model"
 
 
 def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dict[str, list[Block]]:
     model = run.model
-    own, crossed = held_out.from_training(run), held_out.from_folds(model, folds)
-    if own is None or own.rows_in(cohort) is None:
-        own = held_out.from_cohort(run, cohort) or own
+    own, crossed = held_out.from_cohort(run, cohort), held_out.from_folds(model, folds, cohort)
+    where = ""
+    if own is None and crossed is None:
+        own, crossed = held_out.from_training(run), held_out.from_folds(model, folds)
+        where = " They are of the study that it was trained on, and not this cohort's."
     if own and own.fold.any():
         # `train --folds` scored models of the same kind, not the saved one.
         own, crossed = None, crossed or own
@@ -52,8 +55,8 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
         count = len(np.unique(trial.fold))
         caption = (
             f"{name}, on {len(trial):,} held-out scans of {trial.firsts.sum():,} "
-            f"people{f' in {count} folds' * (count > 1)}. "
-            "The baselines have the same split. 95% intervals resample people."
+            f"people{f' in {count} folds' * (count > 1)}.{where} "
+            "The baselines learned from the same people. 95% intervals resample people."
         )
         blocks += [Table(_scores(model.task, trial, outputs), caption), *lacking]
     if not model.classes:
@@ -81,61 +84,35 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
     return {"Held-out performance": blocks, "Calibration": [Image(figure, caption)]}
 
 
-def _with_baselines(run: Run, cohort: Cohort, trial: HeldOut) -> tuple[dict[str, NDArray[np.float64]], list[Block]]:
-    """The model's outputs, and those of each baseline that can be trained on the same people."""
-    outputs, rows = {MODEL: trial.outputs}, trial.rows_in(cohort)
-    truth = truth_numbers(run.model, observed(run.model, cohort))
-    available = ~np.isnan(truth) & (run.saw(cohort) | np.isin(cohort.ids, trial.ids))
-    if rows is None or not run.saw(cohort).any():
+def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, NDArray[np.float64]], list[Block]]:
+    """The model's outputs, and those of each baseline that was, or can be, trained on the same people."""
+    outputs, task, folds = {MODEL: held.outputs}, run.model.task, held.fold if held.fold.any() else None
+    if held.rows.min() < 0 or not (folds is not None or run.baselines or run.training_rows(cohort) is not None):
         return outputs, [omitted("The linear baselines need the cohort that the model was trained on.")]
-    lacking: list[Block] = []
-    baselines: dict[str, Inputs] = {"Linear, on every vertex": "vertices"}
+    values, lacking = task.read(cohort), list[Block]()
+    trial = Trial(run, cohort, Targets(task, values, task.known(values)), held.rows, held.outputs, folds)
+    baselines = {"Linear, on every vertex": "linear-vertices"}
     if covariates := usual_covariates(cohort, run.model.target):
-        baselines[f"Linear, on {', '.join(covariates)}"] = "covariates"
+        baselines[f"Linear, on {', '.join(covariates)}"] = "linear-covariates"
     else:
         lacking.append(omitted("A baseline that shows confounding needs age, sex or site."))
-    for name, inputs in baselines.items():
-        baseline = (LinearClassifier if run.model.classes else LinearRegressor)(
-            inputs, adjust=run.model.settings.get("adjust"), progress=False
-        )
-        predicted = np.empty_like(trial.outputs)
+    for name, preset in baselines.items():
         try:
-            for test in (trial.fold == fold for fold in np.unique(trial.fold)):
-                train = available & ~np.isin(cohort.ids, trial.ids[test])
-                # Under the target's own name, so that a baseline of age is not given the age.
-                baseline.fit(cohort[train], pd.Series(truth[train], name=run.model.target))
-                if len(baseline.trained_.classes) != len(run.model.classes):
-                    raise InputError("A class has nobody to train on.")
-                predicted[test] = baseline.outputs(cohort[rows[test]])
-            outputs[name] = predicted
+            outputs[name] = trial.baseline(preset, cross_validate=False)[0]
         except InputError:
             # Its message may name a person.
-            lacking.append(omitted(f"{name}: it could not be trained. `geosurf benchmark` gives the cause."))
+            lacking.append(omitted(f"{name}: it could not be trained or applied. `geosurf evaluate` gives the cause."))
     return outputs, lacking
 
 
 def _scores(task: Task, trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataFrame:
-    person = pd.factorize(trial.ids)[0]
-    people = person.max() + 1
-    weights = np.random.default_rng(0).multinomial(people, np.full(people, 1 / people), RESAMPLES)[:, person]
-    resampled = {
-        name: task.resampled(trial.truth, values, weights)[task.main_score] for name, values in outputs.items()
-    }
-    measured = {name: task.scores(trial.truth, values) for name, values in outputs.items()}
-    main, *others = measured[MODEL]
-    words = {name: task.score_names.get(name, name) for name in measured[MODEL]}
-    rows = []
-    for name, score in measured.items():
-        gap = score[main] - measured[MODEL][main]
-        lower, upper = np.quantile(resampled[name] - resampled[MODEL], [0.025, 0.975])
-        rows.append(
-            {
-                "": name,
-                words[main][0].upper() + words[main][1:]: interval(
-                    score[main], *np.quantile(resampled[name], [0.025, 0.975])
-                ),
-                "Minus this model's": "" if name == MODEL else interval(gap, lower, upper, "+.2f"),
-                **{words[other]: interval(score[other], np.nan, np.nan) for other in others},
-            }
-        )
+    drawn = {name: bootstrap(partial(task.resampled, trial.truth, each), trial.group) for name, each in outputs.items()}
+    main, rows = task.main_score, []
+    words = {score: task.score_names.get(score, score) for score in drawn[MODEL]}
+    for name, found in drawn.items():
+        cells = {words[score]: interval(*row) for score, row in intervals(found).iterrows()}
+        gap = paired_test(found, drawn[MODEL]).loc[main]
+        versus = "" if name == MODEL else interval(gap.difference, gap.lower, gap.upper, "+.2f")
+        title = words[main][0].upper() + words[main][1:]
+        rows.append({"": name, title: cells.pop(words[main]), "Minus this model's": versus, **cells})
     return pd.DataFrame(rows)

@@ -76,9 +76,9 @@ def person_report(
         run = folds.runs_[folds.folds_[row]]
         familiarity = str(run.familiarity(scans)[latest])  # pretraining may have seen them all the same
         note = (
-"The training cohort has this person or a relative, so the prediction is by the cross-fitted model that "
-"never saw them."
-)
+            "The training cohort has this person or a relative, so the prediction is by the cross-fitted model that "
+            "never saw them."
+        )
         origin = [Text(note, "note")] * (familiarity == "no")
     model = run.model
     output = model.predict(scan)[0]

@@ -78,7 +78,7 @@ def test_xsit_from_real_files_to_explanations(cli, real_data, tmp_path, monkeypa
     assert cli("train", "cohort", "--target", "ADULT", "--control", "minor", *small).code == 0
     assert json.loads((tmp_path / "run/metrics.json").read_text())["auc"] > 0.75
     assert cli("predict", "run", "cohort").code == 0
-    assert list(pd.read_csv("predictions.csv")) == ["ID2", "prediction", "p_minor", "p_adult"]
+    assert list(pd.read_csv("predictions.csv")) == ["ID2", "prediction", "p_minor", "p_adult", "seen_in_training"]
     assert cli("explain", "run", "cohort", "--out", "explanations").code == 0
     assert list((tmp_path / "explanations").glob("*.png"))
 

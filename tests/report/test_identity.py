@@ -39,8 +39,8 @@ def test_a_second_study_with_the_same_ids_gets_its_own_scores(made):
 
 def test_a_training_person_under_another_id_is_neither_new_nor_their_own_nearest_case(made, first):
     (run, space, crossfit), scan = made, first[7].assign(participant_id="visitor")
-    assert "trained on this person" in gs.report.person_report(run, scan).html()
-    page = gs.report.person_report(run, scan, analysis=space, crossfit=crossfit).html()
+    assert "trained on this person" in gs.report.person_report(run, scan).html
+    page = gs.report.person_report(run, scan, analysis=space, crossfit=crossfit).html
     assert "never saw them" in page and space.reference_.people.pseudonym[7] not in page
     assert re.search(rf"{round(100 * crossfit.probabilities_.iloc[7].max())}%|99%", page)
 
@@ -53,7 +53,7 @@ def test_an_analysis_from_before_a_label_was_fixed_is_refused(made, first):
     check_current(old, first, space, crossfit)
     morphology = ExplanationSpace(bootstrap=0).fit(first)
     for stale in ((fixed, space, crossfit), (newcomer, space, crossfit), (fixed, morphology, None)):
-        with pytest.raises(gs.InputError, match="out of date.*differs in 1 of its scans.*was CN there and is AD now"):
+        with pytest.raises(gs.InputError, match=r"out of date.*differs in 1 of its scans.*was CN there and is AD now"):
             check_current(run, *stale)
 
 
