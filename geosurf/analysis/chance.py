@@ -1,6 +1,7 @@
 """Whether a person's findings are more than healthy people have by chance, over a hundred regions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,17 +60,19 @@ def _surprise(names: list[str], w: Array) -> Array:
     region = pd.factorize(np.array([region_of(name) for name in names], dtype=object))[0]
     kinds = np.array([kind_of(name) for name in names])
     only_low = np.isin(kinds, ONLY_LOW)
-    sizes, surprise = np.where(only_low, -w, np.abs(w)), np.zeros((len(w), 2, region.max() + 1))
-    for place in range(region.max() + 1):
-        own = region == place
-        count = (~np.isnan(w[:, own])).sum(axis=1)
-        # A region's kinds are taken to correlate at a half.
-        together = np.nansum(sizes[:, own], axis=1) / np.sqrt(count * (count + 1) / 2).clip(min=1)
-        alone = np.nan_to_num(sizes[:, own & (kinds != "relevance")]).max(axis=1, initial=0)
-        z = np.maximum(together * ~(sizes[:, own] <= ABNORMAL).any(axis=1), alone * (alone > STRONG))
-        is_high = np.nansum(w[:, own & ~only_low], axis=1) > 0
-        surprise[np.arange(len(w)), is_high.astype(int), place] = np.where(z > 0, -log_ndtr(-z), 0)
-    return surprise
+    sizes, order = np.where(only_low, -w, np.abs(w)), np.argsort(region, kind="stable")
+    starts = np.searchsorted(region[order], np.arange(region.max() + 1))
+
+    def by_region(values: NDArray[Any], combine: np.ufunc = np.add) -> Array:
+        return combine.reduceat(np.nan_to_num(values.astype(float))[:, order], starts, axis=1)
+
+    count = by_region(~np.isnan(w))
+    # A region's kinds are taken to correlate at a half.
+    together = by_region(sizes) / np.sqrt(count * (count + 1) / 2).clip(min=1)
+    alone = by_region(sizes * (kinds != "relevance"), np.maximum)
+    z = np.maximum(together * (by_region(sizes <= ABNORMAL) == 0), alone * (alone > STRONG))
+    is_high, surprise = by_region(w * ~only_low) > 0, np.where(z > 0, -log_ndtr(-z), 0)
+    return np.stack([surprise * ~is_high, surprise * is_high], axis=1)
 
 
 def _as_newcomers(w: Array) -> Array:

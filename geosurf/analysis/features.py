@@ -1,6 +1,5 @@
 """Regional features: how the hierarchy's parents follow from their leaves."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,15 +11,13 @@ from numpy.typing import NDArray
 from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
 from geosurf.errors import InputError
 from geosurf.errors import some as some
-from geosurf.tables.regions import MORPHOLOGY, kind_of, region_of
+from geosurf.tables.regions import MORPHOLOGY, UNRELIABLE, kind_of, region_of
 
 Array = NDArray[np.float64]
 
 _SUMMED = ("volume", "area")
 _MIN_OBSERVED = 0.8
 _OTHER_UNITS = 50  # below the 100 of a percentage, and far beyond any disease
-# Labels of a few voxels, whose size says more about the segmentation than about the person.
-_UNRELIABLE = re.compile(r"volume:([lr]h_)?(vessel|optic_chiasm|5th_ventricle|non_wm_hypointensities)")
 
 
 def spoken(feature: str) -> str:
@@ -84,7 +81,7 @@ class Features:
                     size_input[leaf], usual_size[leaf] = inputs.index(f"{size}:{region}"), means[f"{size}:{region}"]
                 elif regions <= _template_areas().keys():
                     usual_size[leaf] = _template_areas()[region]
-        given = np.flatnonzero([kind_of(name) in kinds and not _UNRELIABLE.fullmatch(name) for name in inputs])
+        given = np.flatnonzero([kind_of(name) in kinds and not UNRELIABLE.fullmatch(name) for name in inputs])
         inside = np.array([np.isin(inputs, names) for names in members.values()], dtype=bool).reshape(-1, len(inputs))
         return cls(inputs, [*(inputs[index] for index in given), *members], given, inside.T, size_input, usual_size)
 

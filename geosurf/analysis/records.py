@@ -236,7 +236,7 @@ def _scans(people: People, later: People | None, log: Log, *, is_chosen: bool) -
 
 def _labels(column: pd.Series) -> pd.Series:
     labels = as_text(column)
-    present = labels.value_counts().index
+    present = labels.value_counts().to_dict()
     return labels.map(commonest_spellings(present, keep_case=case_matters(present))).astype(object)
 
 

@@ -84,13 +84,13 @@ class ExplanationSpace:
 
         Someone who is in the reference, as their measures show whatever their id, is not their own similar case.
         """
-        scorer, records = self._fitted(), self._comparable(data)
+        records = self._comparable(data)
         records = records if id is None else records.person(id)
         who, *others = records.ids
         if others:
             raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
         try:
-            return explain_person(self.reference_, scorer, records, self._row_of(records), self.settings.neighbours)
+            return self._explain(records, int(find_people([who], self.ids_)[0]))
         except InputError as error:
             raise InputError(f"{who}: {error}") from error
 
@@ -101,11 +101,12 @@ class ExplanationSpace:
         """
         records = self._comparable(data)
         reasons = dict.fromkeys(records.unmeasured, "There is no scan with regional values and a time.")
-        for person in track(records.people(), "Explaining", total=len(records.ids)):
+        people = zip(records.people(), find_people(records.ids, self.ids_).tolist(), strict=True)
+        for person, named in track(people, "Explaining", total=len(records.ids)):
             try:
-                yield self.explain(person)
+                yield self._explain(person, named)
             except InputError as error:
-                reasons[person.ids[0]] = str(error).removeprefix(f"{person.ids[0]}: ")
+                reasons[person.ids[0]] = str(error)
         if reasons:
             raise UnexplainedError(reasons)
 
@@ -157,12 +158,16 @@ class ExplanationSpace:
             )
         return records
 
-    def _row_of(self, records: Records) -> int | None:
+    def _explain(self, records: Records, named: int) -> PersonResult:
+        """``named`` is the reference's row with this person's id, or −1."""
+        row = self._row_of(records, named)
+        return explain_person(self.reference_, self._fitted(), records, row, self.settings.neighbours)
+
+    def _row_of(self, records: Records, named: int) -> int | None:
         """One person's row in the reference. An id alone does not decide, since another study may use it too."""
-        scorer, table, who = self._fitted(), self.reference_.w_scores, records.ids[0]
+        scorer, table = self._fitted(), self.reference_.w_scores
         if self._known is None:
             self._known = KnownScans(as_sketches(table.to_numpy(), list(table)), np.arange(len(table)))
-        named = self.ids_.get_loc(who) if who in self.ids_ else int(find_people([who], self.ids_)[0])
         if named >= 0 and _someone_else(records.scans.iloc[-1], self.reference_.people.iloc[named]):
             named = -1
         w = scorer.subspace.norms.w_scores(*measure(scorer, records))

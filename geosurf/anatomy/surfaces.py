@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
@@ -65,6 +66,8 @@ def _joined_atlas(pieces: Mapping[str, Mesh]) -> Atlas | None:
 
 def same_triangles(one: Mesh, other: Mesh) -> bool:
     """Whether two meshes have the same vertex count and triangles, however these are listed or wound."""
+    if isinstance(one, RegionSurface) or isinstance(other, RegionSurface):
+        return getattr(one, "measures", None) == getattr(other, "measures", None)
     if one.n_vertices != other.n_vertices or one.faces.shape != other.faces.shape:
         return False
     if np.array_equal(one.faces, other.faces):
@@ -79,6 +82,8 @@ def describe_surface(surface: Mesh) -> tuple[dict[str, Any], dict[str, NDArray[A
         return {"kind": "cortex", "order": surface.order}, {}
     if isinstance(surface, Icosphere):
         return {"kind": "icosphere", "order": surface.order}, {}
+    if isinstance(surface, RegionSurface):
+        return {"kind": "regions", "measures": list(surface.measures)}, {"places": surface.places}
     arrays: dict[str, NDArray[Any]] = {"vertices": surface.vertices, "faces": surface.faces}
     arrays |= {f"geometry_{index}": points for index, points in enumerate(surface.geometries.values())}
     if not surface.mask.all():
@@ -100,6 +105,8 @@ def describe_surface(surface: Mesh) -> tuple[dict[str, Any], dict[str, NDArray[A
 
 def restore_surface(description: Mapping[str, Any], array: Callable[[str], ArrayLike]) -> Mesh:
     """The inverse of :func:`describe_surface`, given a function that fetches an ``array`` by its name."""
+    if description["kind"] == "regions":
+        return RegionSurface(description["measures"], np.array(array("places")))
     if description["kind"] != "mesh":
         return {"cortex": cortex, "icosphere": icosphere}[description["kind"]](description["order"])
     regions = description.get("atlas")

@@ -69,9 +69,9 @@ class Entrant:
         if self.search and count < budget:
             raise InputError(f"its search has {count} combinations, but every model gets {budget} trials. Add values.")
 
-    def _parts(self, task: Task | None = None) -> tuple[str, str]:
+    def _parts(self) -> tuple[str, str]:
         """The names of the backbone and the head."""
-        return choose_parts(self.settings, task or Task())[1:]
+        return choose_parts(self.settings, Task())[1:]
 
     @property
     def digest(self) -> str:
@@ -93,14 +93,14 @@ class Entrant:
     def unfit(self, problem: Problem) -> str | None:
         """Why this model can't enter the task, if it can't."""
         task, cohort = problem.targets.task, problem.cohort
-        backbone, head = self._parts(task)
+        _, backbone, head = choose_parts(self.settings, task, cohort.surface)
         if "atlas" in BACKBONES.options(backbone) and not (cohort.atlas or cohort.surface.atlas):
             return "the surface has no atlas"
         return None if task.head_task in HEADS.get(head).tasks else f"the head {head} does no {task.head_task} tasks"
 
     def candidates(self, problem: Problem, budget: int) -> list[dict[str, Any]]:
         """``budget`` draws from the search, or else as many values around the model's own learning rate or option."""
-        parts = self._parts(problem.targets.task)
+        parts = choose_parts(self.settings, problem.targets.task, problem.cohort.surface)[1:]
         if self.search:
             return list(ParameterSampler(self.search, budget, random_state=0))
         # Ridge regression chooses its own penalty among the training people.

@@ -79,7 +79,10 @@ def command(
     jobs: Annotated[int | None, _option("Processes. Default: for long work, the cores, up to 8.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Read a table and everyone's maps into a cohort. After an interruption, the same command goes on from there."""
+    """Read a table and everyone's maps into a cohort, or without maps the tables' regional measures.
+
+    After an interruption, the same command goes on from there.
+    """
     options = dict(locals(), tables=tables or [], columns=named_texts(columns, "--column", "impaired=CDR > 0"))
     options["maps"] = named_texts(maps, "--map", "thickness=maps/{id}_{hemi}.mgh")
     options["labels"] = named_texts(labels, "--label", "lesion=masks/{id}_{hemi}.label")
@@ -94,4 +97,7 @@ def command(
         options["surface"] = stored_surface(surface)
     cohort = Cohort.from_files(**options)
     print(cohort.summary())
-    finish(str(out), "train", out, "--target", [*cohort.labels, *class_columns(cohort), "COLUMN"][0], "--out", "run")
+    targets = sorted(
+        [*cohort.labels, *class_columns(cohort), "COLUMN"], key=lambda name: name not in options["columns"]
+    )
+    finish(str(out), "train", out, "--target", targets[0], "--out", "run")

@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.orders import change_order
+from geosurf.anatomy.region_surface import RegionSurface
+from geosurf.anatomy.surfaces import same_triangles
 from geosurf.data import arrays, likeness, stacking, store
 from geosurf.data.labels import LabelMap
 from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
 from geosurf.data.recognition import KnownScans
+from geosurf.data.regional import as_maps
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
@@ -74,7 +77,7 @@ class Cohort:
     def from_files(cls, table: PathLike | pd.DataFrame, **options: Any) -> "Cohort":
         """Read the maps of everyone in ``table``, a CSV, TSV or xlsx file. One error lists all the problems.
 
-        Where the maps are (one of three):
+        Where the maps are (one of three; with none, the cohort is of the tables' regional measures):
             maps: a path for each feature, such as ``{"thickness": "maps/{id}_{hemi}.mgh"}``. With ``sphere``, they lie
                 on that sphere, registered to fsaverage. Without ``{id}``, it is a stack in the order ``stack_order``.
                 ``smoothed`` states their smoothing in mm, and ``vertex_order="nested"`` their order below fsaverage5.
@@ -128,6 +131,10 @@ class Cohort:
         ``values`` fill the table, as in ``{"age": 72}``. ``fwhm`` is needed where that cohort's smoothing is not known.
         """
         folder, names = Path(os.path.normpath(Path(folder).absolute())), list(features or like["features"])
+        if like["route"] == "table":
+            person = pd.DataFrame([{"id": folder.name, **(values or {})}])
+            stats = folder.parent / "{id}" / "stats"
+            return cls.from_files(person, id="id", stats=stats, parcellation=like.get("parcellation"), progress=False)
         if like["route"] == "template":
             raise InputError("The training maps were on their own template. Prepare this person's maps with --surface.")
         made = {name: like["features"].get(name, {}) for name in names}
@@ -416,6 +423,21 @@ class Cohort:
             provenance={**self.provenance, "features": features},
             atlas=self.atlas and self.atlas.at_order(order),
             labels={name: each.at_order(self.surface, order) for name, each in self.labels.items()},
+        )
+
+    def on_regions(self, surface: RegionSurface) -> "Cohort":
+        """This cohort with those of its regional measures as its maps that a model or norms of a table take."""
+        if same_triangles(surface, self.surface):
+            return self
+        return self._with(
+            _maps=as_maps(self.regions, surface, self.ids.tolist()),
+            _rows=np.arange(len(self)),
+            _sketches=likeness.Sketches(len(self)),
+            surface=surface,
+            features=surface.kinds,
+            atlas=None,
+            labels={},
+            provenance={"route": "table", "features": {}},
         )
 
     def _keyed_like(self, first: "Cohort", visit: str | None, study: str | None) -> "Cohort":

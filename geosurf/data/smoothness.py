@@ -89,7 +89,7 @@ def _probe(surface: Mesh) -> tuple[sparse.csr_array, list[NDArray[np.int64]]] | 
     for _ in range(4):
         near_edge = near_edge | (adjacency @ near_edge > 0)
     inner = np.flatnonzero(~near_edge)
-    if len(inner) < 10 * _REGIONS:
+    if len(inner) < 10 * _REGIONS or not adjacency.nnz:
         return None
     places = np.random.default_rng(0).permutation(inner)[:_PLACES]
     nearest = dijkstra(adjacency, indices=places[:_REGIONS], min_only=True, return_predecessors=True)[2][places]

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.region_surface import RegionSurface
+from geosurf.anatomy.surfaces import same_triangles
 from geosurf.errors import InputError
 from geosurf.io.columns import find_role, simplified
 from geosurf.mesh.mesh import Mesh
@@ -37,6 +39,8 @@ class StackedMaps:
 def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Sequence[str], Sequence[str]]) -> None:
     """Raise unless the cohort ``name``, the second of each pair, has the first cohort's surface and features."""
     ours, theirs = surfaces
+    if any(isinstance(each, RegionSurface) for each in surfaces) and not same_triangles(ours, theirs):
+        raise InputError(f"{name} has other regional measures than the first. Prepare one cohort from all the rows.")
     same = np.array_equal(ours.faces, theirs.faces) and np.array_equal(ours.mask, theirs.mask)
     if not (same and np.allclose(ours.vertices, theirs.vertices, atol=1e-5 * np.ptp(ours.vertices))):
         raise InputError(

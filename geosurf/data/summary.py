@@ -12,6 +12,7 @@ _ROUTES = {
     "stack": "a stack of maps",
     "sphere": "maps resampled through a registration sphere",
     "template": "maps on their own template",
+    "table": "regional tables, without maps",
     "qcache": "FreeSurfer's -qcache maps",
     "native": "native maps, resampled through each person's registered sphere",
 }
@@ -33,7 +34,8 @@ def summarise(cohort: CohortContents) -> str:
     lines = [
         f"Loaded {scans:,} {'simulated ' if cohort.simulated else ''}{'scan' if scans == 1 else 'scans'} of "
         f"{people:,} {'person' if people == 1 else 'people'} from {_ROUTES[cohort.provenance['route']]}.",
-        f"Features: {', '.join(features)} on {cohort.surface}, {cohort.surface.n_vertices:,} vertices.",
+        f"Features: {', '.join(features)} on {cohort.surface}"
+        + ("." if cohort.provenance["route"] == "table" else f", {cohort.surface.n_vertices:,} vertices."),
     ]
     if len(cohort.regions.columns):
         lines.append(f"Regional measures: {len(cohort.regions.columns):,}.")

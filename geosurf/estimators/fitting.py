@@ -56,7 +56,7 @@ def fit_run(
     people, bf16 = people_of(cohort, groups), uses_bf16(settings["precision"], device)
     weights = _weights(cohort, sample_weight, targets)
     targets = targets.only(weights > 0)
-    name, *parts = choose_parts(settings, targets.task)
+    name, *parts = choose_parts(settings, targets.task, cohort.surface)
     recipe = choose_recipe(settings, *parts)
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
     check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)

@@ -16,6 +16,7 @@ from geosurf.tasks.base import Explained
 
 # Up to this many training scans the fit is exact. Beyond, the weights lie in the span of so many of them.
 MAX_BASIS = 3_000
+_PENALTY_FOLDS = 5
 _BLOCK_VALUES = 32_000_000
 
 Reader = Callable[[NDArray[np.int64]], NDArray[np.float32]]
@@ -26,8 +27,8 @@ Reader = Callable[[NDArray[np.int64]], NDArray[np.float32]]
 class RidgeHead(Head):
     """Logistic regression with balanced classes, or ridge regression, on the standardised entries of all tokens.
 
-    ``C`` is scikit-learn's inverse penalty for classes. For a number, the penalty is chosen by cross-validation among
-    the training people. The evidence is weight times standardised entry.
+    ``C`` is scikit-learn's inverse penalty for classes. If it is None, and for a number, the penalty is chosen by
+    cross-validation among the training people. The evidence is weight times standardised entry.
     """
 
     tasks = ("binary", "multiclass", "regression")
@@ -35,9 +36,9 @@ class RidgeHead(Head):
     mean: Tensor
     inverse_scale: Tensor
 
-    def __init__(self, layout: TokenLayout, num_outputs: int, C: float = 0.01) -> None:
+    def __init__(self, layout: TokenLayout, num_outputs: int, C: float | None = 0.01) -> None:
         super().__init__(layout, num_outputs)
-        if not C > 0:
+        if C is not None and not C > 0:
             raise InputError(f"C is the inverse of the penalty, and must be above 0; got {C}.")
         self.C, width = C, layout.n_local * layout.width
         self.linear = nn.Linear(width, num_outputs)
@@ -86,9 +87,10 @@ class RidgeHead(Head):
             folds = None if count == len(people) else list(PersonSplit(min(5, count)).split(people, groups=people))
             ridge = RidgeCV(alphas, cv=folds, scoring=folds and "neg_mean_squared_error").fit(design, labels, weights)
             return ridge.coef_[None], np.array([ridge.intercept_])
+        C = _best_penalty(design, labels, weights, people) if self.C is None else self.C
         # C weighs the loss against the penalty. As a parameter it is deprecated from scikit-learn 1.10 on.
         logistic = LogisticRegression(class_weight="balanced", max_iter=2000).fit(
-            design, labels, self.C * weights.astype(float)
+            design, labels, C * weights.astype(float)
         )
         halves = np.array([-0.5, 0.5]) if self.num_outputs == 2 else np.ones(self.num_outputs)
         return halves[:, None] * logistic.coef_, halves * logistic.intercept_
@@ -136,6 +138,25 @@ def coefficient_map(head: Head, explained: Explained) -> NDArray[np.float64]:
         raise InputError("This model has no weights on the surface. covariate_evidence gives what its covariates add.")
     weights = own.linear.weight[number].detach().cpu().view(own.layout.n_local, -1).sum(dim=1)
     return explained.scale * weights.numpy() @ own.layout.shares
+
+
+def _best_penalty(design: NDArray[Any], labels: NDArray[Any], weights: NDArray[Any], people: NDArray[Any]) -> float:
+    """The C with the least balanced log loss on people who are left out. Too few for that get a strong penalty."""
+    from sklearn.linear_model import LogisticRegression
+
+    from geosurf.data.splits import PersonSplit
+
+    grid, classes = 10 ** np.arange(-3, 1.1, 0.5), np.unique(labels)
+    if min(len(np.unique(people[labels == each])) for each in classes) < _PENALTY_FOLDS:
+        return 0.01
+    balanced, losses = weights / np.bincount(labels, weights)[labels], np.zeros(len(grid))
+    for train, test in PersonSplit(_PENALTY_FOLDS).split(people, labels, groups=people):
+        model = LogisticRegression(class_weight="balanced", max_iter=2000, warm_start=True)
+        for step, C in enumerate(grid):
+            model.fit(design[train], labels[train], C * weights[train].astype(float))
+            own = (model.predict_proba(design[test]) * (labels[test, None] == model.classes_)).sum(axis=1)
+            losses[step] -= balanced[test] @ np.log(own.clip(min=1e-9))
+    return float(grid[losses.argmin()])
 
 
 def _reader(examples: Examples, keep: bool) -> Reader:

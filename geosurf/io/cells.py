@@ -52,8 +52,9 @@ def read_cells(path: Path, ids: Sequence[str]) -> Cells:
         else:
             separator = _separator(_text(path, _HEAD_BYTES), ids)
             _count_cells(path, separator)
-            text = _text(path).replace("\t", " ") if separator == " " else _text(path)
-            text = re.sub(r"(?m)^#.*", "", text) if separator == " " else text
+            text = _text(path)
+            if separator == " ":
+                text = re.sub(r"(?m)^#.*|[^\S\r\n]", " ", text)
             rows = _from_header(_filled(_split(text, separator, strict=True), path), ids)
     if len(rows) < 2:
         raise InputError(f"{path} has no rows below a header.")

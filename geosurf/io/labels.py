@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from geosurf.io.files import reading
@@ -31,11 +31,11 @@ def case_matters(labels: Iterable[object]) -> bool:
     )
 
 
-def commonest_spellings(labels: Iterable[str], *, keep_case: bool) -> dict[str, str]:
-    """For each of ``labels``, commonest first, the first that differs only in spaces, a full stop or letter case."""
+def commonest_spellings(counts: Mapping[str, int], *, keep_case: bool) -> dict[str, str]:
+    """For each label, the commonest that differs from it only in spaces, a full stop or letter case."""
     first: dict[str, str] = {}
     spellings = {}
-    for label in labels:
+    for label in sorted(counts, key=lambda label: (-counts[label], label.endswith("."), label.islower())):
         is_path, tidy = "/" in label and "." in label, " ".join(label.split())
         key = (tidy if keep_case else tidy.casefold()).removesuffix(".")
         spellings[label] = label if is_path else first.setdefault(key, tidy)

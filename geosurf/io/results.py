@@ -8,7 +8,8 @@ import nibabel as nib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geosurf.anatomy.cortex import HEMISPHERES
+from geosurf.anatomy.cortex import HEMISPHERES, cortex
+from geosurf.anatomy.region_surface import DRAWN_ORDER, RegionSurface
 from geosurf.errors import InputError
 from geosurf.io.cifti import write_cifti
 from geosurf.io.maps import write_map
@@ -30,7 +31,8 @@ def write_maps(
     values
         [V] one map, or [V, N] several.
     surface
-        The mesh that they lie on, such as ``cohort.surface``.
+        The mesh that they lie on, such as ``cohort.surface``. The regions of a table are written as fsaverage5 has
+        them, without those that have no place on it.
     stem
         The files' path without an ending. ``out/t`` gives ``out/t_lh.shape.gii``, ``out/t.dscalar.nii`` and so on.
     names
@@ -59,6 +61,10 @@ def write_maps(
     titles = list(names) or [f"map {number + 1}" for number in range(maps.shape[1])]
     if len(titles) != maps.shape[1]:
         raise InputError(f"There are {maps.shape[1]} maps, but {len(titles)} names.")
+    if isinstance(surface, RegionSurface):
+        painted = np.pad(maps, ((0, 1), (0, 0)))[surface.places]
+        has_places = surface.is_drawn.any()
+        return write_maps(painted, cortex(DRAWN_ORDER), stem, names=names, formats=formats) if has_places else []
     chosen, written = formats_for(surface, formats), []
     Path(stem).parent.mkdir(parents=True, exist_ok=True)
     for kind in chosen:
@@ -79,6 +85,7 @@ def write_maps(
 
 def formats_for(surface: Mesh, formats: Sequence[str] | None = None) -> Sequence[str]:
     """``formats`` checked against the surface, or by default those in which its users keep their maps."""
+    surface = cortex(DRAWN_ORDER) if isinstance(surface, RegionSurface) else surface
     has_sides = set(surface.pieces) <= set(HEMISPHERES)
     if formats is None:
         if has_sides and ("fs_LR" in surface.name or "CIFTI" in surface.name):

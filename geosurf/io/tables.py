@@ -215,8 +215,7 @@ def _ids(values: list[str]) -> np.ndarray:
 
 
 def _labels(values: list[str], counts: Counter[str], *, may_keep_case: bool) -> np.ndarray:
-    present = [value for value, _ in counts.most_common()]
-    spellings = commonest_spellings(present, keep_case=may_keep_case and case_matters(present))
+    spellings = commonest_spellings(counts, keep_case=may_keep_case and case_matters(counts))
     labels = {value: _unescaped(label) for value, label in spellings.items()}
     return np.array([labels.get(value, np.nan) for value in values], dtype=object)
 

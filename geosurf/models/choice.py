@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.backbones.base import BACKBONES
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.heads.base import HEADS
+from geosurf.mesh.mesh import Mesh
 from geosurf.models.network import SurfaceModel, create_model
-from geosurf.models.presets import DEFAULT_MODEL, preset, recipe_for
+from geosurf.models.presets import DEFAULT_MODEL, REGIONAL_MODEL, preset, recipe_for
 from geosurf.models.recipe import Recipe
 from geosurf.tasks.base import Task
 
@@ -17,13 +19,16 @@ Settings = Mapping[str, Any]
 """An estimator's parameters. One that is absent or None is left to its default."""
 
 
-def choose_parts(settings: Settings, task: Task) -> tuple[str | None, str, str]:
+def choose_parts(settings: Settings, task: Task, surface: Mesh | None = None) -> tuple[str | None, str, str]:
     """The names of the preset, if there is one, the backbone and the head."""
     model, backbone, head = map(settings.get, ("model", "backbone", "head"))
     if backbone and not model:
         return None, backbone, head or task.default_head
-    model = model or task.default_model or DEFAULT_MODEL
+    is_table = isinstance(surface, RegionSurface)
+    model = model or task.default_model or (REGIONAL_MODEL if is_table else DEFAULT_MODEL)
     chosen = preset(model)
+    if is_table and chosen.backbone == "contrast":  # a region has no detail within it, and no surroundings
+        backbone = backbone or "regions"
     if head is None and task.per_vertex and task.head_task not in HEADS.get(chosen.head).tasks:
         head = task.default_head
     return model, backbone or chosen.backbone, head or chosen.head
@@ -31,7 +36,7 @@ def choose_parts(settings: Settings, task: Task) -> tuple[str | None, str, str]:
 
 def choose_network(settings: Settings, task: Task, cohort: Cohort) -> SurfaceModel:
     """An untrained network for the cohort's surface and features."""
-    model, backbone, head = choose_parts(settings, task)
+    model, backbone, head = choose_parts(settings, task, cohort.surface)
     options = dict(settings.get("options") or {})
     options |= {name: int(settings[name]) for name in ("width", "depth") if settings.get(name) is not None}
     if cohort.atlas and "atlas" in BACKBONES.options(backbone):

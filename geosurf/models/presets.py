@@ -24,6 +24,8 @@ class Preset:
 
 
 DEFAULT_MODEL = "xsit-local"
+REGIONAL_MODEL = "linear-table"
+"""The default for a cohort of regional tables."""
 
 
 PRESETS = {
@@ -62,6 +64,13 @@ BASELINES = {
         head_options={"C": 0.1},
         recipe=_SOLVED,
         tuned=("C", 10, math.inf),
+    ),
+    "linear-table": Preset(
+        "The same, with the penalty chosen among the training people: the default for regional tables",
+        "regions",
+        "ridge",
+        head_options={"C": None},
+        recipe=_SOLVED,
     ),
     "linear-covariates": Preset(
         "The same on age, sex and site alone", "vertices", "constant", recipe=_SOLVED, usual_covariates=True

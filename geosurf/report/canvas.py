@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.templates import template
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
@@ -21,14 +22,15 @@ _MARGIN = 1.07
 
 
 class Canvas:
-    """``mesh`` is the surface itself or, for a coarse cortex, fsaverage5. It is drawn at ``points``."""
+    """``mesh`` is the surface itself or, for a coarse cortex and for regions, fsaverage5. It is drawn at ``points``."""
 
     def __init__(self, surface: Mesh) -> None:
         self.surface = self.mesh = surface
         self.shade: NDArray[np.floating] | float = 1.0
-        if isinstance(surface, Cortex):
-            order = max(surface.order, TEMPLATE_ORDER)
-            self.mesh = surface if order == surface.order else cortex(order)
+        if isinstance(surface, Cortex | RegionSurface):
+            own = surface.order if isinstance(surface, Cortex) else 0
+            order = max(own, TEMPLATE_ORDER)
+            self.mesh = surface if order == own else cortex(order)
             self.shade = 0.965 - 0.035 * np.tanh(4 * template("sulc", order))
             self.points = side_by_side(template("inflated", order), self.mesh)
         else:
@@ -50,6 +52,8 @@ class Canvas:
 
     def values(self, values: ArrayLike) -> NDArray[np.float32]:
         """A map of the surface on ``mesh``, with NaN outside the mask and wherever it is not finite."""
+        if isinstance(self.surface, RegionSurface):
+            return np.append(values, np.nan).astype(np.float32)[self.surface.places]
         known = _with_weights(np.where(self.surface.mask, np.asarray(values, dtype=np.float32), np.nan))
         if self.mesh is not self.surface and isinstance(self.surface, Cortex):
             sphere = icosphere(self.surface.order)
@@ -59,6 +63,8 @@ class Canvas:
     def labels(self, labels: ArrayLike) -> NDArray[np.int64]:
         """Labels of the surface's vertices on ``mesh``, as numbers that are equal where they are."""
         codes = np.unique(np.asarray(labels), return_inverse=True)[1]
+        if isinstance(self.surface, RegionSurface):
+            return np.append(codes, -1)[self.surface.places]
         return codes if self.mesh is self.surface else Atlas(codes, ()).at_order(TEMPLATE_ORDER).labels
 
     def paint(
@@ -76,7 +82,7 @@ class Canvas:
         index = np.where(np.isnan(seen), 256, np.where(np.abs(seen) < threshold, 257, level)).astype(np.int16)
         table = np.vstack([scale.cmap(np.linspace(0, 1, 256), bytes=True)[:, :3], NO_VALUE, BARE]).astype(np.float32)
         # Without sulci to show it, a shape needs deeper shadows.
-        ambient = 0.76 if isinstance(self.surface, Cortex) else 0.62
+        ambient = 0.76 if isinstance(self.mesh, Cortex) else 0.62
         light = raster.interpolate @ ((ambient + (1 - ambient) * raster.facing) * self.shade)
         image = np.full((raster.shape[0] * raster.shape[1], 4), 255, np.uint8)
         image[raster.pixels, :3] = table.take(index, axis=0) * light[:, None]
@@ -110,7 +116,7 @@ def _raster(canvas: Canvas, view: View, zoom: float, shape: tuple[int, int]) -> 
     screen = (view.axes * np.array([[zoom], [-zoom], [zoom]], np.float32)) @ canvas.points.T
     screen[:2] += (np.array(shape[::-1]) - screen[:2, run].min(axis=1) - screen[:2, run].max(axis=1))[:, None] / 2
     own = faces.compress((faces[:, 0] >= run.start) & (faces[:, 0] < run.stop), axis=0).astype(np.int32)
-    return rasterise(screen.T, own, shape, closed=isinstance(canvas.surface, Cortex))
+    return rasterise(screen.T, own, shape, closed=isinstance(canvas.mesh, Cortex))
 
 
 def _with_weights(values: NDArray[np.float32]) -> NDArray[np.float32]:

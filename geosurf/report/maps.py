@@ -1,7 +1,7 @@
 """What can be drawn on a surface, brought to one value at each vertex, and its colour scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.hierarchy import CHILDREN, leaves
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import order_of
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import TEMPLATE_ORDER, Canvas, canvas_of
@@ -36,13 +37,17 @@ class DrawnMap:
     smooth: bool = True
     units: str = ""
     simulated: bool = False
+    unplaced: Mapping[str, float] = field(default_factory=dict)
+    """The values of a table's regions that have no place on the cortex."""
 
     @classmethod
     def of(cls, given: Any, surface: Mesh | None, atlas: Atlas | None = None) -> "DrawnMap":
         """From an array [V], an explanation, or values by region."""
         if hasattr(given, "maps") and hasattr(given, "surface"):
             drawn = cls.of(density(given).mean(axis=0), surface or given.surface, atlas or given.atlas)
-            return cls(drawn.canvas, drawn.values, drawn.atlas, True, density_units(given), given.simulated)
+            return replace(drawn, units=density_units(given), simulated=given.simulated)
+        if is_regional(given) and isinstance(surface, RegionSurface):
+            given = _by_vertex(given, regions_of(surface, None))
         if is_regional(given):
             surface = surface or (_cortex_with(np.shape(atlas.labels)) if atlas else cortex(TEMPLATE_ORDER))
             canvas = canvas_of(surface)
@@ -53,7 +58,13 @@ class DrawnMap:
         surface = surface or _cortex_with(shape)
         if shape != (surface.n_vertices,):
             raise InputError(f"A map to draw on {surface} has {surface.n_vertices:,} values; got shape {list(shape)}.")
-        return cls(canvas_of(surface), canvas_of(surface).values(given), atlas)
+        canvas = canvas_of(surface)
+        if isinstance(surface, RegionSurface):
+            others = zip(surface.regions, np.asarray(given, float), surface.is_drawn, strict=True)
+            unplaced = {name: value for name, value, is_drawn in others if np.isfinite(value) and not is_drawn}
+            regions = Atlas(np.arange(surface.n_vertices), surface.regions)
+            return cls(canvas, canvas.values(given), regions, smooth=False, unplaced=unplaced)
+        return cls(canvas, canvas.values(given), atlas)
 
     def outlines(self, given: Any) -> NDArray[np.int64]:
         """[V] labels on the canvas's mesh, from True for the regions, an atlas, or a mask or labels of the surface."""
@@ -83,12 +94,15 @@ def regions_of(surface: Mesh, atlas: Atlas | None) -> Atlas:
 def density(explanation: "Explanation") -> NDArray[np.float32]:
     """[scans, V] the maps for each cm² of a cortex or each 1% of another surface, whatever its number of vertices."""
     surface = explanation.surface
+    if isinstance(surface, RegionSurface):
+        return explanation.maps
     count = MM2_A_CM2 / surface.vertex_areas.mean() if isinstance(surface, Cortex) else surface.mask.sum() / 100
     return explanation.maps * np.float32(count)
 
 
 def density_units(explanation: "Explanation", target: str | None = None) -> str:
     area = "cm²" if isinstance(explanation.surface, Cortex) else "1% of the surface"
+    area = "region" if isinstance(explanation.surface, RegionSurface) else area
     method = "" if explanation.method == "evidence" else f" ({explanation.method})"
     return f"evidence for {target or explanation.target} per {area}{method}"
 

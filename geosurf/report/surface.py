@@ -13,6 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from geosurf.anatomy.atlas import Atlas
+from geosurf.anatomy.hierarchy import readable
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import BARE
@@ -25,6 +26,7 @@ MOST_PIXELS = 1600
 _TALLEST = 2.4
 """Inches for a row of views in a figure of our own."""
 _LABEL = 0.2
+_MOST_BARS = 8
 
 
 def plot_surface(
@@ -108,7 +110,7 @@ def plot_surface(
     maps = {name: DrawnMap.of(each, surface, atlas) for name, each in given.items()}
     first, heading = next(iter(maps.values())), title if is_grid else None
     chosen = [each.canvas.views(views) for each in maps.values()]
-    shown = [each.values for each in maps.values()]
+    shown = [np.append(each.values, list(each.unplaced.values())) for each in maps.values()]
     scale = colour_scale(shown, signed=signed, limits=limits, cmap=cmap, threshold=threshold)
 
     with matplotlib.rc_context(SETTINGS if axes is None else {"text.parse_math": False}):
@@ -122,9 +124,9 @@ def plot_surface(
         for place, (panel, (name, drawn), own) in enumerate(zip(panels, maps.items(), chosen, strict=True)):
             lines = outlines.get(name) if isinstance(outlines, Mapping) else outlines
             named = labels and (axes is not None or place >= len(maps) - columns or len(own) > 4)
-            _draw(
-                panel, drawn, own, scale, threshold, lines, named, dpi or (200 if axes is None else 300), axes is None
-            )
+            if room := _with_bars(panel, drawn, scale):
+                fineness = dpi or (200 if axes is None else 300)
+                _draw(room, drawn, own, scale, threshold, lines, named, fineness, axes is None)
             if name != "" and axes is None:
                 panel.text(0.01, 1, str(name), transform=panel.transAxes, va="bottom", size=10)
             elif name != "":
@@ -167,6 +169,22 @@ def _new_figure(
         for row, column in (divmod(place, columns) for place in range(count))
     ]
     return panels, figure.add_axes((0.35, 0.46 / total, 0.3, 0.11 / total)) if bar else None
+
+
+def _with_bars(axes: Axes, drawn: DrawnMap, scale: ScalarMappable) -> Axes | None:
+    """Draw the largest values that have no place on the cortex as bars, and return the room for the rest, if any."""
+    if not drawn.unplaced:
+        return axes
+    alone = bool(np.isnan(drawn.values).all())
+    names = sorted(drawn.unplaced, key=lambda name: abs(drawn.unplaced[name]))[-_MOST_BARS:]
+    values = np.array([drawn.unplaced[name] for name in names])
+    axes.set_axis_off()
+    bars = axes.inset_axes((0.4, 0.1, 0.4, 0.85) if alone else (0.88, 0.1, 0.11, 0.85))
+    bars.barh(range(len(names)), values, color=scale.to_rgba(values), edgecolor=GREY, linewidth=0.3)
+    bars.set_yticks(range(len(names)), list(map(readable, names)))
+    bars.tick_params(labelsize=8 if alone else 6, length=0)
+    bars.grid(False)
+    return None if alone else axes.inset_axes((0, 0, 0.73, 1))
 
 
 def _draw(

@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap, to_hex
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.hierarchy import readable
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.templates import template
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import NO_VALUE, TEMPLATE_ORDER, side_by_side
@@ -60,11 +61,13 @@ def plot_surface_3d(
     scale, mesh = colour_scale([drawn.values], signed=signed, limits=limits, cmap=cmap), drawn.canvas.mesh
     points, faces, kept = _shape(mesh, drawn.canvas.points)
     points = points / np.abs(points).max()
-    if isinstance(mesh, Cortex):
+    if isinstance(table := drawn.canvas.surface, RegionSurface):
+        regions = Atlas(table.places, table.regions)
+    elif isinstance(mesh, Cortex):
         regions = (drawn.atlas or mesh.atlas).at_order(mesh.order)
     else:
         regions = regions_of(mesh, drawn.atlas)
-    outside = "medial wall" if has_hemispheres(mesh) else "no region"
+    outside = "medial wall" if has_hemispheres(table) else "no region"
     # Plotly reads tags in its text.
     names = np.array([*(escape(readable(name), quote=False) for name in regions.names), outside], dtype=object)
     names, shown = names[regions.labels[kept]], drawn.values[kept]

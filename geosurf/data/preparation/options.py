@@ -13,6 +13,7 @@ from geosurf.tables.people import Table
 
 MAX_FEATURES = 128
 MAX_FWHM = 100
+_FOR_MAPS = ("sphere", "surface", "mask", "hemisphere", "vertex_order", "smoothed", "fwhm", "smoother", "order")
 _SIDES = {"lh": "lh", "l": "lh", "left": "lh", "rh": "rh", "r": "rh", "right": "rh"}
 
 
@@ -58,17 +59,21 @@ class Options:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        if sum(bool(source) for source in (self.maps, self.subjects_dir, self.bids)) != 1:
-            raise InputError("Say where the maps are with exactly one of --map, --subjects-dir and --bids.")
+        if sum(bool(source) for source in (self.maps, self.subjects_dir, self.bids)) > 1:
+            raise InputError("Say where the maps are with only one of --map, --subjects-dir and --bids.")
         if self.maps and not isinstance(self.maps, Mapping):
             raise InputError("maps gives each feature a path, as in {'thickness': 'maps/{id}_{hemi}.mgh'}.")
+        if self.labels and not self.has_maps:
+            raise InputError("Labels at each vertex need maps. Give them with --map, --subjects-dir or --bids.")
         if self.labels and not isinstance(self.labels, Mapping):
             raise InputError("labels gives each label map a path, as in {'lesion': 'masks/{id}_{hemi}.label'}.")
         applies_to = {
             "--map": (self.maps, ("stack_order",)),
             "--map or --subjects-dir": (not self.bids, ("smoothed",)),
             "--subjects-dir": (self.subjects_dir, ("folder",)),
-            "--subjects-dir or --bids": (not self.maps, ("features", "native")),
+            "--subjects-dir or --bids": (self.subjects_dir or self.bids, ("native",)),
+            "--subjects-dir, --bids or regional tables": (not self.maps, ("features",)),
+            "--map, --subjects-dir or --bids": (self.has_maps, _FOR_MAPS),
             "--map or --bids": (not self.subjects_dir, ("sphere", "surface", "mask", "vertex_order")),
             "--surface": (self.surface, ("inflated", "structure")),
             "maps that go to fsaverage, and not with --surface": (
@@ -103,6 +108,11 @@ class Options:
             raise InputError(f"The parcellation is dk or dkt; got {self.parcellation!r}. For another, use --atlas.")
         if self.jobs is not None and self.jobs < 1:
             raise InputError(f"jobs is the number of processes, 1 or more; got {self.jobs}.")
+
+    @property
+    def has_maps(self) -> bool:
+        """False where the cohort is to be made of regional measures alone."""
+        return bool(self.maps or self.subjects_dir or self.bids)
 
     @property
     def sides(self) -> tuple[int, int]:

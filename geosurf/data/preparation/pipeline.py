@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import pandas as pd
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.features import feature_kind
+from geosurf.anatomy.region_surface import DRAWN_ORDER
 from geosurf.anatomy.regions import region_members
 from geosurf.data import store
 from geosurf.data.contents import CohortContents
@@ -25,9 +27,11 @@ from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
 from geosurf.data.preparation.recipe import Recipe, recipe_for
+from geosurf.data.preparation.regional import choose_inputs
 from geosurf.data.preparation.survey import Survey, survey
 from geosurf.data.preparation.template import atlas_files
 from geosurf.data.preparation.writing import MapWriter
+from geosurf.data.regional import as_maps
 from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas
 from geosurf.io.ids import persons_behind
@@ -37,7 +41,7 @@ from geosurf.tables.faults import naming_rows
 from geosurf.tables.identity import with_family
 from geosurf.tables.joins import merged
 from geosurf.tables.people import Table, home_of, is_simulated
-from geosurf.tables.stats import gather_stats
+from geosurf.tables.stats import GatheredStats, gather_stats
 from geosurf.tables.study import with_head_size
 
 _IN_MEMORY_BYTES = 2**28
@@ -68,6 +72,10 @@ def _prepare_into(cls: Callable[..., CohortContents], out: PathLike, table: Tabl
     check_free(out, overwrite=options.overwrite)
     options = located(options)
     found, home = survey(table, options), home_of(table)
+    if not options.has_maps:
+        with new_folder(out, overwrite=options.overwrite) as staging:
+            _write_regions(cls, staging, found, _atlas(options, found, home, DRAWN_ORDER), options)
+        return store.read_folder(out)
     recipe, reader = recipe_for(found.plan, found.people, options, home)
     surface = recipe.surface()
     atlas = surface.atlas if recipe.template else _atlas(options, found, home, recipe.order)
@@ -87,13 +95,9 @@ def _write(
     options: Options,
     home: Path,
 ) -> None:
-    plan, people, labels = found.plan, found.people, found.people.labels
+    plan, labels = found.plan, found.people.labels
     writer = MapWriter(folder, loader_for(recipe, reader), len(labels), surface.n_vertices)
-    stats = gather_stats(plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
-    regions = merged(stats.regions, found.regions, labels, "The .stats files and the tables", found.problems)
-    with naming_rows(people.name, labels):
-        table = with_head_size(people.table, stats.etiv)
-    table = with_family(table, options.family) if options.family else table
+    found, stats = _with_stats(found, options)
     order = None if recipe.template else recipe.order
     label_maps, unreadable = read_label_maps(
         options.labels or {}, found, surface, order, home, progress=options.progress
@@ -104,12 +108,7 @@ def _write(
         for row, problem in problems.items():
             failed.setdefault(row, []).append(problem)
     written = {row: entry for row, entry in written.items() if row not in failed}
-    skipped = list(dict.fromkeys(f"{labels[row]}: {problem}" for row in sorted(failed) for problem in failed[row]))
-    if found.problems or not written:
-        raise InputError.listing(found.problems + skipped)
-    if skipped and not options.skip_failed:
-        advice = "Nothing was written. To go on without these scans, use --skip-failed (skip_failed=True)."
-        raise InputError(f"{InputError.listing(skipped)}\n{advice}")
+    skipped = _skipped(found, failed, options)
 
     rows, remarks = list(written), found.notes
     writer.keep(rows)
@@ -124,24 +123,89 @@ def _write(
         provenance |= {"hemisphere": options.hemisphere, "order": recipe.order}
     if not options.smoothing_check:
         provenance["smoothing_check"] = False
-    cohort = cls(
-        table.iloc[rows],
-        store.StoredMaps(folder / store.MAPS),
-        plan.features,
-        surface,
-        id=people.id,
-        visit=people.visit,
-        regions=regions.iloc[rows],
-        simulated=is_simulated(table),
-        follow_up=found.follow_up,
+    cohort = _cohort(
+        cls,
+        folder,
+        found,
+        rows,
+        features=plan.features,
+        surface=surface,
         atlas=atlas,
         provenance=provenance,
         notes={"skipped": skipped, "outliers": outliers, "remarks": remarks},
         labels={name: each[rows] for name, each in label_maps.items()},
     )
-    _group_scans_by_person(cohort)
     _add_atlas_thickness(cohort)
     store.write_description(folder, cohort)
+
+
+def _write_regions(
+    cls: Callable[..., CohortContents], folder: Path, found: Survey, atlas: Atlas | None, options: Options
+) -> None:
+    """A cohort of the regional measures alone. A table of people often lists more than were measured."""
+    found, stats = _with_stats(found, options)
+    if found.problems:
+        raise InputError.listing(found.problems)
+    inputs, labels = choose_inputs(found.regions, options.features, atlas), found.people.labels
+    failed = {row: [problem] for row, problem in (inputs.faults | stats.problems | found.failed).items()}
+    skipped = _skipped(found, failed, options) + [f"{labels[row]}: {why}" for row, why in inputs.left_out.items()]
+    rows = [row for row in range(len(labels)) if row not in failed and row not in inputs.left_out]
+    maps = as_maps(found.regions.iloc[rows], inputs.surface, labels)
+    store.write_maps(folder, maps.shape, [maps])
+    outliers = [f"{labels[row]}: {reason}" for row, reason in inputs.outliers.items()]
+    cohort = _cohort(
+        cls,
+        folder,
+        found,
+        rows,
+        features=inputs.surface.kinds,
+        surface=inputs.surface,
+        provenance={"route": "table", "features": {}, "parcellation": stats.parcellation},
+        notes={"skipped": skipped, "outliers": outliers, "remarks": found.notes + inputs.notes},
+    )
+    store.write_description(folder, cohort)
+
+
+def _with_stats(found: Survey, options: Options) -> tuple[Survey, GatheredStats]:
+    """With the regional measures and head sizes of the .stats files, and the families."""
+    people, labels = found.people, found.people.labels
+    stats = gather_stats(found.plan.stats or [None] * len(labels), options.parcellation, progress=options.progress)
+    regions = merged(stats.regions, found.regions, labels, "The .stats files and the tables", found.problems)
+    with naming_rows(people.name, labels):
+        table = with_head_size(people.table, stats.etiv)
+    table = with_family(table, options.family) if options.family else table
+    return replace(found, people=replace(people, table=table), regions=regions), stats
+
+
+def _skipped(found: Survey, failed: dict[int, list[str]], options: Options) -> list[str]:
+    """The ``failed`` rows' problems, if the cohort may go without those rows."""
+    labels = found.people.labels
+    skipped = list(dict.fromkeys(f"{labels[row]}: {problem}" for row in sorted(failed) for problem in failed[row]))
+    if found.problems or len(failed) == len(labels):
+        raise InputError.listing(found.problems + skipped)
+    if skipped and not options.skip_failed:
+        advice = "Nothing was written. To go on without these scans, use --skip-failed (skip_failed=True)."
+        raise InputError(f"{InputError.listing(skipped)}\n{advice}")
+    return skipped
+
+
+def _cohort(
+    cls: Callable[..., CohortContents], folder: Path, found: Survey, rows: Sequence[int], **parts: Any
+) -> CohortContents:
+    """The cohort of those ``rows``, whose maps are in ``folder``."""
+    people = found.people
+    cohort = cls(
+        people.table.iloc[rows],
+        store.StoredMaps(folder / store.MAPS),
+        id=people.id,
+        visit=people.visit,
+        regions=found.regions.iloc[rows],
+        simulated=is_simulated(people.table),
+        follow_up=found.follow_up,
+        **parts,
+    )
+    _group_scans_by_person(cohort)
+    return cohort
 
 
 def _atlas(options: Options, found: Survey, home: Path, order: int) -> Atlas | None:

@@ -37,17 +37,19 @@ def survey(table: Table, options: Options) -> Survey:
     listed = read_scans(table, options.id or "id", options.visit)
     check_count(listed)
     source: Table | People | None = options.visits
-    if source is None and not options.maps:
+    if source is None and options.has_maps and not options.maps:
         source = session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
     visits = None if source is None else read_visits(listed, source, log)
-    people = listed if listed.visit else _one_row_per_scan(listed, visits, options, home)
+    people = listed if listed.visit or not options.has_maps else _one_row_per_scan(listed, visits, options, home)
     check_count(people)
     if visits:
         people = join_visits(people, visits, log, expanded=people is not listed)
     people, regions = assemble(people, options.tables, visits, log, columns=options.columns, where=options.where)
     problems, notes = log.problems, log.remarks
 
-    if options.maps:
+    if not options.has_maps:
+        plan = Plan("table", {}, [])
+    elif options.maps:
         plan = plan_files(people, options, home)
         _check_any_exists(plan, people)
     else:
