@@ -1,17 +1,15 @@
 """A table's columns as targets: numbers, or classes that are chosen and merged, with the control class."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.data.contents import CohortContents
 from geosurf.errors import InputError
 from geosurf.io.labels import case_matters
-
-if TYPE_CHECKING:
-    from geosurf.data.cohort import Cohort
 
 Label = str | int | float | bool
 Selection = Sequence[Label] | Mapping[str, Label | Sequence[Label]]
@@ -30,7 +28,7 @@ _CONTROL_NAMES = {
 }
 
 
-def target_table(cohort: "Cohort", y: Any) -> pd.DataFrame:
+def target_table(cohort: CohortContents, y: Any) -> pd.DataFrame:
     """``y`` with a row for each scan: values, or the cohort's columns of one name, of several, or of "a,b"."""
     if y is None:
         raise InputError("Name the column to predict, as in --target diagnosis or fit(cohort, 'diagnosis').")
@@ -51,13 +49,13 @@ def target_table(cohort: "Cohort", y: Any) -> pd.DataFrame:
     return table
 
 
-def _are_names(cohort: "Cohort", y: Any) -> bool:
+def _are_names(cohort: CohortContents, y: Any) -> bool:
     if not (isinstance(y, list | tuple) and y and all(isinstance(each, str) for each in y)):
         return False
     return len(y) != len(cohort) or all(each in cohort.table for each in y)
 
 
-def target_column(cohort: "Cohort", y: Any) -> pd.Series:
+def target_column(cohort: CohortContents, y: Any) -> pd.Series:
     """The one column of :func:`target_table`."""
     table = target_table(cohort, y)
     if table.shape[1] > 1:
