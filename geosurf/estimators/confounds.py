@@ -18,6 +18,7 @@ from geosurf.tasks.targets import Targets
 _WORTH_A_WARNING = {"auc": 0.6, "r2": 0.1, "concordance": 0.6}
 _SHUFFLES, _SIGNIFICANT_SDS = 30, 2.5
 _FOLDS = 5
+_UNCHECKED = "could not be checked."
 
 
 def confound_warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] | None = None) -> str | None:
@@ -28,7 +29,12 @@ def confound_warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequen
     try:
         return _warning(cohort, targets, rows, adjust)
     except InputError as error:
-        return f"Whether age, sex and site alone predict {targets.name} could not be checked. {error}"
+        return f"Whether age, sex and site alone predict {targets.name} {_UNCHECKED} {error}"
+
+
+def shareable(warning: str | None) -> str:
+    """A :func:`confound_warning` for a model or report, without the cause of a failed check, which may name people."""
+    return "".join((warning or "").partition(_UNCHECKED)[:2])
 
 
 def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] | None) -> str | None:

@@ -15,7 +15,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
 from geosurf.estimators.base import SurfaceEstimator
-from geosurf.estimators.confounds import confound_warning
+from geosurf.estimators.confounds import confound_warning, shareable
 from geosurf.estimators.rivals import fit_baselines
 from geosurf.models.processes import Processes
 from geosurf.storage import PathLike, new_folder
@@ -101,6 +101,7 @@ def train_run(
         baselines = fit_baselines(fitted.trained_, cohort, targets.only(known[train]))
         fitted.run_ = replace(fitted.run_, baselines=baselines)
         confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
+        fitted.trained_.confounds = shareable(confounds)
         evaluation = Evaluation(fitted, predictions, metrics, [*cohort.identity().reasons, confounds])
         if staging:
             _write(evaluation, staging)

@@ -93,6 +93,8 @@ class Head(nn.Module):
 
     tasks: ClassVar[tuple[HeadTask, ...]] = ("binary", "multiclass")
     output: ClassVar[Literal["logits", "probabilities"]] = "logits"
+    prototypes_decide: ClassVar[bool] = True
+    """False for a head that is linear in its tokens, and whose prototypes only illustrate. Reports then say so."""
     needs_control: ClassVar[bool] = False
     """Whether the head treats class 0 differently from the others, so that the user must say which that is."""
     needs_stages: ClassVar[bool] = False

@@ -31,6 +31,7 @@ class RidgePSPHead(Head):
     """
 
     tasks = ("binary", "multiclass", "regression")
+    prototypes_decide = False
 
     filters: Tensor
     credit: Tensor

@@ -32,7 +32,7 @@ from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tasks.base import Task
 
 FORMAT_VERSION = 2
-_PLAIN_FIELDS = ("simulated", "provenance", "settings")
+_PLAIN_FIELDS = ("simulated", "provenance", "settings", "confounds")
 # Batches of about this many vertex values keep a layer's activations in the CPU's cache.
 _CPU_BATCH_VALUES = 500_000
 
@@ -53,6 +53,8 @@ class TrainedModel:
     """The effects of covariates, which are taken out of the maps before the network sees them."""
     covariates: CovariateTerm | None = None
     """The covariates that are inputs."""
+    confounds: str | None = None
+    """The warning that something other than the target tells the training people apart; None if nobody checked."""
     control_norms: NormativeModel | None = None
     """What the network's input is like in the training controls, to which a new site's can be brought."""
     value_range: ValueRange | None = None
@@ -218,7 +220,7 @@ class TrainedModel:
             tensors = load_file(folder / "weights.safetensors")
             surface = restore_surface(stored["surface"], lambda name: tensors.pop(f"mesh.{name}").numpy())
             net = SurfaceModel(Architecture(**stored["architecture"]), surface)
-            plain = {name: stored[name] for name in _PLAIN_FIELDS}
+            plain = {name: stored[name] for name in _PLAIN_FIELDS if name in stored}
             plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
             if (norms := stored.get("control_norms")) is not None:
                 plain["control_norms"] = NormativeModel(**restored_model(norms, tensors, "control_norms"))

@@ -1,6 +1,5 @@
 """The part of the cohort's report that sets held-out accuracy beside the linear baselines'."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +11,11 @@ from geosurf.errors import InputError
 from geosurf.evaluation.trial import Trial
 from geosurf.models.run import Run
 from geosurf.report import held_out
+from geosurf.report.departure import fit_cue
 from geosurf.report.held_out import HeldOut
-from geosurf.report.page import Block, Image, Table, Text, interval, omitted
-from geosurf.report.performance import plot_calibration, plot_predictions
-from geosurf.report.prediction import fit_cue
-from geosurf.stats.bootstrap import bootstrap, intervals, paired_test
+from geosurf.report.page import Block, Table, Text, interval, omitted
+from geosurf.report.tasks.base import Sections, TaskPages
+from geosurf.stats.bootstrap import intervals, paired_test
 from geosurf.stats.covariates import usual_covariates
 from geosurf.tasks.base import Task
 from geosurf.tasks.targets import Targets
@@ -27,7 +26,10 @@ if TYPE_CHECKING:
 MODEL = "This model"
 
 
-def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dict[str, list[Block]]:
+def accuracy_sections(
+    pages: TaskPages, run: Run, cohort: Cohort, folds: "CrossFit | None"
+) -> tuple[list[Block], Sections]:
+    """The result in a few sentences, and the sections behind it."""
     model = run.model
     own, crossed = held_out.from_cohort(run, cohort), held_out.from_folds(model, folds, cohort)
     where = ""
@@ -40,14 +42,9 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
     named = (("The saved model", own), ("Cross-validated models of its kind", crossed))
     trials = {name: trial for name, trial in named if trial}
     if not trials:
-        return {
-            "Held-out performance": [
-                omitted(
-                    "Performance needs labelled people who are known not to have been in training: a whole run "
-                    "folder from `geosurf train`."
-                )
-            ]
-        }
+        needs = "a whole run folder from `geosurf train`"
+        line = omitted(f"Performance needs labelled people who are known not to have been in training: {needs}.")
+        return [], {"Held-out performance": [line]}
 
     blocks: list[Block] = []
     for name, trial in trials.items():
@@ -58,30 +55,35 @@ def accuracy_sections(run: Run, cohort: Cohort, folds: "CrossFit | None") -> dic
             f"people{f' in {count} folds' * (count > 1)}.{where} "
             "The baselines learned from the same people. 95% intervals resample people."
         )
-        blocks += [Table(_scores(model.task, trial, outputs), caption), *lacking]
-    if not model.classes:
-        figure = plot_predictions({name: values[:, 0] for name, values in outputs.items()}, trial.truth, model.target)
-        return {"Held-out performance": [*blocks, Image(figure, "Held-out predictions; the dotted line is no error.")]}
+        drawn = {each: trial.resampled(model.task, values) for each, values in outputs.items()}
+        blocks += [Table(_scores(model.task, drawn), caption), *lacking]
+    sections = pages.results(name, trial, outputs)
+    blocks += sections.pop("Held-out performance", [])
+    if folds is not None and model.classes:
+        cue = "An explanation unlike the usual one of its class is a proposed cue for a wrong prediction."
+        blocks.append(Text(f"{cue} {fit_cue(model, folds).verdict()}"))
+    return _summary(model.task, trial, drawn, where), {"Held-out performance": blocks, **sections}
 
-    names = np.array(model.classes, dtype=object)
-    cells = np.zeros((len(names), len(names)), dtype=int)
-    np.add.at(cells, (trial.truth.astype(int), trial.outputs.argmax(axis=1)), 1)
-    confusion = pd.DataFrame(cells, pd.Index(names, name="Observed"), [f"Predicted {label}" for label in names])
-    blocks.append(Table(confusion.reset_index(), f"{name}: held-out scans by observed and predicted class."))
-    if folds is not None:
-        verdict = fit_cue(model, folds).verdict()
-        blocks.append(
-            Text(
-                f"An explanation unlike the usual one of its class is a proposed cue for a wrong prediction. {verdict}"
-            )
+
+def _summary(task: Task, trial: HeldOut, drawn: dict[str, pd.DataFrame], where: str) -> list[Block]:
+    """The main score, and whether it is better than each baseline's beyond chance."""
+    main = task.main_score
+    name, (value, lower, upper) = task.score_names.get(main, main), intervals(drawn[MODEL]).loc[main]
+    verdicts = []
+    for rival in [each for each in drawn if each != MODEL]:
+        gap = paired_test(drawn[MODEL], drawn[rival]).loc[main]
+        better = (gap.difference < 0) == task.lower_is_better
+        words = (
+            "Not clearly different from" if not gap.lower * gap.upper > 0 else f"{'Better' if better else 'Worse'} than"
         )
-    once = trial[trial.firsts]
-    figure = plot_calibration(pd.DataFrame(once.outputs, columns=names), names[once.truth.astype(int)])
-    caption = (
-        f"{name}: probabilities against what was so in {len(once):,} held-out people, with 95% intervals. Training "
-        "weights the classes equally, so a rare class's probability tends to be too high."
-    )
-    return {"Held-out performance": blocks, "Calibration": [Image(figure, caption)]}
+        verdicts.append(
+            f"{words} a {rival[0].lower()}{rival[1:].replace(',', ' model', 1)} ({drawn[rival][main][0]:.2f})."
+        )
+    people = f"{trial.firsts.sum():,} people whom the model had not seen"
+    return [
+        Text(f"{name[0].upper()}{name[1:]}: {value:.2f}", "headline"),
+        Text(f"95% interval {lower:.2f} to {upper:.2f}, on {people}.{where} {' '.join(verdicts)}"),
+    ]
 
 
 def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, NDArray[np.float64]], list[Block]]:
@@ -92,7 +94,9 @@ def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, 
     values, lacking = task.read(cohort), list[Block]()
     trial = Trial(run, cohort, Targets(task, values, task.known(values)), held.rows, held.outputs, folds)
     baselines = {"Linear, on every vertex": "linear-vertices"}
-    if covariates := usual_covariates(cohort, run.model.target):
+    if task.baselines[0] == "cox-components":
+        baselines = {"Cox, on principal components": task.baselines[0]} | baselines
+    if covariates := usual_covariates(cohort, *task.columns):
         baselines[f"Linear, on {', '.join(covariates)}"] = "linear-covariates"
     else:
         lacking.append(omitted("A baseline that shows confounding needs age, sex or site."))
@@ -105,8 +109,7 @@ def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, 
     return outputs, lacking
 
 
-def _scores(task: Task, trial: HeldOut, outputs: dict[str, NDArray[np.float64]]) -> pd.DataFrame:
-    drawn = {name: bootstrap(partial(task.resampled, trial.truth, each), trial.group) for name, each in outputs.items()}
+def _scores(task: Task, drawn: dict[str, pd.DataFrame]) -> pd.DataFrame:
     main, rows = task.main_score, []
     words = {score: task.score_names.get(score, score) for score in drawn[MODEL]}
     for name, found in drawn.items():

@@ -6,41 +6,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.analysis.reference import Reference
-from geosurf.anatomy.cortex import Cortex
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import distinct_labels, thirds
 from geosurf.io import find_column
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.accuracy import accuracy_sections
-from geosurf.report.groups import plot_cluster_map, plot_spaces
+from geosurf.report.cautions import about_model
+from geosurf.report.cohort_analysis import analysis_sections
+from geosurf.report.maps import density, density_units
 from geosurf.report.matching import check_current, folds_of, other_model
-from geosurf.report.page import Block, Bullets, Image, Report, Table, Text, Viewer, interval, omitted
+from geosurf.report.measures import Measure
+from geosurf.report.page import Bars, Block, Image, Report, Table, Text, Viewer, interval, omitted
 from geosurf.report.performance import plot_training
-from geosurf.report.prognosis import SCORE_NAMES, plot_survival, plot_trajectories
-from geosurf.report.prototypes import density, density_units, plot_prototypes, why_no_prototypes
-from geosurf.report.sources import (
-    NEEDS_ANALYSIS,
-    NEEDS_CORTEX,
-    AnalysisLike,
-    RunLike,
-    as_analysis,
-    describe,
-    mean_person,
-    observed,
-    shown_feature,
-)
+from geosurf.report.prototypes import plot_prototypes, why_no_prototypes
+from geosurf.report.reasons import evidence_parts, shares_of
+from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe, targets_in
 from geosurf.report.style import LOW_IS_RED
-from geosurf.report.surface import plot_surfaces
+from geosurf.report.surface import plot_surface
+from geosurf.report.tasks.base import MOST_GROUPS, Rows, TaskPages, pages_for
 from geosurf.report.viewer import plot_surface_3d
 from geosurf.tables.conventions import sex_codes
+from geosurf.tasks.base import Values
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
-MOST_SCANS_IN_A_MEAN, MOST_MAPS = 100, 6
+MOST_SCANS_IN_A_MEAN = 100
 
 
 def cohort_report(
@@ -51,51 +43,52 @@ def cohort_report(
     crossfit: "CrossFit | None" = None,
     method: str | None = None,
 ) -> Report:
-    """The data, held-out performance, group maps and, with an ``analysis``, clusters and prognosis. It holds no id.
+    """Make the report on a cohort: how well the model does beside simple rivals, and what it looks at.
 
-    The arguments are those of :func:`person_report`.
+    Parameters
+    ----------
+    run, cohort, analysis, crossfit, method
+        As in :func:`person_report`. An ``analysis`` adds clusters and prognosis.
+
+    Returns
+    -------
+    Report
+        One HTML page, which holds no id.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 16, "AD": 16}, order=2).cohort
+    >>> model = gs.SurfaceClassifier().fit(cohort[8:], "diagnosis")
+    >>> list(gs.report.cohort_report(model, cohort).sections)[:3]
+    ['Summary', 'Data', 'Held-out performance']
     """
     run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)
-    model = run.model
-    cohort = model.cohort_of(cohort)
+    model, pages = run.model, pages_for(run.model)
     check_current(run, cohort, space, crossfit)
-    groups = _groups(model, cohort)
-    sections = {"Data": _data(run, cohort, groups), **accuracy_sections(run, cohort, folds_of(run, crossfit))}
-    if isinstance(model.net.surface, Cortex):
-        sections["Group maps"] = [*_differences(model, cohort, groups), *_evidence(run, cohort, groups, method)]
+    cohort = model.cohort_of(cohort)
+    if (own := pages.own_cohort_sections(run, cohort)) is not None:
+        sections = own | {"Data": _data(run, cohort, {})}
+    else:
+        values = targets_in(model, cohort)
+        groups = {} if values is None else pages.groups(cohort, values)
+        summary, performance = accuracy_sections(pages, run, cohort, folds_of(run, crossfit))
+        evidence = _evidence(pages, run, cohort, values, method)
+        cautions = [Text(each, "caution") for each in about_model(run, cohort)]
+        sections = {"Summary": [*summary, *cautions], "Data": _data(run, cohort, groups), **performance}
+        sections["Group maps"] = [*_differences(model, cohort, groups), *evidence, *_sources(pages, cohort, method)]
         sections["Prototypes"] = _prototypes(run)
-    else:
-        sections["Group maps"] = [omitted(NEEDS_CORTEX)]
-    if space is None:
-        sections["Explanation space"] = [
-            omitted(f"The comparison of spaces, clusters, trajectories and conversion need {NEEDS_ANALYSIS}.")
-        ]
-    else:
-        sections |= {
-            "Comparison of spaces": [
-                *other_model(run, crossfit, "The analysis's sections"),
-                *_spaces(space.reference_),
-            ],
-            "Clusters": _clusters(space.reference_),
-            "Trajectories": _trajectories(space.reference_),
-            "Conversion": _conversion(space.reference_),
-        }
+        if space is None:
+            needs = f"The comparison of spaces, clusters, trajectories and conversion need {NEEDS_ANALYSIS}."
+            sections["Explanation space"] = [omitted(needs)]
+    if space is not None:
+        sections |= analysis_sections(space.reference_, other_model(run, crossfit, "The analysis's sections"))
     sections["Training"] = [_training(run)]
     simulated = model.simulated or cohort.simulated or bool(space and space.reference_.simulated)
     return Report("Report on the cohort", describe(model), simulated, sections)
 
 
-def _groups(model: TrainedModel, cohort: Cohort) -> dict[Any, NDArray[np.bool_]]:
-    """The scans of each value of the target as the table has it, the control first; or of each third of a number."""
-    if not model.classes:
-        parts = thirds(observed(model, cohort), model.target)
-        return {name: rows for name in parts.cat.categories if (rows := (parts == name).to_numpy()).any()}
-    given = cohort.table.get(model.target, pd.Series(None, cohort.table.index, object)).astype(object)
-    labels = sorted(distinct_labels(given), key=lambda label: label != model.control)
-    return {label: given.isin([label]).to_numpy() for label in labels}
-
-
-def _data(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]]) -> list[Block]:
+def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
     rows, table, persons = [], cohort.table, cohort.identity().persons
     for name, members in [*groups.items(), ("All", np.ones(len(cohort), dtype=bool))]:
         people = table[members][~pd.Index(persons[members]).duplicated()]
@@ -125,134 +118,75 @@ def _some(rows: NDArray[np.bool_]) -> NDArray[np.int64]:
     return found[np.linspace(0, len(found) - 1, min(len(found), MOST_SCANS_IN_A_MEAN)).round().astype(int)]
 
 
-def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]]) -> list[Block]:
-    channel, name, units = shown_feature(model)
-    usual, maps = model.net.normalisation.mean[:, channel].cpu().numpy(), {}
-    for label in [label for label in groups if label != model.control][:MOST_MAPS]:
+def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
+    measure, maps = Measure.of(model), {}
+    for label in [label for label in groups if label != model.control][:MOST_GROUPS]:
         rows, count = _some(groups[label]), int(groups[label].sum())
-        total = sum(batch[..., channel].sum(dim=0).cpu().numpy() for batch in model.batches(cohort[rows]))
-        maps[f"{label}, mean of {len(rows):,}{f' of {count:,}' * (len(rows) < count)} scans"] = (
-            total / len(rows) - usual
-        )
+        total = sum(batch[..., measure.channel].sum(dim=0).cpu().numpy() for batch in model.batches(cohort[rows]))
+        name = f"{label}, mean of {len(rows):,}{f' of {count:,}' * (len(rows) < count)} scans"
+        maps[name] = total / len(rows) - measure.usual
     if not maps:
         return [omitted(f"Maps of each group need the column {model.target}, with patients in it.")]
-    figure = plot_surfaces(maps, units=f"{name} minus {mean_person(model)}{units}", signed=True, cmap=LOW_IS_RED)
-    return [Image(figure, f"The measurement itself: red is lower {name} than in {mean_person(model)}.")]
+    figure = plot_surface(maps, model.net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
+    return [Image(figure, measure.caption)]
 
 
-def _evidence(run: Run, cohort: Cohort, groups: dict[Any, NDArray[np.bool_]], method: str | None) -> list[Block]:
+def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None, method: str | None) -> list[Block]:
     """X-SiT's figure 3 (a, b): the mean over right predictions, of held-out people where there are any."""
-    model, unseen, labels = run.model, ~run.saw(cohort), observed(run.model, cohort)
-    if model.classes:
-        groups = {label: labels.isin([label]).to_numpy() for label in model.classes if label != model.control}
-    maps = {}
-    for label, members in list(groups.items())[:MOST_MAPS]:
+    model, unseen, maps, targets = run.model, ~run.saw(cohort), {}, {}
+    groups = {} if values is None else pages.evidence_groups(cohort, values)
+    for label, (members, target) in list(groups.items())[:MOST_GROUPS]:
         fair = run.knows_everyone and (members & unseen).any()
         rows = _some(members & unseen if fair else members)
-        if model.classes and len(rows):
-            rows = rows[model.predict(cohort[rows]).argmax(axis=1) == model.classes.index(label)]
-        if len(rows):
-            explanation = explain_cohort(model, cohort[rows], method, label if model.classes else None)
-            which = (
-                "held-out scans" if fair else "scans, training scans among them" if run.split is not None else "scans"
-            )
-            name = f"{label}, mean of {len(rows):,} {'rightly predicted ' * bool(model.classes)}{which}"
-            maps[name] = density(explanation).mean(axis=0)
+        right = pages.rightly_predicted(cohort[rows], target) if len(rows) else None
+        if len(rows := rows if right is None else rows[right]):
+            explanation = explain_cohort(model, cohort[rows], method, target)
+            which = "held-out scans" if fair else "scans" + ", training scans among them" * (run.split is not None)
+            name = f"{label}, mean of {len(rows):,} {'rightly predicted ' * (right is not None)}{which}"
+            maps[name], targets[name] = density(explanation).mean(axis=0), explanation.target
     if not maps:
-        return [omitted("The model's mean evidence needs patients whom it predicts rightly.")]
-    units = density_units(explanation, "the row's class" if model.classes and len(maps) > 1 else None)
-    return [
-        Image(plot_surfaces(maps, units=units), "The model's mean evidence: where it finds each group to differ."),
-        Viewer(plot_surface_3d(maps[name], units=density_units(explanation)), f"{name}."),
-    ]
+        return [omitted(f"The mean evidence needs the column {model.target}, with rightly predicted patients.")]
+    surface, caption = model.net.surface, "The model's mean evidence: where it finds each group to differ."
+    # Several numbers have no unit in common, whereas several classes do.
+    if len(set(targets.values())) > 1 and not model.classes:
+        figures = [plot_surface({n: maps[n]}, surface, units=density_units(explanation, targets[n])) for n in maps]
+    else:
+        units = density_units(explanation, "the row's class" if len(set(targets.values())) > 1 else None)
+        figures = [plot_surface(maps, surface, units=units)]
+    viewer = plot_surface_3d(maps[name], surface, units=density_units(explanation), atlas=cohort.atlas)
+    return [*(Image(figure, caption) for figure in figures), Viewer(viewer, f"{name}.", surface.structure)]
+
+
+def _sources(pages: TaskPages, cohort: Cohort, method: str | None) -> list[Block]:
+    """How much of the differences between people's outputs each covariate makes, beside the scan."""
+    model, panels = pages.model, {}
+    if model.covariates is None or len(cohort) < 2:
+        return []
+    scans = cohort[_some(np.ones(len(cohort), dtype=bool))]
+    for target in pages.explained(model.predict(scans).mean(axis=0)):
+        explanation = explain_cohort(model, scans, method, target)
+        shares = shares_of(evidence_parts(model, scans, explanation).std())
+        panels[f"Each source's share of the evidence on {explanation.target}"] = shares
+    note = "A share is how much a source's evidence varies between people, over the sum for all sources."
+    return [Bars(panels), Text(note, "note")]
 
 
 def _prototypes(run: Run) -> list[Block]:
+    if run.model.net.head.prototypes() is None:
+        return []
     if run.prototypes is None:
         return [omitted(why_no_prototypes(run))]
     used = run.prototypes.weight > 0
-    caption = (
-        f"The {used.sum():,} prototypes that the model uses, at {run.prototypes.patch[used].nunique():,} places: real "
-        "patches of different training scans, stitched together. Grey patches are ignored."
+    count = f"{used.sum():,} prototypes at {run.prototypes.patch[used].nunique():,} places"
+    opening = (
+        f"The model decides by {count}"
+        if run.model.net.head.prototypes_decide
+        else f"This is a linear model, in which the {count} only illustrate the groups"
     )
+    caption = f"{opening}: real patches of different training scans, stitched together. Grey patches are ignored."
     return [
         Image(plot_prototypes(run), caption),
-        Image(plot_prototypes(run, difference=True), f"The same, minus {mean_person(run.model)}."),
-    ]
-
-
-def _spaces(reference: Reference) -> list[Block]:
-    caption = (
-        f"How well clusters in each space separate {' and '.join(reference.contrast)}, with 95% intervals. Norms, "
-        "selection and clusters come from other people than those who are scored."
-    )
-    noted = reference.comparison.drop_duplicates("space")
-    notes = [Text(f"{row.space}: {row.note}", "note") for row in noted.itertuples() if row.note]
-    return [Image(plot_spaces(reference.comparison), caption), *notes]
-
-
-def _clusters(reference: Reference) -> list[Block]:
-    caption = (
-        f"A row for each of {len(reference.people):,} people, and a column for each of the {len(reference.selected):,} "
-        f"features, of {reference.w_scores.shape[1]:,}, that tell most about the diagnosis. Red is below controls."
-    )
-    table = reference.cluster_table.rename_axis(index="Cluster", columns=None).reset_index(allow_duplicates=True)
-    blocks: list[Block] = [
-        Image(plot_cluster_map(reference), caption),
-        Table(table, f"People by cluster and diagnosis. Agreement between folds: Fleiss' κ {reference.kappa:.2f}."),
-    ]
-    if reference.calibration:
-        rows = reference.calibration.coverage
-        coverage = {
-            "Diagnosis": rows.diagnosis,
-            "People": rows.people,
-            "In their set": rows.coverage.map("{:.0%}".format),
-        }
-        coverage["Mean size of the set"] = rows.set_size.map("{:.1f}".format)
-        caption = f"Held-out coverage of the {reference.calibration.level:.0%} conformal sets of the regional pattern."
-        blocks.append(Table(pd.DataFrame(coverage), caption))
-    return [*blocks, Bullets(reference.notes, "Notes from the analysis")] if reference.notes else blocks
-
-
-def _trajectories(reference: Reference) -> list[Block]:
-    images: list[Block] = [
-        Image(
-            plot_trajectories(fitted),
-            f"{SCORE_NAMES.get(score, score)} from a mixed model with age, sex, diagnosis and cluster. Bands are 95% "
-            "intervals of the mean.",
-        )
-        for score, fitted in reference.trajectories.items()
-    ]
-    return images + [
-        omitted(line) for part, line in reference.omitted.items() if part in ("trajectories", *SCORE_NAMES)
-    ]
-
-
-def _conversion(reference: Reference) -> list[Block]:
-    survival = reference.survival
-    if survival is None:
-        return [omitted(reference.omitted["survival"])]
-    ratios = {
-        row.cluster: interval(row.hazard_ratio, row.lower, row.upper) for row in survival.hazard_ratios.itertuples()
-    }
-    rows = [
-        (
-            row.cluster,
-            row.people,
-            row.conversions,
-            interval(row.rate, row.lower, row.upper, ".3f"),
-            ratios.get(row.cluster, "–"),
-        )
-        for row in survival.rates.itertuples()
-    ]
-    table = pd.DataFrame(rows, columns=["Cluster", "People", "Conversions", "Per person-year", "Hazard ratio"])
-    test = "" if survival.log_rank_p is None else f" Log-rank p = {survival.log_rank_p:.2g}."
-    return [
-        Image(
-            plot_survival(survival),
-            "Conversion is the first rise of global CDR from 0 or 0.5. Bands are 95% intervals.",
-        ),
-        Table(table, f"With 95% intervals.{test} {survival.note}"),
+        Image(plot_prototypes(run, difference=True), f"The same, minus {Measure.of(run.model).baseline}."),
     ]
 
 

@@ -1,7 +1,5 @@
 """A folder of reports."""
 
-import hashlib
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +11,10 @@ from geosurf.errors import InputError
 from geosurf.models.run import Run, as_run
 from geosurf.progress import track
 from geosurf.report.matching import check_current
+from geosurf.report.page import file_name
 from geosurf.report.person import person_report
-from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, observed, read_patient
+from geosurf.report.sources import AnalysisLike, RunLike, as_analysis, read_patient, targets_in
+from geosurf.report.tasks.base import pages_for
 from geosurf.storage import PathLike, new_folder
 
 if TYPE_CHECKING:
@@ -80,22 +80,11 @@ def report_on_folder(
     return write_reports(run, cohort, out, people=people, analysis=space, crossfit=crossfit, **options)
 
 
-def file_name(id: str, taken: Sequence[str] = ()) -> str:
-    """A name that stays inside its folder, and that no other id has even where letter case does not count."""
-    plain = re.sub(r"[^\w-]", "_", str(id), flags=re.ASCII)[:80]
-    if plain != str(id) or f"person-{plain}.html".casefold() in map(str.casefold, taken):
-        plain += "." + hashlib.sha256(str(id).encode()).hexdigest()[:8]
-    return f"person-{plain}.html"
-
-
 def _example(run: Run, cohort: Cohort) -> str:
-    """Of the first held-out patients, the surest right prediction; for a number, the one with the median error."""
-    model, labels = run.model, observed(run.model, cohort)
-    merit = 2 * ~run.saw(cohort) + (labels.notna() & ~labels.isin([model.control])).to_numpy()
+    """Of the first held-out patients, the one whom the task takes for the best example."""
+    model, task, merit = run.model, run.model.task, 4 * ~run.saw(cohort)
+    if (values := targets_in(model, cohort)) is None:
+        return str(cohort.ids[merit.argmax()])
+    merit = merit + 2 * task.known(values) + (task.known(values) & ~task.controls(values))
     rows = np.flatnonzero(merit == merit.max())[:EXAMPLE_CANDIDATES]
-    predicted = model.predict(cohort[rows])
-    if not model.classes:
-        errors = np.abs(predicted[:, 0] - labels.to_numpy(float, na_value=np.nan)[rows])
-        return str(cohort.ids[rows[np.argsort(errors)[len(rows) // 2]]])
-    own = labels.to_numpy()[rows, None] == np.array(model.classes, dtype=object)
-    return str(cohort.ids[rows[(predicted * own).sum(axis=1).argmax()]])
+    return str(cohort.ids[rows[pages_for(model).example(values[rows], model.predict(cohort[rows]))]])

@@ -1,6 +1,7 @@
 """Predictions for people whom the predicting model never saw: all that a report may say about accuracy."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 from geosurf.data.cohort import Cohort
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
-from geosurf.report.sources import observed
+from geosurf.report.sources import targets_in
+from geosurf.stats.bootstrap import bootstrap, intervals
 from geosurf.tables.identity import rows_by_key
+from geosurf.tasks.base import Task, Values
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -22,9 +25,9 @@ class HeldOut:
     """A row per scan in every field."""
 
     outputs: NDArray[np.float64]
-    """[scans, classes] probabilities in the model's order, or [scans, 1] values."""
-    truth: NDArray[Any]
-    """The class's number, or the value."""
+    """As the task decodes them."""
+    truth: Values
+    """As the task reads it."""
     fold: NDArray[np.int64]
     person: NDArray[np.int64]
     group: NDArray[np.int64]
@@ -43,13 +46,24 @@ class HeldOut:
         """One scan of each person, since a person's scans are no independent trials."""
         return ~pd.Index(self.person).duplicated()
 
+    def resampled(self, task: Task, outputs: NDArray[np.float64] | None = None) -> pd.DataFrame:
+        """The scores of these or of other ``outputs``, and of resamples of the people: see :func:`bootstrap`."""
+        return bootstrap(partial(task.resampled, self.truth, self.outputs if outputs is None else outputs), self.group)
 
-def truth_numbers(model: TrainedModel, labels: Any) -> NDArray[np.float64]:
-    """Class numbers or values; NaN where there is none."""
-    if not model.classes:
-        return pd.Series(labels).to_numpy(dtype=float, na_value=np.nan)
-    numbers = {label: number for number, label in enumerate(model.classes)}
-    return np.array([numbers.get(label, np.nan) for label in labels], dtype=float)
+    def main_score(self, task: Task) -> tuple[float, float, float]:
+        """With its 95% interval."""
+        value, lower, upper = intervals(self.resampled(task)).loc[task.main_score]
+        return value, lower, upper
+
+
+def held_out_values(model: TrainedModel, observed: pd.DataFrame | pd.Series) -> Values:
+    """The task's values from the columns that its ``observed`` wrote, beside which a table may have others."""
+    table = pd.DataFrame(observed)
+    if model.classes:
+        numbers = {label: number for number, label in enumerate(model.classes)}
+        return np.array([numbers.get(label, np.nan) for label in table.observed], dtype=float)
+    values = table.filter(regex="^observed(_|$)").apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    return values[:, 0] if values.shape[1] == 1 else values
 
 
 def from_training(run: Run) -> HeldOut | None:
@@ -58,7 +72,7 @@ def from_training(run: Run) -> HeldOut | None:
     if table is None or table.empty:
         return None
     scans = run.rosters[0].scans.iloc[run.predicted_rows]
-    return _known(model, model.task.predicted_in(table), table.observed, table.fold, scans)
+    return _known(model, model.task.predicted_in(table), held_out_values(model, table), table.fold, scans)
 
 
 def from_folds(model: TrainedModel, crossfit: "CrossFit | None", cohort: Cohort | None = None) -> HeldOut | None:
@@ -71,7 +85,9 @@ def from_folds(model: TrainedModel, crossfit: "CrossFit | None", cohort: Cohort 
         rows = rows_by_key(crossfit.keys_, cohort.keys)
         if rows.min() < 0 or crossfit.rows_of(cohort[rows]).min() < 0:
             return None
-    return _known(model, outputs, crossfit.observed_, crossfit.folds_, crossfit.roster_.scans, rows)
+    return _known(
+        model, outputs, held_out_values(model, crossfit.observed_), crossfit.folds_, crossfit.roster_.scans, rows
+    )
 
 
 def from_cohort(run: Run, cohort: Cohort) -> HeldOut | None:
@@ -79,14 +95,16 @@ def from_cohort(run: Run, cohort: Cohort) -> HeldOut | None:
 
     That is the saved model, or else one of the run's cross-validation.
     """
-    model, labels, identity = run.model, observed(run.model, cohort), cohort.identity()
+    model, values, identity = run.model, targets_in(run.model, cohort), cohort.identity()
+    if values is None:
+        return None
     scans = pd.DataFrame({"person": identity.persons, "group": identity.groups})
-    if len(rows := np.flatnonzero((run.familiarity(cohort) == "no") & labels.notna())):
-        return _known(model, model.predict(cohort[rows]), labels[rows], np.zeros(len(rows)), scans.iloc[rows], rows)
+    if len(rows := np.flatnonzero((run.familiarity(cohort) == "no") & model.task.known(values))):
+        return _known(model, model.predict(cohort[rows]), values[rows], np.zeros(len(rows)), scans.iloc[rows], rows)
     if run.predictions is None or (held := run.held_out_rows(cohort)) is None:
         return None
     outputs = model.task.predicted_in(run.predictions)
-    return _known(model, outputs, labels[held], run.predictions.fold, scans.iloc[held], held)
+    return _known(model, outputs, values[held], run.predictions.fold, scans.iloc[held], held)
 
 
 def without(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | None:
@@ -100,7 +118,10 @@ def without(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | No
     return found[found.firsts & ((found.group != roster.scans.group.iloc[row]) | (row < 0))]
 
 
-def _known(model: TrainedModel, outputs: Any, labels: Any, fold: Any, scans: pd.DataFrame, rows: Any = None) -> HeldOut:
-    truth = truth_numbers(model, labels)
+def _known(
+    model: TrainedModel, outputs: Any, truth: Values, fold: Any, scans: pd.DataFrame, rows: Any = None
+) -> HeldOut:
     about = (fold, scans.person, scans.group, np.full(len(truth), -1) if rows is None else rows)
-    return HeldOut(np.asarray(outputs, float), truth, *(np.asarray(each, int) for each in about))[~np.isnan(truth)]
+    return HeldOut(np.asarray(outputs, float), truth, *(np.asarray(each, int) for each in about))[
+        model.task.known(truth)
+    ]

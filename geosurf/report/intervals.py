@@ -11,7 +11,7 @@ Array = NDArray[np.float64]
 MOST_PEOPLE = 2000
 _STEPS = 4001
 _BENDS = (0.0, 1.0, 4.0, -1.0, -4.0)
-_GROWTHS = np.linspace(-2, 2, 21)
+_GROWTHS = np.linspace(-3, 3, 25)
 
 
 def prediction_interval(
@@ -42,7 +42,7 @@ def prediction_interval(
 
 def _plausible_range(truth: Array) -> tuple[float, float]:
     """A quantity that nobody has below 0 stays so, and a value at which many people pile up is a floor or ceiling."""
-    piled = [(truth == end).sum() >= max(4, 0.1 * len(truth)) for end in (truth.min(), truth.max())]
+    piled = [(truth == end).sum() >= max(4, 0.05 * len(truth)) for end in (truth.min(), truth.max())]
     return truth.min() if piled[0] else 0.0 if truth.min() >= 0 else -np.inf, truth.max() if piled[1] else np.inf
 
 

@@ -15,7 +15,7 @@ from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.page import Text
-from geosurf.report.sources import describe, observed
+from geosurf.report.sources import describe
 from geosurf.tables.identity import find_people
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _stale_in_folds(run: Run, cohort: Cohort, crossfit: "CrossFit") -> list[tupl
     then, now = as_text(crossfit.observed_), pd.Series(None, range(len(crossfit.keys_)), object)
     if model.task.is_in(cohort):
         rows = crossfit.rows_of(cohort)
-        now[rows[rows >= 0]] = as_text(observed(model, cohort)).to_numpy()[rows >= 0]
+        now[rows[rows >= 0]] = as_text(model.task.observed(model.task.read(cohort))["observed"]).to_numpy()[rows >= 0]
     if run.split is not None:
         own = run.rosters[0]
         rows = own.rows_in(crossfit.roster_)

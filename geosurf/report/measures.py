@@ -11,9 +11,10 @@ from geosurf.models.trained import TrainedModel
 
 # The units, and the words for a low and a high value.
 _KNOWN = {
-    "thickness": (" (mm)", "thinner", "thicker"),
-    "curv": (" (1/mm)", "of lower curvature", "of higher curvature"),
+    "thickness": (" mm", "thinner", "thicker"),
+    "curv": (" per mm", "lower in curvature", "higher in curvature"),
     "displacement": ("", "further inward", "further outward"),
+    "expansion": ("", "smaller in area", "larger in area"),
 }
 
 
@@ -43,11 +44,15 @@ class Measure:
         return cls(name, channel, model.net.normalisation.mean[:, channel].cpu().numpy(), baseline, *words)
 
     @property
+    def bracketed_units(self) -> str:
+        return self.units and f" ({self.units.strip()})"
+
+    @property
     def difference(self) -> str:
         """The label of a colour bar of differences from the usual."""
         if self.name == "displacement":
             return f"inward (−) or outward (+) of {self.baseline}, in the meshes' units"
-        return f"{self.name} minus {self.baseline}{self.units}"
+        return f"{self.name} minus {self.baseline}{self.bracketed_units}"
 
     @property
     def caption(self) -> str:

@@ -1,5 +1,6 @@
 """A report as sections of blocks, and the one HTML file that it becomes."""
 
+import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -95,6 +96,14 @@ def _words(block: Block) -> list[str]:
 
 def omitted(line: str) -> Text:
     return Text(line, "omitted")
+
+
+def file_name(id: str, taken: Sequence[str] = ()) -> str:
+    """A name that stays inside its folder, and that no other id has even where letter case does not count."""
+    plain = re.sub(r"[^\w-]", "_", str(id), flags=re.ASCII)[:80]
+    if plain != str(id) or f"person-{plain}.html".casefold() in map(str.casefold, taken):
+        plain += "." + hashlib.sha256(str(id).encode()).hexdigest()[:8]
+    return f"person-{plain}.html"
 
 
 def percent(share: float) -> str:

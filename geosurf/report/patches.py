@@ -6,6 +6,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from numpy.typing import NDArray
 
+from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import atlas_for
@@ -25,6 +26,12 @@ def patch_name(surface: Mesh, vertices: NDArray[np.int64]) -> str:
     if labels.max() < 0:
         return "medial wall" if has_hemispheres(surface) else "no region"
     return readable(atlas.names[np.bincount(labels[labels >= 0]).argmax()])
+
+
+def key_to(surface: Mesh, atlas: Atlas | None) -> Atlas | None:
+    """The regions to outline, if they are patches: their numbers mean nothing until a reader sees where they lie."""
+    atlas = atlas_for(surface, atlas)
+    return atlas if all("patch_" in name for name in atlas.names) else None
 
 
 def draw_place(axes: Axes, surface: Mesh, vertices: NDArray[np.int64]) -> None:

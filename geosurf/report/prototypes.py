@@ -14,22 +14,12 @@ from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
+from geosurf.report.maps import colour_scale, density, density_units
+from geosurf.report.measures import Measure
 from geosurf.report.patches import draw_close_up, draw_place, patch_name
-from geosurf.report.sources import RunLike, cortex_of, mean_person, one_scan, shown_feature
+from geosurf.report.sources import RunLike, one_scan
 from geosurf.report.style import LOW_IS_RED, PAGE_WIDTH, Picture, styled
-from geosurf.report.surface import colour_scale, plot_surfaces
-
-MM2_A_CM2 = 100
-
-
-def density(explanation: Explanation) -> NDArray[np.float32]:
-    """[scans, V] the maps divided by the mean area of a vertex in cm², so that all orders have one scale."""
-    surface = cortex_of(explanation.surface)
-    return explanation.maps * np.float32(MM2_A_CM2 / surface.vertex_areas.mean())
-
-
-def density_units(explanation: Explanation, target: str | None = None) -> str:
-    return f"contribution to {target or explanation.target} per cm² ({explanation.method})"
+from geosurf.report.surface import plot_surfaces
 
 
 def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *, title: str | None = None) -> Picture:
@@ -48,7 +38,9 @@ def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *
             )
         members = {label: labels == label for label in distinct_labels(labels)}
         rows = {f"{label}, mean of {own.sum():,} scans": maps[own].mean(axis=0) for label, own in members.items()}
-    return plot_surfaces(rows, title=title, units=density_units(explanation)).marked(explanation.simulated)
+    return plot_surfaces(rows, explanation.surface, title=title, units=density_units(explanation)).marked(
+        explanation.simulated
+    )
 
 
 def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: bool = False) -> Picture:
@@ -58,8 +50,8 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
     """
     run = as_run(run)
     table, sources = _prototypes(run)
-    net, (channel, name, units) = run.model.net, shown_feature(run.model, feature)
-    usual, patches = net.normalisation.mean[:, channel].cpu().numpy(), net.backbone.layout.vertices
+    net, measure = run.model.net, Measure.of(run.model, feature)
+    channel, usual, patches = measure.channel, measure.usual, net.backbone.layout.vertices
     rows = {}
     for label, used in table[table.weight > 0].groupby("label", sort=False, dropna=False):
         vertices, values = patches[used.patch], sources[used.index, :, channel]
@@ -68,11 +60,11 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
         )
         stitched = total / np.where(count > 0, count, np.nan)
         rows[f"Prototypes of {label}" if pd.notna(label) else "Prototypes"] = stitched - usual * difference
-    baseline = mean_person(run.model)
     if difference:
-        figure = plot_surfaces(rows, units=f"{name} minus {baseline}{units}", signed=True, cmap=LOW_IS_RED)
+        figure = plot_surfaces(rows, net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
     else:
-        figure = plot_surfaces(rows | {baseline.replace("the m", "M", 1): usual}, units=name + units)
+        rows[measure.baseline.replace("the m", "M", 1)] = usual
+        figure = plot_surfaces(rows, net.surface, units=measure.name + measure.bracketed_units)
     return figure.marked(run.model.simulated)
 
 
@@ -87,8 +79,9 @@ def plot_looks_like(
     """
     run = as_run(run)
     table, sources = _prototypes(run)
-    model, (channel, name, units) = run.model, shown_feature(run.model, feature)
-    surface, patches, scan = cortex_of(model.net.surface), model.net.backbone.layout.vertices, one_scan(model, scan)
+    model, measure = run.model, Measure.of(run.model, feature)
+    channel, usual = measure.channel, measure.usual
+    surface, patches, scan = model.net.surface, model.net.backbone.layout.vertices, one_scan(model, scan)
     output = model.predict(scan)[0]
     if model.classes:
         likely = [model.classes[index] for index in np.argsort(-output)]
@@ -113,13 +106,16 @@ def plot_looks_like(
     alike = (best.adds > 0).any()
     best = best[best.adds > 0] if alike else best
 
-    usual = model.net.normalisation.mean[:, channel].cpu().numpy()
     rows = {"This person": [(patches[at], (x[0, :, channel].numpy() - usual)[patches[at]]) for at in best.matched]}
-    pairs = {f"{'looks like' if alike else 'is unlike'} this prototype of {target}": best}
+    decides = head.prototypes_decide
+    likeness = f"{'looks like' if alike else 'is unlike'} this prototype of" if decides else "An example of"
+    pairs = {f"{likeness} {target}": best}
     for rival in [label for label in labels if label != target and alike and not roams][:1]:
         theirs = table[table.label == rival].drop_duplicates("patch").reset_index().set_index("patch", drop=False)
         if best.patch.isin(theirs.index).all():
-            pairs[f"rather than this one of {rival}"] = theirs.loc[best.patch].set_index("index")
+            pairs[f"{'rather than this one' if decides else 'An example'} of {rival}"] = theirs.loc[
+                best.patch
+            ].set_index("index")
     for words, chosen in pairs.items():
         rows[words] = [(patches[at], sources[row, :, channel] - usual[patches[at]]) for row, at in chosen.patch.items()]
     scale = colour_scale([values for row in rows.values() for _, values in row], signed=True, cmap=LOW_IS_RED)
@@ -140,16 +136,13 @@ def plot_looks_like(
             if not column:
                 figure.text(0.005, axes.get_position().intervaly.mean(), fill(words, 17), va="center")
     bar = figure.add_axes((0.42, 0.45 / height, 0.3, 0.1 / height))
-    figure.colorbar(
-        scale, cax=bar, orientation="horizontal", extend="both", label=f"{name} minus {mean_person(run.model)}{units}"
-    )
+    figure.colorbar(scale, cax=bar, orientation="horizontal", extend="both", label=measure.difference)
     return figure.marked(model.simulated or scan.simulated)
 
 
 def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
     if run.prototypes is None or run.prototype_maps is None:
         raise InputError(why_no_prototypes(run))
-    cortex_of(run.model.net.surface)
     table = run.prototypes[["patch", "label", "weight"]]
     if not run.model.classes and (table.patch.value_counts() == 2).all():
         table = table.assign(label=np.array(_ends(run.model))[table.groupby("patch").cumcount()])
@@ -158,7 +151,8 @@ def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
 
 def _ends(model: TrainedModel) -> list[str]:
     """What a regression's two prototypes at a place stand for."""
-    return [f"low {model.target}", f"high {model.target}"]
+    name = str(model.task.explained().label).removeprefix("the ")
+    return [f"low {name}", f"high {name}"]
 
 
 def why_no_prototypes(run: Run) -> str:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import region_sums
 from geosurf.attribution.cohort import covariate_evidence
@@ -12,94 +11,121 @@ from geosurf.data.cohort import Cohort
 from geosurf.explanation.explanation import Explanation
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
-from geosurf.report.page import Block, Image, Text, Viewer, omitted
-from geosurf.report.prototypes import density, density_units, plot_activation, plot_looks_like, why_no_prototypes
-from geosurf.report.sources import (
-    NEEDS_CORTEX,
-    mean_person,
-    shown_feature,
-)
+from geosurf.report.measures import Measure
+from geosurf.report.page import Bars, Block, Image, Text, Viewer, omitted
+from geosurf.report.patches import key_to
+from geosurf.report.prototypes import plot_looks_like, why_no_prototypes
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
+from geosurf.report.tasks.base import Output, Sections, TaskPages
 from geosurf.report.tree import plot_tree_path
 from geosurf.report.viewer import plot_surface_3d
 
+MAPS = "the scan"
+
+
+def plain_facts(
+    pages: TaskPages, scan: Cohort, explanations: list[Explanation], output: Output, *, regions: bool
+) -> list[str]:
+    """What the model's evidence says: about covariates and, with ``regions``, about places."""
+    model, facts = pages.model, []
+    surface, measure = model.net.surface, Measure.of(model)
+    for explanation in explanations:
+        sums, target = region_sums(explanation.maps, surface, scan.atlas), explanation.target
+        against = pages.leans_against(output, target)
+        evidence = pd.Series(sums.sums[0], list(map(readable, sums.names))) * (-1 if against else 1)
+        if regions and len(most := evidence[evidence > 0].nlargest(3)):
+            words = f"{'against' if against else 'for'} {'' if pages.task.classes else 'a rise in '}{target}"
+            facts.append(f"The regions with the most evidence {words}: {', '.join(most.index)}.")
+        if model.covariates is not None:
+            shares = shares_of(evidence_parts(model, scan, explanation).iloc[0]).drop(MAPS)
+            sources = ", ".join(shares.index)
+            facts.append(f"{shares.sum():.0%} of the evidence on {target} is from {sources}, not the scan.")
+    if not regions:
+        return facts
+    sums = region_sums(_deviation(model, scan)[None] * surface.vertex_areas, surface, scan.atlas)
+    deviation = pd.Series(sums.sums[0] / sums.sizes, list(map(readable, sums.names)))
+    furthest = ", ".join(
+        f"{region} ({size:.2g}{measure.units} {measure.high if deviation[region] > 0 else measure.low})"
+        for region, size in deviation.abs().nlargest(3).items()
+    )
+    return [*facts, f"Where this {surface.structure} differs most from {measure.baseline}: {furthest}."]
+
+
+def evidence_parts(model: TrainedModel, scans: Cohort, explanation: Explanation) -> pd.DataFrame:
+    """[scans, 1 + covariates] what the scan as a whole, and each covariate that is an input, adds to the output."""
+    assert model.covariates is not None
+    added, names = covariate_evidence(model, scans, explanation.target), model.covariates.covariates
+    given = added[[each.name for each in names]]
+    return given.assign(**{MAPS: explanation.maps.sum(axis=1) + added.drop(columns=list(given)).sum(axis=1)})
+
+
+def shares_of(parts: pd.Series) -> pd.Series:
+    """Each part's size over the sum of the sizes, the largest first."""
+    return (parts.abs() / (parts.abs().sum() or 1)).sort_values(ascending=False)
+
+
+def evidence_blocks(pages: TaskPages, scan: Cohort, explanations: list[Explanation]) -> list[Block]:
+    model, blocks = pages.model, list[Block]()
+    surface, measure = model.net.surface, Measure.of(model)
+    for explanation in explanations:
+        caption = (
+            f"The model's evidence: red {pages.effect(explanation.target)}, blue the opposite. The scale is this "
+            "person's own, so faint evidence looks as strong as any."
+        )
+        blocks += [
+            Image(plot_surface(explanation, outlines=key_to(surface, scan.atlas)), caption),
+            _sum(model, scan, explanation),
+        ]
+        if model.covariates is not None:
+            shares = shares_of(evidence_parts(model, scan, explanation).iloc[0])
+            blocks.append(Bars({f"Each source's share of the evidence on {explanation.target}": shares}))
+    deviation = plot_surface(_deviation(model, scan), surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
+    viewer = Viewer(plot_surface_3d(explanations[0]), "The evidence again.", surface.structure)
+    return [*blocks, viewer, Image(deviation, measure.caption)]
+
 
 def _deviation(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
-    channel = shown_feature(model)[0]
-    return (model.read(scan, [0])[0, :, channel] - model.net.normalisation.mean[:, channel].cpu()).numpy()
+    measure = Measure.of(model)
+    return model.read(scan, [0])[0, :, measure.channel].numpy() - measure.usual
 
 
-def plain_facts(model: TrainedModel, scan: Cohort, explanation: Explanation, output: NDArray[np.float64]) -> list[str]:
-    """What can be said without an analysis."""
-    surface = model.net.surface
-    if not isinstance(surface, Cortex):
-        return []
-    facts = []
-    sums = region_sums(np.stack([explanation.maps[0], _deviation(model, scan) * surface.vertex_areas]), surface)
-    evidence, deviation = (
-        pd.Series(row, list(map(readable, sums.names))) for row in (sums.sums[0], sums.sums[1] / sums.sizes)
-    )
-    against = bool(model.classes) and model.classes[output.argmax()] != explanation.target
-    evidence, words = (-evidence, "speak most against") if against else (evidence, "add most to")
-    if len(most := evidence[evidence > 0].nlargest(3)):
-        facts.append(f"The regions that {words} {explanation.target}: {', '.join(most.index)}.")
-    _, name, units = shown_feature(model)
-    furthest = ", ".join(f"{region} {deviation[region]:+.2f}" for region in deviation.abs().nlargest(3).index)
-    return [*facts, f"Where {name} differs most from {mean_person(model)}{units}: {furthest}."]
-
-
-def evidence_blocks(model: TrainedModel, scan: Cohort, explanation: Explanation) -> list[Block]:
-    if not isinstance(model.net.surface, Cortex):
-        return [omitted(NEEDS_CORTEX)]
-    _, name, units = shown_feature(model)
-    deviation = plot_surface(
-        _deviation(model, scan), units=f"{name} minus {mean_person(model)}{units}", signed=True, cmap=LOW_IS_RED
-    )
-    meaning = "speaks for" if model.classes else "raises the predicted"
-    return [
-        Image(
-            plot_activation(explanation),
-            f"The model's evidence: red {meaning} {explanation.target}, blue the opposite. The scale is this person's "
-            "own, so faint evidence looks as strong as any.",
-        ),
-        _shares(model, scan, explanation),
-        Viewer(plot_surface_3d(density(explanation)[0], units=density_units(explanation)), "The evidence again."),
-        Image(deviation, f"The measurement itself: red is lower {name} than in {mean_person(model)}."),
-    ]
-
-
-def _shares(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text:
-    """How much of the output the map shows, and how much belongs to no place."""
-    values, rest = explanation.maps[0], explanation.remainder[0]
-    kind = "value" if not model.classes else "score" if model.net.head.output == "logits" else "probability"
-    parts = {"the red cortex": values.clip(min=0).sum(), "the blue": values.clip(max=0).sum()}
-    if explanation.method == "evidence":
-        covariates = covariate_evidence(model, scan, explanation.target).iloc[0]
-        parts |= {f"the whole cortex's {name}": value for name, value in covariates.items()}
-        rest -= covariates.sum()
+def _sum(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text:
+    """The output as the sum of its parts."""
+    values, rest, structure = explanation.maps[0], explanation.remainder[0], model.net.surface.structure
+    parts = {"the red places": values.clip(min=0).sum(), "the blue": values.clip(max=0).sum()}
+    inputs = [each.name for each in model.covariates.covariates] if model.covariates is not None else []
+    for name, value in covariate_evidence(model, scan, explanation.target).iloc[0].items():
+        if name in inputs or explanation.method == "evidence":
+            parts[name if name in inputs else f"the whole {structure}'s {name}"] = value
+            rest -= value
+    kind = "probability" if model.net.head.output == "probabilities" else "score"
     decimals = max(0, 2 - int(np.floor(np.log10(max(map(abs, parts.values())) or 1))))
     return Text(
-        f"The {kind} of {explanation.output[0]:.{decimals}f} for {explanation.target} is the sum of "
+        f"The model's {kind} of {explanation.output[0]:.{decimals}f} for {explanation.target} is the sum of "
         f"{', '.join(f'{value:+z.{decimals}f} from {name}' for name, value in parts.items())}, and "
-        f"{rest:+z.{decimals}f} that no map can show, such as the model's offset."
+        f"{rest:+z.{decimals}f} that is not tied to any place, such as the model's starting point."
     )
 
 
-def prototype_blocks(run: Run, scan: Cohort) -> list[Block]:
-    if not isinstance(run.model.net.surface, Cortex):
-        return [omitted(NEEDS_CORTEX)]
-    blocks: list[Block] = []
-    if hasattr(run.model.net.head, "decision_path"):
-        blocks.append(
-            Image(
-                plot_tree_path(run, scan), "This person's way through the model's tree, and the patch behind each turn."
-            )
-        )
+def prototype_sections(run: Run, scan: Cohort) -> Sections:
+    head, blocks = run.model.net.head, list[Block]()
+    if head.prototypes() is None:
+        return {}
+    title = "Comparison with prototypes" if head.prototypes_decide else "Examples from training"
+    if hasattr(head, "decision_path"):
+        caption = "This person's way through the model's tree, and the patch behind each turn."
+        blocks.append(Image(plot_tree_path(run, scan), caption))
     if run.prototypes is None:
-        return [*blocks, omitted(why_no_prototypes(run))]
-    caption = (
-        "The patches that weigh most, beside the real training patches that the model compares them with. It compares "
-        "encodings of the patches, so their likeness can be one of overall level more than of fine detail."
-    )
-    return [*blocks, Image(plot_looks_like(run, scan), caption)]
+        return {title: [*blocks, omitted(why_no_prototypes(run))]}
+    if head.prototypes_decide:
+        caption = (
+            "The patches that weigh most, beside the real training patches that the model compares them with. It "
+            "compares encodings of the patches, so their likeness can be one of overall level more than of fine detail."
+        )
+    else:
+        caption = (
+            "This is a linear model: it adds up the person's own values, each with a fixed weight. The patches that "
+            "add most stand beside typical ones from training, which illustrate but play no part in the prediction."
+        )
+    return {title: [*blocks, Image(plot_looks_like(run, scan), caption)]}

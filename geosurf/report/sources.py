@@ -5,19 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from geosurf.analysis.space import ExplanationSpace
 from geosurf.analyze import stored_crossfit
 from geosurf.anatomy.cortex import Cortex
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
 from geosurf.io import find_column
-from geosurf.mesh.mesh import Mesh
 from geosurf.models.run import as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
+from geosurf.tasks.base import Values
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
@@ -26,9 +23,7 @@ RunLike = Any
 """A run's folder, its ``model/`` part, a fitted estimator or a :class:`Run`."""
 AnalysisLike = ExplanationSpace | PathLike | None
 
-UNITS = {"thickness": " (mm)", "curv": " (1/mm)"}
 NEEDS_ANALYSIS = "an analysis, from `geosurf analyze COHORT --run RUN`"
-NEEDS_CORTEX = "Pictures of the brain need a model on the fsaverage cortex."
 
 
 def as_analysis(
@@ -54,11 +49,16 @@ def read_patient(
     or the ``analysis`` needs must be there.
     """
     model, space = as_run(run).model, as_analysis(analysis, None)[0]
-    order = cortex_of(model.net.surface).order
+    if not isinstance(surface := model.net.surface, Cortex):
+        raise InputError(
+            f"This model works on {surface}, so it can't read a FreeSurfer folder. Prepare the person as the training "
+            "cohort was, with `geosurf prepare`, and report on that folder."
+        )
     patient = Cohort.from_subject(
-        folder, model.provenance, features=model.features, order=order, fwhm=fwhm, values=values
+        folder, model.provenance, features=model.features, order=surface.order, fwhm=fwhm, values=values
     )
     needed = [each.name for each in model.adjustment.covariates] if model.adjustment else []
+    needed += [each.name for each in model.covariates.covariates] if model.covariates else []
     needed += space.covariates if space else []
     if lacking := [name for name in dict.fromkeys(needed) if not find_column(patient.table, name)]:
         flags = [
@@ -72,12 +72,6 @@ def read_patient(
     return patient
 
 
-def cortex_of(surface: Mesh) -> Cortex:
-    if not isinstance(surface, Cortex):
-        raise InputError(NEEDS_CORTEX)
-    return surface
-
-
 def one_scan(model: TrainedModel, scan: Any) -> Cohort:
     cohort = model.cohort_of(scan)
     if len(cohort) != 1:
@@ -85,29 +79,14 @@ def one_scan(model: TrainedModel, scan: Any) -> Cohort:
     return cohort
 
 
-def shown_feature(model: TrainedModel, feature: str | None = None) -> tuple[int, str, str]:
-    """The channel, name and units of ``feature``: by default thickness, or else the model's first."""
-    feature = feature or ("thickness" if "thickness" in model.features else model.features[0])
-    if feature not in model.features:
-        raise InputError(f"The model has no feature {feature!r}. It has: {', '.join(model.features)}.")
-    return model.features.index(feature), feature, UNITS.get(feature, "")
-
-
-def mean_person(model: TrainedModel) -> str:
-    """What the model's normalisation holds, in words."""
-    return "the mean person" if model.control is None else f"the mean {model.control}"
-
-
-def observed(model: TrainedModel, cohort: Cohort) -> pd.Series:
-    """Each scan's target as the model learned it: a merged class or a number. Missing where it has none."""
-    given = cohort.table.get(model.target, pd.Series(None, cohort.table.index, object))
-    if not model.classes:
-        return pd.to_numeric(given, errors="coerce")
-    labels = select_classes(given, model.settings.get("classes"), strict=False)
-    return labels.where(labels.isin(model.classes))
+def targets_in(model: TrainedModel, cohort: Cohort) -> Values | None:
+    """The cohort's targets as the model's task reads them, if it has them."""
+    return model.task.read(cohort) if model.task.is_in(cohort) else None
 
 
 def describe(model: TrainedModel) -> str:
     """The model in a few words."""
-    parts, classes = model.net.architecture, f" ({', '.join(map(str, model.classes))})" if model.classes else ""
-    return f"Model of {model.target}{classes}: {parts.backbone} + {parts.head}, on {', '.join(model.features)}."
+    parts = model.net.architecture
+    inputs = [*model.features, *(each.name for each in (model.covariates.covariates if model.covariates else []))]
+    target = f"{model.target} ({', '.join(map(str, model.classes))})" if model.classes else model.task.summary()
+    return f"Model of {target}: {parts.backbone} + {parts.head}, on {', '.join(inputs)}."

@@ -11,7 +11,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.models.run import as_run
 from geosurf.report.patches import draw_place, patch_name
-from geosurf.report.sources import RunLike, cortex_of, one_scan
+from geosurf.report.sources import RunLike, one_scan
 from geosurf.report.style import GREY, INK, PAGE_WIDTH, Picture, colours, styled
 
 
@@ -21,7 +21,7 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
     model = as_run(run).model
     if (decision_path := getattr(model.net.head, "decision_path", None)) is None:
         raise InputError("A decision path needs a head that is a tree, such as that of the model sit-net.")
-    surface, patches = cortex_of(model.net.surface), model.net.backbone.layout.vertices
+    surface, patches = model.net.surface, model.net.backbone.layout.vertices
     scan = one_scan(model, scan)
     with torch.no_grad():
         tokens = model.net.eval().encode(model.read(scan, [0]).to(model.device))

@@ -20,7 +20,7 @@ def texts(figure):
 def test_stitched_prototypes_are_their_source_patches_and_grey_elsewhere(study, fitted, monkeypatch):
     monkeypatch.setattr(prototypes, "plot_surfaces", drawn := Mock(wraps=prototypes.plot_surfaces))
     gs.report.plot_prototypes(fitted.folder)
-    (maps,), table = drawn.call_args.args, fitted.run.prototypes
+    (maps, _), table = drawn.call_args.args, fitted.run.prototypes
     assert list(maps) == ["Prototypes of CN", "Prototypes of AD", "Mean CN"]
     used, patches = table[(table.label == "AD") & (table.weight > 0)], fitted.run.model.net.backbone.layout.vertices
     cover = np.bincount(patches[used.patch].ravel(), minlength=study.cohort.shape[1])

@@ -12,6 +12,7 @@ from geosurf.estimators.evaluation import train_run
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.matching import check_current, folds_of
 from geosurf.report.page import Table
+from geosurf.report.tasks.base import pages_for
 
 SIZES = {"CN": 32, "AD": 20}
 
@@ -32,7 +33,7 @@ def made(first, tmp_path_factory):
 def test_a_second_study_with_the_same_ids_gets_its_own_scores(made):
     (run, _, crossfit), second = made, gs.simulate(SIZES, order=2, effect=0, seed=3).cohort
     auc = roc_auc_score(second.table.diagnosis == "AD", run.model.predict(second)[:, 1])
-    blocks = accuracy_sections(run, second, crossfit)["Held-out performance"]
+    blocks = accuracy_sections(pages_for(run.model), run, second, crossfit)[1]["Held-out performance"]
     shown = [block.rows.AUC[0] for block in blocks if isinstance(block, Table) and "AUC" in block.rows]
     assert auc < 0.8 and [each[:4] for each in shown] == [f"{auc:.2f}"]
 

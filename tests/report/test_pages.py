@@ -1,9 +1,9 @@
 import json
+import re
 from html import unescape
 
 import numpy as np
 import pytest
-import trimesh
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
@@ -11,11 +11,11 @@ from sklearn.preprocessing import StandardScaler
 
 import geosurf as gs
 from geosurf.estimators.evaluation import train_run
-from geosurf.report import prediction
+from geosurf.report import departure
 from geosurf.report.cue import Cue
-from geosurf.report.folder import file_name
+from geosurf.report.intervals import prediction_interval
 from geosurf.report.matching import folds_of
-from geosurf.report.page import Text
+from geosurf.report.page import Bars, Bullets, Text, file_name, percent
 
 
 def lines(report, tone):
@@ -35,7 +35,9 @@ def test_a_person_s_report_leads_with_the_prediction_and_names_nobody_else(study
     who = someone(fitted, "test")
     report = gs.report.person_report(fitted.folder, study.cohort, who, **fitted.analysis)
     row = fitted.run.predictions.set_index("participant_id").loc[who]
-    first, sureness, _, facts, *_ = report.sections["Prediction"]
+    first, sureness, careful, *rest = report.sections["Prediction"]
+    (facts,) = [block for block in rest if isinstance(block, Bullets)]
+    assert (sureness.heading, careful.heading) == ("How sure that is", "What to be careful of")
     assert first.text.startswith(f"Predicted diagnosis: {row.prediction}, ")
     assert float(first.text.rsplit(" ")[-1].strip(">%")) == pytest.approx(100 * row[f"p_{row.prediction}"], abs=1)
     assert "95% interval" in sureness.text
@@ -51,7 +53,8 @@ def test_someone_from_training_is_predicted_by_the_fold_that_never_saw_them(stud
     who, crossfit = someone(fitted, "train"), fitted.analysis["crossfit"]
     held_out = crossfit.probabilities_[study.cohort.ids == who].iloc[0]
     report = gs.report.person_report(fitted.run, study.cohort, who, **fitted.analysis)
-    np.testing.assert_allclose(next(iter(report.sections["Prediction"][2].panels.values())), held_out, atol=1e-5)
+    (bars,) = [block for block in report.sections["Prediction"] if isinstance(block, Bars)]
+    np.testing.assert_allclose(next(iter(bars.panels.values())), held_out, atol=1e-5)
     assert "trained on this person" in lines(gs.report.person_report(fitted.run, study.cohort, who), "caution")[0]
 
 
@@ -59,8 +62,8 @@ def test_the_cue_is_shown_only_where_it_works(study, fitted, monkeypatch):
     usual, model = np.ones(fitted.analysis["crossfit"].relevance_.shape[1]), fitted.run.model
     for p, tone in ((0.001, "caution"), (0.2, "omitted")):
         cue = Cue({1: usual}, {1: np.zeros(9)}, errors=9, people=90, auc=0.7, p=p, probability_auc=0.7)
-        monkeypatch.setattr(prediction, "fit_cue", lambda *_, cue=cue: cue)
-        said = prediction.departure(model, np.array([0.2, 0.8]), study.cohort[0], fitted.analysis["crossfit"])
+        monkeypatch.setattr(departure, "fit_cue", lambda *_, cue=cue: cue)
+        said = departure.departure(model, np.array([0.2, 0.8]), study.cohort[0], fitted.analysis["crossfit"])
         assert said.tone == tone
         assert (": 0% of right predictions depart as far" in said.text) == (tone == "caution")
 
@@ -87,7 +90,7 @@ def test_the_shared_model_alone_shows_no_training_patch_and_claims_no_accuracy(s
     person = gs.report.person_report(fitted.folder / "model", study.cohort[0])
     cohort = gs.report.cohort_report(fitted.folder / "model", study.cohort[:12])
     for report, section in (
-        (person, "Comparison with prototypes"),
+        (person, "Examples from training"),
         (cohort, "Prototypes"),
         (cohort, "Held-out performance"),
     ):
@@ -126,21 +129,43 @@ def test_a_regression_gets_an_interval_from_held_out_errors(study, tmp_path):
     own, others = result.predictions.iloc[0], result.predictions.iloc[1:]
     report = gs.report.person_report(tmp_path / "run", study.cohort, own.participant_id)
     lower, upper = map(float, report.sections["Prediction"][1].text.split(": ")[1].split(",")[0].split(" to "))
-    assert (lower + upper) / 2 == pytest.approx(own.prediction, abs=0.02)
-    assert 0.9 <= ((others.prediction - others.observed).abs() <= (upper - lower) / 2 + 0.01).mean() < 1
+    expected = prediction_interval(own.prediction, others.prediction, others.observed)
+    assert (lower, upper) == pytest.approx(expected, abs=0.06)
     scores = gs.report.cohort_report(tmp_path / "run", study.cohort).sections["Held-out performance"][0].rows.MAE
     assert scores[0].startswith(f"{result.metrics['mae']:.2f} (")
     assert float(scores[2].split()[0]) > 3, "the baseline of covariates must not be given the target"
 
 
-def test_a_real_mesh_that_is_no_brain_gets_a_report_without_brains():
-    torus = trimesh.creation.torus(2, 1, major_sections=8, minor_sections=6)
-    X = np.random.default_rng(0).normal(size=(12, 48, 1))
-    cohort = gs.Cohort.from_array(X, surface=gs.Mesh(torus.vertices, torus.faces))
-    model = gs.SurfaceClassifier("gcn", options={"channels": [4]}, max_epochs=2).fit(cohort, np.arange(12) % 2)
-    for report in (gs.report.person_report(model, cohort, "3"), gs.report.cohort_report(model, cohort)):
-        assert "need a model on the fsaverage cortex" in report.html
-        assert "Simulated" not in report.html
+def test_equal_priors_and_the_shared_scan_are_stated(study, fitted):
+    who = someone(fitted, "test")
+    report = gs.report.person_report(fitted.run, study.cohort, who, **fitted.analysis)
+    p = fitted.run.predictions.set_index("participant_id").p_AD[who]
+    assert f"that of AD would be {percent(0.1 * p / (0.1 * p + 0.9 * (1 - p)))}." in lines(report, "caution")[-1]
+    assert "not an independent check" in " ".join(lines(report, "note"))
+    assert "second opinion" not in report.html.lower()
+
+
+def test_confounding_is_on_both_pages_even_from_the_shared_model(study, tmp_path):
+    cohort = study.cohort[:]
+    cohort.table = cohort.table.assign(old=np.where(cohort.table.age > 71, "old", "control"))
+    train_run(gs.SurfaceClassifier(), cohort, "old", tmp_path / "run")
+    unchecked = gs.SurfaceClassifier().fit(cohort, "old")
+    for report in (
+        gs.report.person_report(tmp_path / "run" / "model", study.cohort[0]),
+        gs.report.cohort_report(tmp_path / "run", cohort),
+        gs.report.person_report(unchecked, cohort, "sim-0001"),
+    ):
+        assert any("may learn age in place of old" in line for line in lines(report, "caution"))
+
+
+def test_a_linear_model_is_not_said_to_compare_and_no_term_goes_unexplained(study, fitted):
+    linear = gs.SurfaceClassifier("xsit-local", classes=["CN", "AD"]).fit(study.cohort[1:], "diagnosis")
+    report = gs.report.person_report(linear, study.cohort[0])
+    assert "linear model" in report.sections["Examples from training"][0].caption
+    html = gs.report.person_report(fitted.run, study.cohort, someone(fitted, "test"), **fitted.analysis).html
+    words = re.sub(r"<script.*?</script>|<img.*?>", "", html, flags=re.DOTALL)
+    assert not re.search(r"\b(mass|remainder|logit|conformal)\b", words)
+    assert "w-score" not in words or "<dfn>W-score</dfn>" in words
 
 
 def test_an_id_never_leaves_the_folder_or_takes_another_s_name(study, fitted, tmp_path):

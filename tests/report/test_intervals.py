@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from geosurf.report.intervals import prediction_interval
+
+
+def skewed(rng, count):
+    """Like age: skewed, with predictions that level off and errors that grow."""
+    truth = 5 + rng.gamma(3, 6, count)
+    return 14 * np.log(truth) - 21 + rng.normal(0, 1 + truth / 12), truth
+
+
+def test_intervals_cover_each_band_of_the_truth_and_follow_the_error():
+    rng = np.random.default_rng(0)
+    known, (predicted, truth) = skewed(rng, 400), skewed(rng, 20_000)
+    grid = np.linspace(predicted.min(), predicted.max(), 15)
+    lower, upper = (
+        np.interp(predicted, grid, ends) for ends in np.array([prediction_interval(p, *known) for p in grid]).T
+    )
+    people = pd.DataFrame({"covered": (lower <= truth) & (truth <= upper), "width": upper - lower})
+    for by in (truth, predicted):
+        bands = people.groupby(pd.qcut(by, [0, 0.1, 0.4, 0.7, 0.9, 1]), observed=True).mean()
+        assert bands.covered.min() > 0.88
+        assert bands.width.iloc[-1] > 2 * bands.width.iloc[0]
+    assert people.covered.mean() < 0.97
+
+
+def test_intervals_stay_within_what_is_possible():
+    rng = np.random.default_rng(1)
+    assert prediction_interval(-4, *skewed(rng, 60))[0] == 0
+    score = rng.normal(92, 8, 100).clip(max=100)
+    assert prediction_interval(99, score + rng.normal(0, 5, 100), score)[1] == 100
+    assert prediction_interval(99, score + rng.normal(0, 5, 100), score, possible=(95, 120)) == pytest.approx(
+        (95, 110), abs=10
+    )
+
+
+def test_a_model_that_knows_nothing_gets_the_whole_range():
+    truth = np.random.default_rng(2).uniform(-10, 10, 50)
+    lower, upper = prediction_interval(0.0, np.zeros(50), truth)
+    assert lower < -9 and upper > 9
