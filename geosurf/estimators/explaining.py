@@ -14,8 +14,9 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.targets import looks_continuous, thirds
 from geosurf.estimators.crossfit import CrossFit
-from geosurf.explanation.files import Written, check_formats, write_explanation
+from geosurf.explanation.files import Written, write_explanation
 from geosurf.io import write_table
+from geosurf.io.results import formats_for
 from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
 from geosurf.progress import track
@@ -33,7 +34,7 @@ def explain_run(
     options: Mapping[str, Any] | None = None,
     cross_fit: int | None = None,
     group: str | None = None,
-    formats: Sequence[str] = ("gii", "mgh"),
+    formats: Sequence[str] | None = None,
     each_scan: bool = True,
     device: str = "auto",
     seed: int = 0,
@@ -44,7 +45,7 @@ def explain_run(
     Mean maps are made for each class, or each third, of the column ``group``, by default the target. With ``cross_fit``
     folds, the run's settings are fitted anew on this cohort, and an interrupted call resumes after its finished folds.
     """
-    check_formats(formats)
+    formats = formats_for(cohort.surface, formats)
     opened = Run.load(run)
     model = opened.model
     cohort = model.cohort_of(cohort)

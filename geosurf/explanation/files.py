@@ -11,10 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.errors import InputError
 from geosurf.explanation.relevance import RelevanceMaps
 from geosurf.io import write_maps, write_table
-from geosurf.io.results import ENDINGS
 from geosurf.storage import write_manifest
 
 FORMAT_VERSION = 1
@@ -82,11 +80,6 @@ def write_explanation(
     about = {name: getattr(part, name) for name in ("method", "target", "orientation", "features", "simulated")}
     write_manifest(folder, "explanation", FORMAT_VERSION, {**about, "cross_fitted": relevance is not None})
     return Written(folder, part, means.maps, table)
-
-
-def check_formats(formats: Sequence[str] | None) -> None:
-    if formats is not None and (not formats or set(formats) - set(ENDINGS)):
-        raise InputError(f"formats is a list of one or more of {', '.join(ENDINGS)}; got {formats!r}.")
 
 
 class _Rows:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import nibabel as nib
 import numpy as np
@@ -12,43 +14,59 @@ from numpy.typing import NDArray
 from geosurf.errors import InputError
 
 _SIDES = {"lh": "LEFT", "rh": "RIGHT"}
+XML_EXTENSION = 32
+"""The code of the NIfTI extension that holds a CIFTI header."""
 _PREFIX = "CIFTI_STRUCTURE_"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the surfaces of one ``structure``, such as cortex, lie among a file's columns.
+    """Where the surfaces of one ``structure``, such as cortex, lie among a file's ``n_columns``.
 
-    By hemisphere: its number of vertices, its columns, and the vertex that each of those belongs to.
+    By hemisphere: its number of vertices, its columns, and the vertex that each of those belongs to. The file's maps
+    have ``names``, unless they are a time series, and may be ``labels``.
     """
 
     structure: str
+    n_columns: int
     sizes: dict[str, int]
-    columns: dict[str, NDArray[np.int64]]
+    columns: dict[str, slice]
     vertices: dict[str, NDArray[np.int64]]
+    names: tuple[str, ...]
+    labels: bool
 
     @classmethod
-    def of(cls, image: Any, path: Path) -> "Layout":
-        """The cortex or, in a file without one, the first structure that lies on a left or right surface."""
-        columns = image.header.matrix.get_index_map(1)
-        if columns.indices_map_to_data_type == "CIFTI_INDEX_TYPE_PARCELS":
+    def of(cls, xml: bytes, path: Path) -> "Layout":
+        """The cortex or, in a file without one, the first structure that lies on a left or right surface.
+
+        nibabel makes a Python object of every index in the header, which takes many times as long as all the rest.
+        """
+        axes = {
+            dimension: axis
+            for axis in ElementTree.fromstring(xml.rstrip(b"\0")).iter("MatrixIndicesMap")
+            for dimension in axis.attrib["AppliesToMatrixDimension"].split(",")
+        }
+        kinds = [axes[dimension].get("IndicesMapToDataType") for dimension in "01"]
+        if kinds[1] == "CIFTI_INDEX_TYPE_PARCELS":
             raise InputError(f"{path} has a value per parcel, not per vertex. Use a .dscalar.nii file.")
-        found: dict[str, dict[str, Any]] = {}
-        for model in columns.brain_models:
-            structure, _, side = model.brain_structure.removeprefix(_PREFIX).rpartition("_")
-            if model.model_type == "CIFTI_MODEL_TYPE_SURFACE" and side in _SIDES.values():
+        found: dict[str, dict[str, ElementTree.Element]] = {}
+        for model in axes["1"].iter("BrainModel"):
+            structure, _, side = model.attrib["BrainStructure"].removeprefix(_PREFIX).rpartition("_")
+            if model.get("ModelType") == "CIFTI_MODEL_TYPE_SURFACE" and side in _SIDES.values():
                 found.setdefault(structure.lower(), {})[f"{side[0].lower()}h"] = model
         if not found:
             raise InputError(f"{path} has no values on a left or right surface. Use a .dscalar.nii file that has.")
-        if image.shape[1:] != (sum(model.index_count for model in columns.brain_models),):
-            raise InputError(f"{path} is damaged: its header claims {image.shape} values, but describes other ones.")
         structure = "cortex" if "cortex" in found else next(iter(found))
         models = dict(sorted(found[structure].items()))
+        starts = {side: int(model.attrib["IndexOffset"]) for side, model in models.items()}
         return cls(
             structure,
-            {side: model.surface_number_of_vertices for side, model in models.items()},
-            {side: model.index_offset + np.arange(model.index_count) for side, model in models.items()},
-            {side: np.fromiter(model.vertex_indices, np.int64) for side, model in models.items()},
+            sum(int(model.attrib["IndexCount"]) for model in axes["1"].iter("BrainModel")),
+            {side: int(model.attrib["SurfaceNumberOfVertices"]) for side, model in models.items()},
+            {side: slice(start, start + int(models[side].attrib["IndexCount"])) for side, start in starts.items()},
+            {side: _indices(model.findtext("VertexIndices", "")) for side, model in models.items()},
+            tuple(each.findtext("MapName", "").strip() for each in axes["0"].iter("NamedMap")),
+            kinds[0] == "CIFTI_INDEX_TYPE_LABELS",
         )
 
     def on_vertices(self, stored: NDArray[Any]) -> NDArray[np.float32]:
@@ -57,6 +75,12 @@ class Layout:
         for side, values in sides.items():
             values[:, self.vertices[side]] = stored[:, self.columns[side]]
         return np.hstack(list(sides.values()))
+
+
+@lru_cache(maxsize=4)
+def _indices(text: str) -> NDArray[np.int64]:
+    """Cached, since the files of one study list the same vertices."""
+    return np.array(text.split(), np.uint32).astype(np.int64)
 
 
 def named_maps(image: Any) -> list[Any]:

@@ -292,24 +292,32 @@ def _gifti(path: Path, labels: bool) -> MapFile:
 
 
 def _nifti(path: Path, labels: bool) -> MapFile:
+    with ImageOpener(path) as file:
+        if nib.Nifti2Header.may_contain_header(start := file.read(nib.Nifti2Header.sizeof_hdr + 4)):
+            header = nib.Nifti2Header(start[:-4], check=False)
+            _check_unpacked(path, end := header.get_data_offset())
+            while start[-4] and file.tell() < end:
+                size, code = np.frombuffer(file.read(8), f"{header.endianness}u4").tolist()
+                extension = file.read(min(size, end) - 8)
+                if code == cifti.XML_EXTENSION:
+                    return _cifti(path, header, cifti.Layout.of(extension, path), labels)
     image: Any = nib.load(path)
     stored = image.dataobj
-    if isinstance(image, nib.Cifti2Image):
-        return _cifti(path, image, labels)
     values = _block(path, stored.offset, stored.dtype, *_surface_size(path, stored.shape))
     return MapFile(values if (stored.slope, stored.inter) == (1, 0) else values * stored.slope + stored.inter)
 
 
-def _cifti(path: Path, image: Any, labels: bool) -> MapFile:
-    if cifti.holds_labels(image) and not labels:
+def _cifti(path: Path, header: Any, layout: cifti.Layout, labels: bool) -> MapFile:
+    if layout.labels and not labels:
         raise _labels_error(path)
-    layout = cifti.Layout.of(image, path)
-    sizes = tuple(layout.sizes.values())
-    check_size(path, sum(sizes), image.shape[0])
-    _check_unpacked(path, 4 * sum(sizes) * image.shape[0])
-    names = tuple(str(each.map_name) for each in cifti.named_maps(image))
+    sizes, shape = tuple(layout.sizes.values()), header.get_data_shape()[4:]
+    if shape[1:] != (layout.n_columns,):
+        raise InputError(f"{path} is damaged: its header claims {shape} values, but describes other ones.")
+    check_size(path, sum(sizes), shape[0])
+    _check_unpacked(path, 4 * sum(sizes) * shape[0])
+    stored = nib.arrayproxy.ArrayProxy(str(path), header, mmap=False).reshape(shape)
     hemisphere = "both" if len(sizes) == 2 else next(iter(layout.sizes))
-    return MapFile(layout.on_vertices(np.asarray(image.dataobj)), names, hemisphere, layout.structure, sizes)
+    return MapFile(layout.on_vertices(np.asarray(stored)), layout.names, hemisphere, layout.structure, sizes)
 
 
 def _geometry_error(path: Path) -> InputError:

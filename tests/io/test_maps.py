@@ -118,3 +118,20 @@ def test_labels_parcels_and_meshes_are_refused_for_what_they_are(tmp_path):
     for name, cause in {"a.gii": "labels", "a.annot": "labels", "a.pscalar.nii": "parcel", "a.off": "mesh"}.items():
         with pytest.raises(InputError, match=cause):
             io.read_map(tmp_path / name)
+
+
+@given(st.integers(1, 3), st.sampled_from(["<", ">"]), st.sampled_from(["f4", "i2"]), st.booleans())
+def test_cifti_equals_what_nibabel_reads(tmp_path_factory, count, endianness, dtype, is_series):
+    rng, axes = np.random.default_rng(count), nib.cifti2
+    left, right = rng.permutation(42)[:30], rng.permutation(50)[:35]
+    models = axes.BrainModelAxis.from_surface(right, 50, "CortexRight")
+    models += axes.BrainModelAxis.from_mask(np.ones((2, 2, 2)), "ThalamusLeft", np.eye(4))
+    models += axes.BrainModelAxis.from_surface(left, 42, "CortexLeft")
+    rows = axes.SeriesAxis(0, 1, count) if is_series else axes.ScalarAxis(list("abc")[:count])
+    header = nib.Nifti2Header(endianness=endianness)
+    header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"before the CIFTI header"))
+    image = nib.Cifti2Image(rng.normal(size=(count, 73)), (rows, models), header, dtype=dtype)
+    image.to_filename(path := tmp_path_factory.mktemp("cifti") / "a.nii")
+    expected = np.full((92, count), np.nan)
+    expected[np.r_[42 + right, left]] = np.delete(nib.load(path).get_fdata(), range(35, 43), axis=1).T
+    np.testing.assert_allclose(io.read_map(path).reshape(92, -1), expected, rtol=1e-6)
