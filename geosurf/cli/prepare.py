@@ -1,5 +1,6 @@
 """``geosurf prepare``"""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +25,15 @@ def command(
         list[str] | None,
         _option("A feature's files: 'thickness=maps/{id}_{hemi}.mgh'. Repeat for more.", "--map", metavar="NAME=PATH"),
     ] = None,
+    meshes: Annotated[
+        list[str] | None,
+        _option(
+            "People's own shapes: 'shapes/{id}.ply'. For several structures, repeat as NAME=PATH.",
+            "--mesh",
+            metavar="PATH",
+        ),
+    ] = None,
+    keep_size: Annotated[bool, typer.Option(help="With --mesh: align without scaling everyone to one size.")] = True,
     subjects_dir: Annotated[Path | None, _option("FreeSurfer's or FastSurfer's subjects directory.")] = None,
     bids: Annotated[Path | None, _option("fMRIPrep's or sMRIPrep's derivatives folder.")] = None,
     features: Annotated[
@@ -38,7 +48,9 @@ def command(
         _option("Keep the maps on their own template: its mesh, 'tpl/{H}.surf.gii', or a cohort or run that has it."),
     ] = None,
     inflated: Annotated[str | None, _option("With --surface: its inflated mesh, on which figures are drawn.")] = None,
-    structure: Annotated[str | None, _option("With --surface: what reports call it, such as hippocampus.")] = None,
+    structure: Annotated[
+        str | None, _option("With --surface or --mesh: what reports call it, such as hippocampus.")
+    ] = None,
     mask: Annotated[
         str | None, _option("The vertices that carry data: a .label file, or a map that is 0 elsewhere.")
     ] = None,
@@ -86,6 +98,8 @@ def command(
     options = dict(locals(), tables=tables or [], columns=named_texts(columns, "--column", "impaired=CDR > 0"))
     options["maps"] = named_texts(maps, "--map", "thickness=maps/{id}_{hemi}.mgh")
     options["labels"] = named_texts(labels, "--label", "lesion=masks/{id}_{hemi}.label")
+    is_alone = meshes and len(meshes) == 1 and not re.match(r"[\w -]+=", meshes[0])
+    options["meshes"] = meshes[0] if meshes and is_alone else named_texts(meshes, "--mesh", "amygdala=shapes/{id}.vtk")
     options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
 
     from geosurf.data.cohort import Cohort

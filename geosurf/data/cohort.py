@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,10 +16,12 @@ from geosurf.anatomy.orders import change_order
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import same_triangles
 from geosurf.data import arrays, likeness, stacking, store
+from geosurf.data.correspondence import check_against
 from geosurf.data.labels import LabelMap
 from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
 from geosurf.data.recognition import KnownScans
 from geosurf.data.regional import as_maps
+from geosurf.data.shapes import Coordinates, ShapeMaps, ShapeSettings, in_blocks, intrinsic_maps, reference_shape
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
@@ -59,6 +62,7 @@ class Cohort:
         atlas: Atlas | None = None,
         provenance: Provenance | None = None,
         notes: Mapping[str, list[str]] | None = None,
+        shapes: Coordinates | None = None,
         labels: Mapping[str, LabelMap] | None = None,
     ) -> None:
         self.table = table.reset_index(drop=True)
@@ -68,7 +72,7 @@ class Cohort:
         self.follow_up, self.atlas, self.notes = follow_up, atlas, dict(notes or {})
         self.labels = dict(labels or {})
         self.provenance: dict[str, Any] = dict(provenance or {"route": "array", "features": {}})
-        self._maps, self._rows = maps, np.arange(len(table))
+        self._maps, self._shapes, self._rows = maps, shapes, np.arange(len(table))
         self._sketches = likeness.Sketches(len(table))
         self.anonymous = False
         """Whether the ids only count the rows of an array, and so name nobody."""
@@ -84,6 +88,11 @@ class Cohort:
             subjects_dir: FreeSurfer's or FastSurfer's, with folders found by id or named by ``folder="{id}_T1"``.
             bids: fMRIPrep's derivatives. Here and above, ``features`` chooses among the measures, and ``native=True``
                 resamples native maps even where there are others.
+
+        Or people's own shapes:
+            meshes: ``"shapes/{id}.ply"``, or such a path for each structure by name, for meshes whose vertices
+                correspond. The maps are ``displacement`` (outward from the mean shape) and ``expansion`` (the log of
+                the ratio of areas), or those in ``features``. ``keep_size=False`` scales everyone to one size.
 
         Which surface (by default both hemispheres of fsaverage):
             hemisphere: lh or rh, for one alone.
@@ -217,6 +226,8 @@ class Cohort:
         listed = list(cohorts.values()) if isinstance(cohorts, Mapping) else cohorts
         if isinstance(listed, Cohort) or not listed or not all(isinstance(each, Cohort) for each in listed):
             raise InputError("concat takes a list of cohorts, as in Cohort.concat([first, second]), or a dict of them.")
+        if all(each.has_shapes for each in listed):
+            listed = [each.aligned_to(listed[0].surface, listed[0].provenance, listed[0].features) for each in listed]
         first, studies = listed[0], list(cohorts) if isinstance(cohorts, Mapping) else [None] * len(listed)
         id, visit = first.id_column, next((each.visit_column for each in listed if each.visit_column), None)
         parts: list[Cohort] = []
@@ -253,7 +264,10 @@ class Cohort:
                 for name in dict.fromkeys(name for each in parts for name in each.labels)
             },
         )
-        return joined._with(anonymous=anonymous)
+        if first.has_shapes:
+            readers, axes = [each.read_shapes for each in listed], [[0, 1, 2]] * len(listed)
+            joined._shapes = stacking.StackedMaps(readers, [*map(len, listed)], axes, first.shape[1], np.float64)
+        return joined._with(anonymous=anonymous).aligned()
 
     @classmethod
     def open(cls, folder: PathLike) -> "Cohort":
@@ -264,6 +278,8 @@ class Cohort:
         """Write this cohort's rows as a folder."""
         with new_folder(folder, overwrite=overwrite) as staging:
             store.write_maps(staging, self.shape, self.blocks())
+            if self._shapes is not None:
+                store.write_shapes(staging, (*self.shape[:2], 3), in_blocks(self._shapes, self._rows, self.shape[1]))
             store.write_description(staging, self)
 
     def summary(self) -> str:
@@ -371,6 +387,9 @@ class Cohort:
     def sketches(self) -> NDArray[np.float32]:
         """[scans, places, C] each scan's values at a few hundred places, by which it is recognised."""
         known = self._sketches.values
+        if known is None and self._shapes is not None:
+            shapes = in_blocks(self._shapes, self._rows, self.shape[1])
+            return likeness.sketch((intrinsic_maps(each, self.surface, self.shape[2]) for each in shapes), self.surface)
         return likeness.sketch(self.blocks(), self.surface) if known is None else known[self._rows]
 
     def read(self, rows: Any = slice(None)) -> NDArray[np.float32]:
@@ -438,6 +457,47 @@ class Cohort:
             atlas=None,
             labels={},
             provenance={"route": "table", "features": {}},
+        )
+
+    @property
+    def has_shapes(self) -> bool:
+        """Whether each scan has a mesh of its own, from which its maps are measured."""
+        return self._shapes is not None
+
+    def read_shapes(self, rows: Any = slice(None)) -> NDArray[np.float64]:
+        """[rows, V, 3] the coordinates of some rows' own meshes, as their files have them."""
+        if self._shapes is None:
+            raise InputError("This cohort has maps, but no meshes of its own. Prepare one with --mesh (meshes=).")
+        return self._shapes[np.atleast_1d(self._rows[rows])]
+
+    def aligned(self, rows: Any = slice(None)) -> "Cohort":
+        """This cohort with its shapes measured against the mean of ``rows``. One without shapes is left as it is."""
+        if self._shapes is None:
+            return self
+        found = reference_shape(self._shapes, self._rows[rows], self.surface, ShapeSettings.of(self.provenance))
+        return self._measured(*found, self.features)
+
+    def aligned_to(self, reference: Mesh, like: Provenance, features: Sequence[str]) -> "Cohort":
+        """This cohort with its shapes measured against ``reference``, as those with the provenance ``like`` were.
+
+        Shapes that don't correspond to it are refused. Where either side has no shapes, the cohort is left as it is.
+        """
+        if self._shapes is None or "shapes" not in like or self.surface is reference:
+            return self
+        settings = replace(ShapeSettings.of(like), checked=ShapeSettings.of(self.provenance).checked)
+        check_against(reference, settings, self._shapes, self._rows, self.surface, self.ids.tolist())
+        return self._measured(reference, settings, features)
+
+    def _measured(self, reference: Mesh, settings: ShapeSettings, features: Sequence[str]) -> "Cohort":
+        assert self._shapes is not None
+        count = self._sketches.count
+        return self._with(
+            _maps=ShapeMaps(self._shapes, count, reference, features, settings),
+            _sketches=self._sketches if len(features) == len(self.features) else likeness.Sketches(count),
+            surface=reference,
+            atlas=self.atlas or reference.atlas,
+            features=tuple(features),
+            provenance={**self.provenance, "shapes": settings.stored()},
         )
 
     def _keyed_like(self, first: "Cohort", visit: str | None, study: str | None) -> "Cohort":

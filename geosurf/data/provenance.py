@@ -1,7 +1,8 @@
 """How a cohort's maps were made, as far as a model must know. It is plain JSON, and holds no id and no path.
 
-``route`` is array, maps, stack, sphere, qcache, native or template, and ``parcellation`` (of the regional measures) dk
-or dkt. One ``hemisphere`` of fsaverage is recorded with its ``order``. ``smoothing_check`` is False where the user
+``route`` is array, maps, stack, sphere, qcache, native, template or meshes, and ``parcellation`` (of the regional
+measures) dk or dkt. ``shapes`` holds the ``ShapeSettings`` of meshes.
+One ``hemisphere`` of fsaverage is recorded with its ``order``. ``smoothing_check`` is False where the user
 vouches that all scans were smoothed alike. ``features`` gives for each feature, where known:
 
 - ``source_order``: the icosphere order at which it was read, cleaned and smoothed;

@@ -14,7 +14,7 @@ from geosurf.io.columns import find_role, simplified
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.identity import family_columns, identifiers, person_columns
 
-Reader = Callable[[NDArray[np.int64]], NDArray[np.float32]]
+Reader = Callable[[NDArray[np.int64]], NDArray[Any]]
 _SHARED_ROLES = ("age", "sex", "site", "diagnosis")
 
 
@@ -22,13 +22,18 @@ class StackedMaps:
     """The rows of several sources in turn, read when asked for. ``channels`` gives each source's order of features."""
 
     def __init__(
-        self, readers: Sequence[Reader], sizes: Sequence[int], channels: Sequence[list[int]], n_vertices: int
+        self,
+        readers: Sequence[Reader],
+        sizes: Sequence[int],
+        channels: Sequence[list[int]],
+        n_vertices: int,
+        dtype: type = np.float32,
     ) -> None:
-        self.readers, self.channels, self.n_vertices = readers, channels, n_vertices
+        self.readers, self.channels, self.n_vertices, self.dtype = readers, channels, n_vertices, dtype
         self.starts = np.cumsum([0, *sizes])
 
-    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        maps = np.empty((len(rows), self.n_vertices, len(self.channels[0])), np.float32)
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        maps: NDArray[Any] = np.empty((len(rows), self.n_vertices, len(self.channels[0])), self.dtype)
         sources = np.searchsorted(self.starts, rows, side="right") - 1
         for source in np.unique(sources):
             own = sources == source

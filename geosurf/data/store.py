@@ -18,7 +18,7 @@ from geosurf.errors import StoreError
 from geosurf.storage import PathLike, open_store, write_manifest
 
 FORMAT_VERSION = 2
-MAPS = "maps.npy"
+MAPS, SHAPES = "maps.npy", "shapes.npy"
 _RESIDENT_BYTES = 2**29
 
 
@@ -72,6 +72,15 @@ def write_maps(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np
             file.write(np.ascontiguousarray(block, "<f4").data)
 
 
+def write_shapes(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np.float64]]) -> None:
+    """People's own coordinates, in double precision, since a shape may be small and far from the origin."""
+    check_space(folder, 8 * int(np.prod(shape)))
+    with (folder / SHAPES).open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, "<f8").data)
+
+
 def write_description(folder: Path, cohort: CohortContents) -> None:
     """Everything but the maps."""
     described, arrays = describe_surface(cohort.surface)
@@ -114,8 +123,12 @@ def read_folder(folder: PathLike) -> dict[str, Any]:
             each["name"]: LabelMap(np.load(folder / f"labels_{number}.npy").reshape(expected[:2]), tuple(each["names"]))
             for number, each in enumerate(content.get("labels", []))
         }
+        shapes = StoredMaps(folder / SHAPES) if content["provenance"]["route"] == "meshes" else None
+        if shapes and shapes.shape != (*expected[:2], 3):
+            raise ValueError(f"{SHAPES} holds {list(shapes.shape)} in place of {[*expected[:2], 3]}")
         return {
             **tables,
+            "shapes": shapes,
             "labels": labels,
             **{key: content[key] for key in ("features", "id", "visit", "simulated", "provenance", "notes")},
             "maps": maps,

@@ -13,6 +13,7 @@ _ROUTES = {
     "sphere": "maps resampled through a registration sphere",
     "template": "maps on their own template",
     "table": "regional tables, without maps",
+    "meshes": "meshes, aligned to their mean shape",
     "qcache": "FreeSurfer's -qcache maps",
     "native": "native maps, resampled through each person's registered sphere",
 }

@@ -1,5 +1,6 @@
 """Everything that can be asked of preparing."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,8 @@ class Options:
     columns: Mapping[str, str] | None = None
     where: str | None = None
     maps: Mapping[str, PathLike] | None = None
+    meshes: PathLike | Mapping[str, PathLike] | None = None
+    keep_size: bool = True
     subjects_dir: PathLike | None = None
     bids: PathLike | None = None
     features: Sequence[str] | None = None
@@ -59,8 +62,14 @@ class Options:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        if sum(bool(source) for source in (self.maps, self.subjects_dir, self.bids)) > 1:
-            raise InputError("Say where the maps are with only one of --map, --subjects-dir and --bids.")
+        if sum(bool(source) for source in (self.maps, self.meshes, self.subjects_dir, self.bids)) > 1:
+            raise InputError("Say where the maps are with only one of --map, --mesh, --subjects-dir and --bids.")
+        if not isinstance(self.meshes, Mapping | str | os.PathLike | None):
+            raise InputError("meshes is a path such as 'shapes/{id}.ply', or a dict with one for each structure.")
+        if self.meshes and isinstance(self.fwhm, Mapping):
+            raise InputError("All the features of meshes are smoothed alike, so fwhm is one number.")
+        if not (self.keep_size or self.meshes):
+            raise InputError("The option no-keep-size goes only with --mesh.")
         if self.maps and not isinstance(self.maps, Mapping):
             raise InputError("maps gives each feature a path, as in {'thickness': 'maps/{id}_{hemi}.mgh'}.")
         if self.labels and not self.has_maps:
@@ -69,13 +78,15 @@ class Options:
             raise InputError("labels gives each label map a path, as in {'lesion': 'masks/{id}_{hemi}.label'}.")
         applies_to = {
             "--map": (self.maps, ("stack_order",)),
-            "--map or --subjects-dir": (not self.bids, ("smoothed",)),
+            "--map or --subjects-dir": (self.maps or self.subjects_dir, ("smoothed",)),
             "--subjects-dir": (self.subjects_dir, ("folder",)),
             "--subjects-dir or --bids": (self.subjects_dir or self.bids, ("native",)),
-            "--subjects-dir, --bids or regional tables": (not self.maps, ("features",)),
+            "--mesh, --subjects-dir, --bids or regional tables": (not self.maps, ("features",)),
             "--map, --subjects-dir or --bids": (self.has_maps, _FOR_MAPS),
-            "--map or --bids": (not self.subjects_dir, ("sphere", "surface", "mask", "vertex_order")),
-            "--surface": (self.surface, ("inflated", "structure")),
+            "--map or --bids": (self.maps or self.bids, ("sphere", "surface", "mask", "vertex_order")),
+            "--surface": (self.surface, ("inflated",)),
+            "--surface or --mesh": (self.surface or self.meshes, ("structure",)),
+            "maps, and not with --mesh": (not self.meshes, ("order", "smoother")),
             "maps that go to fsaverage, and not with --surface": (
                 not self.surface,
                 ("sphere", "order", "native", "vertex_order"),
@@ -112,12 +123,17 @@ class Options:
     @property
     def has_maps(self) -> bool:
         """False where the cohort is to be made of regional measures alone."""
-        return bool(self.maps or self.subjects_dir or self.bids)
+        return bool(self.maps or self.meshes or self.subjects_dir or self.bids)
 
     @property
     def sides(self) -> tuple[int, int]:
         """The sides, 0 for left and 1 for right, that fill each pair of files: one hemisphere alone fills both."""
         return {None: (0, 1), "lh": (0, 0), "rh": (1, 1)}[self.hemisphere]
+
+    @property
+    def mesh_paths(self) -> Mapping[str, PathLike]:
+        """Each structure's path. One that is given alone has no name."""
+        return self.meshes if isinstance(self.meshes, Mapping) else {"": self.meshes} if self.meshes else {}
 
     def smoothed_of(self, feature: str) -> float | None:
         return self.smoothed.get(feature) if isinstance(self.smoothed, Mapping) else self.smoothed

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,10 +22,11 @@ from geosurf.data.preparation import review
 from geosurf.data.preparation.bids import located
 from geosurf.data.preparation.labels import read_label_maps
 from geosurf.data.preparation.loading import loader_for
+from geosurf.data.preparation.meshes import MeshSource
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.picking import MapReader
-from geosurf.data.preparation.plan import ScanFiles
+from geosurf.data.preparation.plan import Gathered, Plan, ScanFiles
 from geosurf.data.preparation.recipe import Recipe, recipe_for
 from geosurf.data.preparation.regional import choose_inputs
 from geosurf.data.preparation.survey import Survey, survey
@@ -35,7 +36,6 @@ from geosurf.data.regional import as_maps
 from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas
 from geosurf.io.ids import persons_behind
-from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, check_free, new_folder
 from geosurf.tables.faults import naming_rows
 from geosurf.tables.identity import with_family
@@ -59,11 +59,12 @@ def prepare(cls: Callable[..., Made], table: Table, options: Options) -> Made:
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
-    maps = parts["maps"]
-    if 4 * np.prod(maps.shape) > _IN_MEMORY_BYTES:
-        weakref.finalize(maps, shutil.rmtree, scratch, ignore_errors=True)
+    stored = {name: parts[name] for name in ("maps", "shapes") if parts[name] is not None}
+    if sum(each.dtype.itemsize * np.prod(each.shape) for each in stored.values()) > _IN_MEMORY_BYTES:
+        # Every cohort that is made from this one keeps its shapes, if it has any, and else its maps.
+        weakref.finalize(parts["shapes"] or parts["maps"], shutil.rmtree, scratch, ignore_errors=True)
     else:
-        parts["maps"] = maps[np.arange(maps.shape[0])]
+        parts |= {name: each[np.arange(each.shape[0])] for name, each in stored.items()}
         shutil.rmtree(scratch, ignore_errors=True)
     return cls(**parts)
 
@@ -76,65 +77,84 @@ def _prepare_into(cls: Callable[..., CohortContents], out: PathLike, table: Tabl
         with new_folder(out, overwrite=options.overwrite) as staging:
             _write_regions(cls, staging, found, _atlas(options, found, home, DRAWN_ORDER), options)
         return store.read_folder(out)
+    if options.meshes:
+        with new_folder(out, overwrite=options.overwrite) as staging:
+            _write(cls, staging, found, MeshSource(staging, found.plan, found.people, options, home), options, home)
+        return store.read_folder(out)
     recipe, reader = recipe_for(found.plan, found.people, options, home)
-    surface = recipe.surface()
-    atlas = surface.atlas if recipe.template else _atlas(options, found, home, recipe.order)
+    atlas = recipe.surface().atlas if recipe.template else _atlas(options, found, home, recipe.order)
     with new_folder(out, overwrite=options.overwrite, resume=recipe.digest()) as staging:
-        _write(cls, staging, found, recipe, reader, surface, atlas, options, home)
+        _write(cls, staging, found, _MapSource(staging, found.plan, recipe, reader, atlas, options), options, home)
     return store.read_folder(out)
+
+
+class _MapSource:
+    """Reads the maps of a plan into a staging ``folder``, as :class:`MeshSource` does meshes."""
+
+    def __init__(
+        self, folder: Path, plan: Plan, recipe: Recipe, reader: MapReader, atlas: Atlas | None, options: Options
+    ) -> None:
+        self.plan, self.recipe, self.surface, self.atlas, self.options = plan, recipe, recipe.surface(), atlas, options
+        self.order = None if recipe.template else recipe.order
+        self.writer = MapWriter(folder, loader_for(recipe, reader), len(plan.scans), self.surface.n_vertices)
+
+    def read(self, scans: Mapping[int, ScanFiles]) -> dict[int, list[str]]:
+        self.written, failed = self.writer.write(scans, self.options.jobs, progress=self.options.progress)
+        for row, problem in review.mixed_conventions(self.written, self.plan.features).items():
+            failed.setdefault(row, []).append(problem)
+        return failed
+
+    def keep(self, rows: Sequence[int]) -> Gathered:
+        recipe, options, written = self.recipe, self.options, {row: self.written[row] for row in rows}
+        self.writer.keep(rows)
+        remarks = [f"{self.writer.resumed:,} scans were kept from an interrupted run."] if self.writer.resumed else []
+        remarks += dict.fromkeys(remark for each in recipe.smoothings if (remark := each.remark))
+        provenance = review.provenance_of(written, self.plan, recipe)
+        if options.hemisphere and not recipe.template:
+            provenance |= {"hemisphere": options.hemisphere, "order": recipe.order}
+        if not options.smoothing_check:
+            provenance["smoothing_check"] = False
+        outliers = review.outliers(written, recipe)
+        return Gathered(self.plan.features, self.surface, self.atlas, provenance, outliers, remarks, pd.DataFrame())
 
 
 def _write(
     cls: Callable[..., CohortContents],
     folder: Path,
     found: Survey,
-    recipe: Recipe,
-    reader: MapReader,
-    surface: Mesh,
-    atlas: Atlas | None,
+    source: _MapSource | MeshSource,
     options: Options,
     home: Path,
 ) -> None:
-    plan, labels = found.plan, found.people.labels
-    writer = MapWriter(folder, loader_for(recipe, reader), len(labels), surface.n_vertices)
+    labels = found.people.labels
     found, stats = _with_stats(found, options)
-    order = None if recipe.template else recipe.order
+    scans = {row: scan for row, scan in enumerate(found.plan.scans) if isinstance(scan, ScanFiles)}
+    failed = source.read(scans)
     label_maps, unreadable = read_label_maps(
-        options.labels or {}, found, surface, order, home, progress=options.progress
+        options.labels or {}, found, source.surface, source.order, home, progress=options.progress
     )
-    scans = {row: scan for row, scan in enumerate(plan.scans) if isinstance(scan, ScanFiles)}
-    written, failed = writer.write(scans, options.jobs, progress=options.progress)
-    for problems in (found.failed, stats.problems, unreadable, review.mixed_conventions(written, plan.features)):
+    for problems in (found.failed, stats.problems, unreadable):
         for row, problem in problems.items():
             failed.setdefault(row, []).append(problem)
-    written = {row: entry for row, entry in written.items() if row not in failed}
     skipped = _skipped(found, failed, options)
 
-    rows, remarks = list(written), found.notes
-    writer.keep(rows)
-    if writer.resumed:
-        remarks.append(f"{writer.resumed:,} scans were kept from an interrupted run.")
-    if lacking := [labels[row] for row in stats.incomplete if row in written]:
+    made = source.keep(rows := [row for row in scans if row not in failed])
+    remarks, outliers = found.notes + made.remarks, [f"{labels[row]}: {why}" for row, why in made.outliers.items()]
+    if lacking := [labels[row] for row in stats.incomplete if row not in failed]:
         remarks.append(f"{len(lacking):,} scans lack .stats files that others have, such as {lacking[0]}.")
-    outliers = [f"{labels[row]}: {reason}" for row, reason in review.outliers(written, recipe).items()]
-    remarks += dict.fromkeys(remark for each in recipe.smoothings if (remark := each.remark))
-    provenance = review.provenance_of(written, plan, recipe) | {"parcellation": stats.parcellation}
-    if options.hemisphere and not recipe.template:
-        provenance |= {"hemisphere": options.hemisphere, "order": recipe.order}
-    if not options.smoothing_check:
-        provenance["smoothing_check"] = False
     cohort = _cohort(
         cls,
         folder,
         found,
         rows,
-        features=plan.features,
-        surface=surface,
-        atlas=atlas,
-        provenance=provenance,
+        features=made.features,
+        surface=made.surface,
+        atlas=made.atlas,
+        provenance=made.provenance | {"parcellation": stats.parcellation},
         notes={"skipped": skipped, "outliers": outliers, "remarks": remarks},
         labels={name: each[rows] for name, each in label_maps.items()},
     )
+    cohort.regions = cohort.regions.join(made.regions.drop(columns=cohort.regions.columns, errors="ignore"))
     _add_atlas_thickness(cohort)
     store.write_description(folder, cohort)
 

@@ -4,7 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from geosurf.anatomy.atlas import Atlas
+from geosurf.mesh.mesh import Mesh
 
 STANDARD_FEATURES = ("thickness", "curv", "sulc")
 
@@ -45,6 +50,18 @@ class Plan:
     @property
     def features(self) -> list[str]:
         return list(self.smoothed)
+
+
+class Gathered(NamedTuple):
+    """What reading a plan's files gave, besides the maps: ``outliers`` by row, and ``regions`` for the rows kept."""
+
+    features: Sequence[str]
+    surface: Mesh
+    atlas: Atlas | None
+    provenance: dict[str, Any]
+    outliers: dict[int, str]
+    remarks: list[str]
+    regions: pd.DataFrame
 
 
 def stated_fwhm(name: str) -> float | None:

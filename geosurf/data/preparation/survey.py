@@ -9,6 +9,7 @@ import pandas as pd
 from geosurf.data.preparation.bids import bids_sessions, plan_bids, session_tables
 from geosurf.data.preparation.files import plan_files, split_pick
 from geosurf.data.preparation.freesurfer import folder_sessions, plan_freesurfer, subject_folders
+from geosurf.data.preparation.meshes import plan_meshes
 from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.plan import Plan, ScanFiles
@@ -37,7 +38,7 @@ def survey(table: Table, options: Options) -> Survey:
     listed = read_scans(table, options.id or "id", options.visit)
     check_count(listed)
     source: Table | People | None = options.visits
-    if source is None and options.has_maps and not options.maps:
+    if source is None and (options.subjects_dir or options.bids):
         source = session_tables(listed, home, *([Path(options.bids)] if options.bids else []))
     visits = None if source is None else read_visits(listed, source, log)
     people = listed if listed.visit or not options.has_maps else _one_row_per_scan(listed, visits, options, home)
@@ -49,8 +50,8 @@ def survey(table: Table, options: Options) -> Survey:
 
     if not options.has_maps:
         plan = Plan("table", {}, [])
-    elif options.maps:
-        plan = plan_files(people, options, home)
+    elif options.maps or options.meshes:
+        plan = (plan_files if options.maps else plan_meshes)(people, options, home)
         _check_any_exists(plan, people)
     else:
         plan = plan_bids(people, options, home) if options.bids else plan_freesurfer(people, options)
@@ -85,8 +86,8 @@ def _visits_with_files(people: People, visits: People, options: Options, home: P
     for key, visit in dict.fromkeys(zip(visits.person_keys, visits.table[visits.visit].fillna(""), strict=True)):
         listed[key].append(visit)
     candidates = people.with_visits(listed, visits.visit)
-    if options.maps:
-        texts = [split_pick(text)[0] for text in options.maps.values() if "{visit}" in str(text)]
+    if paths := options.maps or options.mesh_paths:
+        texts = [split_pick(text)[0] for text in paths.values() if "{visit}" in str(text)]
         patterns = [Pattern(text, candidates, home) for text in texts]
         rows = range(len(candidates.table))
         exists = [any(pattern.matches(row, side) for pattern in patterns for side in (0, 1)) for row in rows]
@@ -104,7 +105,7 @@ def _check_any_exists(plan: Plan, people: People) -> None:
     """A mistyped path is one problem, not one for each person."""
     scans = [scan for scan in plan.scans if isinstance(scan, ScanFiles)]
     absent = [
-        f"No {feature} file exists for anyone in {people.name}, such as {scans[0].sources[channel][0].path}. "
+        f"No {feature or 'mesh'} file exists for anyone in {people.name}, such as {scans[0].sources[channel][0].path}. "
         "A relative path starts from the working folder or from the table's."
         for channel, feature in enumerate(plan.features)
         if len(scans) > 10 and not any(is_file(source.path) for scan in scans for source in scan.sources[channel])
