@@ -13,6 +13,8 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "prognosis": ["plot_neighbours", "plot_survival", "plot_trajectories"],
         "findings": ["plot_findings"],
         "performance": ["plot_calibration", "plot_predictions", "plot_training"],
+        "statistics": ["plot_deviation", "plot_group_map", "plot_norm_calibration"],
+        "group_maps": ["write_group_map"],
         "cue": ["Cue"],
         "sources": ["read_patient"],
         "page": ["Report"],

@@ -6,6 +6,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
         "norms": ["Norms"],
+        "calibration": ["calibration_table"],
         "linear_model": ["glm"],
         "group_map": ["GroupMap"],
         "enhancement": ["tfce"],

@@ -1,10 +1,9 @@
 """A model formula, such as ``diagnosis * age + C(scanner)``, as a design matrix. It is read, and never run."""
 
-import ast
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,8 +14,10 @@ from numpy.typing import NDArray
 
 from geosurf.data.targets import find_control, match_label
 from geosurf.errors import InputError, some
+from geosurf.io import find_column
 from geosurf.stats.covariates import Covariate, People, label, table_of
 from geosurf.stats.curves import Array
+from geosurf.tables.expressions import evaluate
 
 Term = tuple[str, ...]
 """The factors whose product it is, as they are written."""
@@ -26,21 +27,6 @@ _GRAMMAR = (
     "sqrt, center and scale, arithmetic as in I(age**2), and comparisons as in (CDR > 0)."
 )
 _LONGEST, _MOST_TERMS, _MOST_COLUMNS = 2000, 200, 2000
-_ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power}
-_COMPARISONS = {
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
-_FUNCTIONS: dict[str, Callable[[pd.Series], pd.Series]] = {
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "center": lambda x: x - x.mean(),
-    "scale": lambda x: (x - x.mean()) / x.std(ddof=0),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +40,8 @@ class ModelMatrix:
     """[rows, P] with the intercept."""
     contrast: tuple[str, ...]
     """What each tested column's coefficient is, such as ``diagnosis: AD − CN``."""
+    variable: str
+    """The first column that the tested term names."""
     unit: float
     """One SD of a tested number, and 1 for a difference between groups."""
     sites: NDArray[np.int64]
@@ -96,6 +84,7 @@ class ModelMatrix:
             np.column_stack([values for _, _, values in tested]),
             np.column_stack(nuisance),
             tuple(name for name, _, _ in tested),
+            next((word for word in (term[0], *re.findall(r"\w+", term[0])) if find_column(columns, word)), term[0]),
             float(tested[0][2].std(ddof=1)) if is_number else 1.0,
             pd.factorize(factors[site])[0] if site else np.zeros(len(rows), int),
             tuple(notes),
@@ -169,52 +158,18 @@ def _bare(factor: str) -> str:
 
 def _factor(people: People, text: str) -> pd.Series:
     """[rows] floats for a number, and text for a category."""
-    if text in table_of(people):
+    table = table_of(people)
+    if text in table or text.isidentifier():
         return _column(people, text)
-    quoted = re.sub(r"`([^`]*)`", lambda found: f"Q({found[1]!r})", text)
-    try:
-        with np.errstate(all="ignore"):
-            values = _value(ast.parse(quoted, mode="eval").body, people)
-    except InputError:
-        raise
-    except (SyntaxError, TypeError, ValueError, RecursionError, OverflowError):
-        values = None
-    if not isinstance(values, pd.Series) or ("-" in _outside(text) and not re.search("[<>=]", text)):
+    if quoted := re.fullmatch(r"`([^`]*)`|Q\(\s*(['\"])([^'\"]*)\2\s*\)", text):
+        return _column(people, quoted[1] or quoted[3] or "")
+    call = re.fullmatch(r"([CI])\((.*)\)", text) if _outside(text).strip() in ("C", "I") else None
+    if call and call[1] == "C":
+        return _factor(people, call[2].strip()).map(label, na_action="ignore").astype(object)
+    if not call and "-" in _outside(text) and not re.search("[<>=]", text):
         raise InputError(f"Can't read {text!r} in the formula. {_GRAMMAR} It always has an intercept.")
-    return values.where(np.isfinite(values)) if values.dtype == float else values
-
-
-def _value(node: ast.expr, people: People) -> Any:
-    match node:
-        case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
-            return _column(people, name)
-        case ast.Constant(int(number) | float(number)):
-            return float(number)
-        case ast.Call(ast.Name("I"), [inner], []):
-            return _value(inner, people)
-        case ast.Call(ast.Name("C"), [inner], []):
-            return pd.Series(_value(inner, people)).map(label, na_action="ignore").astype(object)
-        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [inner], []) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](_number(inner, people))
-        case ast.UnaryOp(ast.USub(), inner):
-            return -_number(inner, people)
-        case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-            return _ARITHMETIC[type(sign)](_number(left, people), _number(right, people))
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() as sign], [ast.Constant(str(level))]):
-            values = pd.Series(_value(left, people)).map(label, na_action="ignore")
-            level = match_label(level, list(values.dropna().unique()))
-            return _COMPARISONS[type(sign)](values, level).astype(float).where(values.notna())
-        case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
-            a, b = _number(left, people), _number(right, people)
-            return pd.Series(_COMPARISONS[type(sign)](a, b)).astype(float).where(pd.notna(a - b))
-    raise SyntaxError
-
-
-def _number(node: ast.expr, people: People) -> Any:
-    value = _value(node, people)
-    if isinstance(value, pd.Series) and value.dtype != float:
-        raise InputError(f"{value.name} is a category, so the formula can't compute with it.")
-    return value
+    values = evaluate(call[2] if call else text, table).reset_index(drop=True)
+    return values.astype(float if pd.api.types.is_numeric_dtype(values) else object)
 
 
 def _column(people: People, name: str) -> pd.Series:

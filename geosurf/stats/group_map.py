@@ -50,6 +50,7 @@ class GroupMap:
     p_tfce: Array
     formula: str
     contrast: tuple[str, ...]
+    variable: str
     degrees_of_freedom: tuple[int, int]
     n_scans: int
     n_groups: int
@@ -122,7 +123,7 @@ class GroupMap:
         key = {"vertex": places} if self.surface else {"region": list(self.regions) or places}
         return pd.DataFrame(key | {name: getattr(self, name) for name in MAPS})
 
-    def summary(self) -> str:
+    def summary(self, *, notes: bool = True) -> str:
         """What was tested, and the largest clusters."""
         people = f" of {self.n_groups:,} people or families" * (self.n_groups < self.n_scans)
         what = ("cluster" if self.surface else "region") + "s" * (len(self.clusters) != 1)
@@ -137,4 +138,4 @@ class GroupMap:
             lines.append(
                 shown.to_string(index=False, float_format="{:.3g}".format, formatters={"area": "{:,.0f}".format})
             )
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes if notes)])

@@ -21,6 +21,7 @@ from geosurf.stats.formula import ModelMatrix
 from geosurf.stats.group_map import GroupMap
 from geosurf.stats.inputs import aligned_table, as_numbers, surface_of
 from geosurf.stats.permutation import Shuffles, p_values, permute
+from geosurf.stats.regional import is_table, regional_values
 from geosurf.stats.sample import Rows, Sample
 from geosurf.tables.identity import connect, from_table
 
@@ -39,6 +40,7 @@ def glm(
     groups: ArrayLike | str | None = None,
     surface: Mesh | None = None,
     feature: str | None = None,
+    regions: bool = False,
     alpha: float = 0.05,
     random_state: int | None = 0,
     progress: bool = True,
@@ -69,6 +71,8 @@ def glm(
         The mesh of an array that is not on fsaverage5, 6 or 7. Without one, its columns count as regions.
     feature
         Which of a cohort's features to test; by default the first.
+    regions
+        Test a cohort's regional measures, of every kind unless ``feature`` names one, and not its vertices.
     alpha
         The corrected p-value up to which a vertex is in a cluster.
 
@@ -94,7 +98,7 @@ def glm(
         raise InputError('Call glm(cohort, "diagnosis + age") or glm(X, table, "diagnosis + age").')
     people = X if table is None else aligned_table(X, table)
     model = ModelMatrix.of(people, formula, test, control)
-    sample, described = _values(X, surface, feature)
+    sample, described = _values(X, surface, feature, regions)
     surface, rows, notes = sample.surface, model.rows, list(model.notes)
     persons, together = (each[rows] for each in _who_is_who(X, people, groups, surface))
     shuffles = Shuffles.of(together, persons, model.sites)
@@ -136,6 +140,7 @@ def glm(
         *(everywhere(each, 1.0) for each in (p, false_discovery_rate(p), p_fwe, p_tfce)),
         formula=formula.strip(),
         contrast=model.contrast,
+        variable=model.variable,
         degrees_of_freedom=(rank, freedom),
         n_scans=len(rows),
         n_groups=len(set(together)),
@@ -254,8 +259,11 @@ def _added(columns: Array, known: Array) -> Array:
     return basis[:, lengths > 1e-9]
 
 
-def _values(X: Any, surface: Mesh | None, feature: str | None) -> tuple[Sample, dict[str, Any]]:
+def _values(X: Any, surface: Mesh | None, feature: str | None, regions: bool) -> tuple[Sample, dict[str, Any]]:
     """The values with one channel, and what the result says of them."""
+    if isinstance(X, Cohort) and (regions or is_table(X)):
+        sample, described = _values(regional_values(X, feature), None, None, True)
+        return sample, described | {"feature": feature or "", "simulated": X.simulated}
     if isinstance(X, Cohort):
         if (name := feature or X.features[0]) not in X.features:
             raise InputError(f"The cohort has no feature {name!r}. It has {', '.join(X.features)}.")
@@ -267,8 +275,8 @@ def _values(X: Any, surface: Mesh | None, feature: str | None) -> tuple[Sample, 
         raise InputError(f"The array has {array.shape[2]} channels. Test one at a time, as X[..., 0].")
     array = array.reshape(len(array), -1, 1)
     surface = None if named and surface is None else surface_of(array.shape[1], surface)
-    regions = tuple(map(str, X.columns)) if named else ()
-    return Sample(array.__getitem__, array.shape[1:], np.arange(len(array)), surface), {"regions": regions}
+    names = tuple(map(str, X.columns)) if named else ()
+    return Sample(array.__getitem__, array.shape[1:], np.arange(len(array)), surface), {"regions": names}
 
 
 def _who_is_who(X: Any, people: People, groups: Any, surface: Mesh | None) -> tuple[Rows, Rows]:

@@ -1,6 +1,7 @@
 """Norms from controls, and how far anyone deviates from them."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,15 +15,17 @@ from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
 from geosurf.stats.adaptation import adapt_norms
+from geosurf.stats.calibration import fold_models
 from geosurf.stats.covariates import People, row_names
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_curves, fit_line, require_controls, shaped
 from geosurf.stats.inputs import Layout, Measured
 from geosurf.stats.model import NormativeModel, restored_model, stored_model
-from geosurf.stats.sample import FEWEST_PEOPLE
+from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 
 FORMAT_VERSION = 1
+Batches = Iterator[tuple[Rows, NDArray[Any]]]
 
 
 @dataclass(eq=False)
@@ -104,10 +107,16 @@ class Norms:
         whatever else is the same in all, is 0. A missing value is NaN, and so is all of a person who lacks a covariate.
         """
         data = self._measure(values, covariates)
-        scores = np.empty((len(data.sample), *data.sample.shape), self.model_.mean.dtype)
-        for rows, part in self.scored_batches(data):
-            scores[rows] = part
-        return self.layout_.like(values, scores)
+        return self._gathered(values, data, self.scored_batches(data))
+
+    def cross_validate(self, values: Any, covariates: Any = None, groups: ArrayLike | None = None) -> Any:
+        """Fit to controls, and return each one's z-scores under the norms of the other four fifths of them.
+
+        Those compare fairly with patients' scores, and show how well the norms hold. The arguments are those of
+        :meth:`fit`, and the result is shaped as by :meth:`transform`.
+        """
+        data = self.fit(values, covariates, groups)._measure(values, covariates, groups)
+        return self._gathered(values, data, self.held_out_batches(data))
 
     def centiles(self, values: Any, covariates: Any = None) -> Any:
         """The percentage of such controls who lie below each value, 0 to 100, shaped as by :meth:`transform`."""
@@ -118,22 +127,23 @@ class Norms:
         terms, shape = self._fitted().design.terms(covariates), (len(covariates), *self.layout_.shape)
         return self.model_.expected(terms).reshape(shape), self.model_.spread(terms).reshape(shape)
 
-    def scored_batches(self, data: Measured) -> Any:
+    def scored_batches(self, data: Measured) -> Batches:
         """Pairs of rows and their z-scores [rows, V, C], for more people than fit in memory."""
-        model, complete = self.model_, self._complete(data.people)
-        terms = np.full((len(complete), model.design.size), np.nan)
-        terms[complete] = model.design.terms(data.people[complete])
-        for each in model.design.covariates:
+        for each in self.model_.design.covariates:
             if each.limits and not each.varies and (each.values(data.people).dropna() != each.mean).any():
                 warnings.warn(
                     f"{each.name} is {each.mean:g} in all controls, so other values are not adjusted for.", stacklevel=3
                 )
-        for rows in data.sample.batches():
-            values = data.sample.read(rows)
-            same = (model.sd == 0) & complete[rows, None, None]
-            if self.layout_.surface is None:
-                same &= np.isclose(values, model.mean)
-            yield rows, np.where(same, 0, model.z_scores(terms[rows], values))
+        complete = self._complete(data.people)
+        terms = np.full((len(complete), self.model_.design.size), np.nan)
+        terms[complete] = self.model_.design.terms(data.people[complete])
+        return self._scored(self.model_, terms, data.sample, np.arange(len(terms)))
+
+    def held_out_batches(self, data: Measured) -> Batches:
+        """:meth:`scored_batches` for the controls themselves, each under the norms of the other folds."""
+        terms = self.model_.design.terms(data.people)
+        for rows, model in fold_models(self.model_.design, data, self.curves):
+            yield from self._scored(model, terms, data.sample, rows)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the norms into a new folder, which holds no id and can be shared."""
@@ -171,6 +181,22 @@ class Norms:
             norms.model_ = NormativeModel(**restored_model(content["covariates"], arrays, "norms"))
             norms.n_controls_ = content["controls"]
             return norms
+
+    def _scored(self, model: NormativeModel, terms: NDArray[Any], sample: Sample, wanted: Rows) -> Batches:
+        for rows in (wanted[batch] for batch in sample[wanted].batches()):
+            values = sample.read(rows)
+            same = (model.sd == 0) & ~np.isnan(terms[rows]).any(axis=1)[:, None, None]
+            if self.layout_.surface is None:
+                same &= np.isclose(values, model.mean)
+            else:
+                same |= ~self.layout_.surface.mask[:, None]
+            yield rows, np.where(same, 0, model.z_scores(terms[rows], values))
+
+    def _gathered(self, values: Any, data: Measured, batches: Batches) -> Any:
+        scores = np.empty((len(data.sample), *data.sample.shape), self.model_.mean.dtype)
+        for rows, part in batches:
+            scores[rows] = part
+        return self.layout_.like(values, scores)
 
     def _fitted(self) -> NormativeModel:
         if not hasattr(self, "model_"):

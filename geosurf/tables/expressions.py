@@ -30,12 +30,19 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+}
+_FUNCTIONS: dict[str, Callable[[pd.Series], pd.Series]] = {
+    "log": lambda x: np.log(x.where(x > 0)),
+    "sqrt": lambda x: np.sqrt(x.where(x >= 0)),
+    "center": lambda x: x - x.mean(),
+    "scale": lambda x: (x - x.mean()) / x.std(ddof=0),
 }
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|(?<![<>!=])=(?!=)|&+|\|+""")
 _SPELLED = {"=": "==", "&": " and ", "|": " or "}
 _HINT = (
-    "Use columns, numbers and 'text' with < <= == != >= > in, and, or, not, + - * / and A if CONDITION else B. Put "
-    "`backticks` around a column whose name has spaces or signs."
+    "Use columns, numbers and 'text' with < <= == != >= > in, and, or, not, + - * / **, log, sqrt, center, "
+    "scale and A if CONDITION else B. Put `backticks` around a column whose name has spaces or signs."
 )
 _MAX_LENGTH = 2000
 
@@ -87,6 +94,8 @@ class _Expression:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 result = _ARITHMETIC[type(op)](self.number(left), self.number(right))
                 return result.where(np.isfinite(result))
+            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [inner], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](self.number(inner))
             case ast.BoolOp(op=op, values=parts):
                 return reduce(operator.and_ if isinstance(op, ast.And) else operator.or_, map(self.truth, parts))
             case ast.Compare(left=left, ops=ops, comparators=others):

@@ -158,7 +158,7 @@ def test_blocks_keep_their_site_and_their_order():
 )
 def test_a_formula_is_never_run(study, formula, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(gs.InputError, match="Can't read"):
+    with pytest.raises(gs.InputError, match=r"Can't read|can't be worked out|Nobody has"):
         gs.stats.glm(*study, formula, permutations=0)
     assert not list(tmp_path.iterdir())
 
@@ -172,7 +172,7 @@ def test_a_formula_is_never_run(study, formula, tmp_path, monkeypatch):
         ("age + I(12 * age)", {}, "age follows"),
         ("dx + (dx == 'AD')", {}, "in whole or in part"),
         ("age + C(`head size`)", {}, "60 coefficients for 60 scans"),
-        ("log(dx)", {}, "dx is a category"),
+        ("log(dx)", {}, "dx has .*, which is not a number"),
         ("age", {"permutations": 10**9}, "up to 1,000,000"),
     ],
 )
