@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.features import Array, kind_of, region_of
-from geosurf.analysis.norms import SPARE_CONTROLS
 from geosurf.anatomy.hierarchy import readable
+from geosurf.stats.fitting import SPARE_CONTROLS
 
 COLUMNS = ["kind", "region", "name", "first", "latest", "change", "per_year", "z", "notable"]
 

@@ -14,7 +14,6 @@ from geosurf.analysis.confidence import Classifier, cross_validate
 from geosurf.analysis.features import Array, Features, kind_of, region_of
 from geosurf.analysis.folds import features_by_fold, with_alike
 from geosurf.analysis.naming import numbered, with_earned_names
-from geosurf.analysis.norms import Design, Norms
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import USUAL_COVARIATES, Sample
@@ -27,6 +26,8 @@ from geosurf.data.folds import assign_folds
 from geosurf.data.targets import match_label
 from geosurf.errors import InputError
 from geosurf.progress import track
+from geosurf.stats.design import Design
+from geosurf.stats.fitting import fit_table
 
 
 def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Reference, Scorer]:
@@ -40,9 +41,9 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
     signs = _orientation(features.names, values, is_control, notes)
     values *= signs
 
-    design, matrix = sample.design, sample.matrix
-    norms = Norms.fit(matrix[is_control], values[is_control])
-    w = norms.w_scores(matrix, values)
+    design, terms = sample.design, sample.terms
+    norms = fit_table(design, terms[is_control], values[is_control], curves=settings.curves)
+    w = norms.w_scores(terms, values)
     if not (np.isnan(w).mean(axis=0) < MOSTLY).any():
         raise InputError(" ".join(["No feature has w-scores for most people.", *norms.gaps(features.names)]))
     subspace = Subspace.fit(norms, w, diagnoses, settings.threshold, seed)
@@ -58,7 +59,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         raise InputError(f"{included.sum()} people are too few to compare {settings.n_clusters} clusters over folds.")
     identity = with_alike(sample.identity, w, features.names)
     notes += identity.reasons
-    fold_of = assign_folds(scans[["diagnosis", *design.levels]].astype(object), identity.groups, FOLDS, seed)
+    fold_of = assign_folds(scans[["diagnosis", *design.categories]].astype(object), identity.groups, FOLDS, seed)
     by_fold = [values] * FOLDS
     if "relevance" in map(kind_of, features.names):
         if tables := features_by_fold(table, scans, fold_of, records.origin):
@@ -69,7 +70,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
                 "people, the held-out results that use it are too good: analyze the prepared cohort with --run."
             )
     folds = [
-        fit_fold(fold_of != fold, matrix, by_fold[fold], diagnoses, settings.threshold, seed)
+        fit_fold(fold_of != fold, design, terms, by_fold[fold], diagnoses, settings)
         for fold in track(range(FOLDS), "Fitting the folds")
     ]
     comparison = compare_spaces(folds, features.names, diagnoses, included, settings)
@@ -127,8 +128,8 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
 
     # How much a w-score moves in health, from the controls who were scanned again.
     last = records.scans[records.scans.duplicated("id")].drop_duplicates("id", keep="last")
-    last = design.scorable(last[last.id.isin(scans.id[is_control])])
-    again = norms.w_scores(design.matrix(last), features.values(records.features.loc[last.index]) * signs)
+    last = last[last.id.isin(scans.id[is_control]) & design.scorable(last)]
+    again = norms.w_scores(design.terms(last), features.values(records.features.loc[last.index]) * signs)
     scorer = Scorer(
         features=features,
         signs=signs,
@@ -168,7 +169,7 @@ def _require_selection(information: Array, names: list[str], threshold: float) -
 
 def _covariate_notes(design: Design, scans: pd.DataFrame) -> list[str]:
     notes = []
-    for name in design.ranges | design.levels:
+    for name in (each.name for each in design.covariates):
         if name not in design.varying:
             confounded = " Patients differ in it, which may pass for disease." * (scans[name].nunique() > 1)
             notes.append(f"All controls have the same {name}, so w-scores are not adjusted for it.{confounded}")

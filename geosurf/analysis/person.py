@@ -19,7 +19,7 @@ _PROJECTION = ["score", "months", "expected", "lower", "upper"]
 
 
 def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
-    """The design matrix and the features [scans, features] of any records, checked against the reference's."""
+    """The covariates' terms and the features [scans, features] of any records, checked against the reference's."""
     values = scorer.features.values(records.features) * scorer.signs
     kinds = np.array([kind_of(name) for name in scorer.features.names])
     for kind in set(MORPHOLOGY) & set(kinds):
@@ -29,7 +29,7 @@ def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
             raise InputError(f"{kind} is {factors[wrong][0]:.3g} times the controls'. Give it in the same units.")
     if fault := in_other_units(scorer.features.names, values, scorer.typical, scorer.subspace.norms.sd):
         raise InputError(fault[1])
-    return scorer.design.matrix(records.scans), values
+    return scorer.design.terms(records.scans), values
 
 
 def explain_person(

@@ -12,10 +12,10 @@ from geosurf.analysis.change import Retest
 from geosurf.analysis.clusters import Clusters
 from geosurf.analysis.confidence import Calibration, Calibrator, Classifier
 from geosurf.analysis.features import Array, Features
-from geosurf.analysis.norms import Design
 from geosurf.analysis.subspace import Subspace
 from geosurf.analysis.survival import Survival
 from geosurf.analysis.trajectories import Trajectories
+from geosurf.stats.design import Design
 
 LEAST_KAPPA = 0.4
 """Below this, agreement between the folds' clusters is less than moderate (Landis and Koch 1977)."""

@@ -7,13 +7,14 @@ import pandas as pd
 
 from geosurf.analysis.features import Array, in_other_units, kind_of, some
 from geosurf.analysis.folds import identity_of
-from geosurf.analysis.norms import Design, require_controls
 from geosurf.analysis.records import Records
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.subspace import FOLDS, MOSTLY
 from geosurf.data.targets import find_control
 from geosurf.errors import InputError
 from geosurf.io.columns import ROLES, require_column
+from geosurf.stats.design import Design
+from geosurf.stats.fitting import require_controls
 from geosurf.tables.identity import Identity
 
 USUAL_COVARIATES = ("age", "sex", "etiv", "field_strength")
@@ -29,7 +30,7 @@ class Sample:
     diagnoses: list[str]
     """The control class comes first."""
     design: Design
-    matrix: Array
+    terms: Array
     left_out: pd.DataFrame
     """id, reason."""
     notes: list[str]
@@ -79,10 +80,10 @@ def draw_sample(records: Records, settings: Settings) -> Sample:
     _check_units(records, scans)
     diagnoses = _diagnoses(scans.diagnosis, settings.control)
     is_control = (scans.diagnosis == diagnoses[0]).to_numpy()
-    design = Design.fit(scans.loc[is_control, covariates])
-    matrix = design.matrix(scans)
-    require_controls(matrix[is_control])
-    return Sample(scans, diagnoses, design, matrix, left_out, notes, identity)
+    design = Design.learn(scans.loc[is_control, covariates], curves=settings.curves)
+    terms = design.terms(scans)
+    require_controls(terms[is_control])
+    return Sample(scans, diagnoses, design, terms, left_out, notes, identity)
 
 
 def _check_units(records: Records, scans: pd.DataFrame) -> None:

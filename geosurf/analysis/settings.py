@@ -10,7 +10,7 @@ from geosurf.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the paper's."""
+    """The defaults are the paper's, but for ``curves``."""
 
     control: str | int | None = None
     """The control diagnosis, unless it is 0 or a usual name such as CN."""
@@ -18,6 +18,8 @@ class Settings:
     """What w-scores are adjusted for. By default, those of age, sex, etiv and field_strength that the data has."""
     adjust: Sequence[str] = ()
     """Further covariates, such as site."""
+    curves: bool = True
+    """Let mean and spread follow age and site as in :class:`~geosurf.stats.Norms`. False is the paper's line."""
     kinds: Sequence[str] | None = None
     """The kinds of feature to use. By default all but area."""
     min_age: float | None = None

@@ -72,4 +72,18 @@ def _read(node: Any, folder: Path) -> Any:
 
 def _from_format_1(trees: dict[str, Any]) -> dict[str, Any]:
     """Format 1's fields under today's names."""
+    scorer, trees["settings"] = trees["scorer"], trees["settings"] | {"curves": False}
+    ranges, levels = scorer["design"]["ranges"], scorer["design"]["levels"]
+    # Its design matrix was the intercept, each number that varies scaled to ±1, and each level but the first.
+    numbers = [
+        {"name": name, "mean": (low + high) / 2, "scale": (high - low) / 2 or 1.0, "limits": [low, high]}
+        for name, (low, high) in ranges.items()
+    ]
+    scorer["design"] = {"covariates": numbers + [{"name": name, "levels": each} for name, each in levels.items()]}
+    had = [low < high for low, high in ranges.values()] + [n > 0 for each in levels.values() for n in range(len(each))]
+    for subspace in scorer["subspaces"]:
+        coefficients, sd = subspace["norms"]["coefficients"], subspace["norms"]["sd"]
+        effects = np.zeros((len(had), len(sd)))
+        effects[np.array(had, bool)] = coefficients[1:]
+        subspace["norms"] = {"design": scorer["design"], "mean": coefficients[0], "effects": effects, "sd": sd}
     return trees

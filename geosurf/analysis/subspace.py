@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.analysis.features import Array
-from geosurf.analysis.norms import Norms
 from geosurf.analysis.selection import mutual_information, passing
+from geosurf.analysis.settings import Settings
+from geosurf.stats.design import Design
+from geosurf.stats.fitting import fit_table
+from geosurf.stats.model import NormativeModel
 
 FOLDS = 4
 MOSTLY = 0.5
@@ -44,14 +47,14 @@ class Axes:
 class Subspace:
     """Norms and selection, which are all that is learnt before clustering."""
 
-    norms: Norms
+    norms: NormativeModel
     information: Array
     """[features] NaN for a feature that can't join the space."""
     axes: Axes
 
     @classmethod
     def fit(
-        cls, norms: Norms, w: Array, diagnoses: NDArray[np.int64], threshold: float, random_state: int
+        cls, norms: NormativeModel, w: Array, diagnoses: NDArray[np.int64], threshold: float, random_state: int
     ) -> "Subspace":
         information = mutual_information(w, diagnoses, random_state)
         information[np.isnan(w).mean(axis=0) >= MOSTLY] = np.nan
@@ -74,10 +77,15 @@ def chosen(information: Array, threshold: float) -> NDArray[np.int64]:
 
 
 def fit_fold(
-    train: NDArray[np.bool_], design: Array, values: Array, diagnoses: NDArray[np.int64], threshold: float, seed: int
+    train: NDArray[np.bool_],
+    design: Design,
+    terms: Array,
+    values: Array,
+    diagnoses: NDArray[np.int64],
+    settings: Settings,
 ) -> Fold:
     """Diagnosis 0 is the control class."""
     controls = train & (diagnoses == 0)
-    norms = Norms.fit(design[controls], values[controls], spare=1)
-    w = norms.w_scores(design, values)
-    return Fold(train, Subspace.fit(norms, w[train], diagnoses[train], threshold, seed), w)
+    norms = fit_table(design, terms[controls], values[controls], curves=settings.curves, spare=1)
+    w = norms.w_scores(terms, values)
+    return Fold(train, Subspace.fit(norms, w[train], diagnoses[train], settings.threshold, settings.random_state), w)

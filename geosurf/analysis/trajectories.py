@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from geosurf.analysis.features import Array
 from geosurf.analysis.mixed import fit_at_variances, fit_mixed
-from geosurf.analysis.norms import Design
 from geosurf.errors import InputError
+from geosurf.stats.design import Design
 
 SCORES = {"mmse": (0.0, 30.0), "cdr": (0.0, 3.0)}
 """The cognitive scores, with their ranges."""
@@ -73,8 +73,8 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
 
     grouping = people[["diagnosis", "cluster"]].astype(str)
     adjusted = people.filter(["age", "sex"]).dropna(axis=1)
-    covariates = Design.fit(adjusted).matrix(adjusted)[:, 1:]
-    additive = _terms(covariates, Design.fit(grouping).matrix(grouping))
+    covariates = Design.learn(adjusted).regressors(adjusted)[:, 1:]
+    additive = _terms(covariates, Design.learn(categories := grouping.astype("category")).regressors(categories))
     cell = grouping.groupby(["diagnosis", "cluster"]).ngroup().to_numpy()
     separate = _terms(covariates, np.eye(cell.max() + 1)[cell])
     designs = [at_start[person] + years[:, None] * a_year[person] for at_start, a_year in (additive, separate)]

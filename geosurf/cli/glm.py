@@ -17,7 +17,9 @@ def command(
     where: Where = None,
     feature: Annotated[str | None, Option(help="The feature to test; by default the first.")] = None,
     regions: Annotated[bool, Option("--regions", help="Test regional measures, and not each vertex.")] = False,
-    groups: Annotated[str | None, Option(help="A column of scans that belong together, beyond ids and families.")] = None,
+    groups: Annotated[
+        str | None, Option(help="A column of scans that belong together, beyond ids and families.")
+    ] = None,
     permutations: Annotated[int, Option(help="For the family-wise error. 0 gives the FDR alone.")] = 1000,
     alpha: Annotated[float, Option(help="The corrected p-value up to which a vertex is in a cluster.")] = 0.05,
     seed: Seed = 0,

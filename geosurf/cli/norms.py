@@ -34,7 +34,7 @@ def command(
             Cohort.open(cohort),
             out,
             controls=Controls(target, control, controls),
-            covariates=covariates and [name.strip() for name in covariates.split(",")] or None,
+            covariates=(covariates and [name.strip() for name in covariates.split(",")]) or None,
             reference=reference,
             adapt=adapt,
             regions=regions,
@@ -45,4 +45,12 @@ def command(
     fitted = adapt or not reference
     shared = f" {out / 'norms'} can be shared; the rest names participants." * fitted
     again = out if fitted else reference or out
-    finish(f"{out}: the z-scores, scans.csv, and figures in people/.{shared}", "norms", "NEW_COHORT", "--reference", again, "--out", "deviations")
+    finish(
+        f"{out}: the z-scores, scans.csv, and figures in people/.{shared}",
+        "norms",
+        "NEW_COHORT",
+        "--reference",
+        again,
+        "--out",
+        "deviations",
+    )

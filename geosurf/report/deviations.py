@@ -46,8 +46,8 @@ class Controls:
         labels = cohort.column(name or "diagnosis")
         if (control := find_control(labels, self.control)) is None:
             raise InputError(
-                f"Which of {some(distinct_labels(labels), 8)} in {labels.name} are the controls? Say so with --control, "
-                "or with a condition, as in --controls 'age > 0' for everyone."
+                f"Which of {some(distinct_labels(labels), 8)} in {labels.name} are the controls? Say so with "
+                "--control, or with a condition, as in --controls 'age > 0' for everyone."
             )
         return labels.isin([control]).to_numpy(), f"those whose {labels.name} is {control}"
 
@@ -56,7 +56,7 @@ def write_deviations(
     cohort: Cohort,
     out: PathLike,
     *,
-    controls: Controls = Controls(),  # noqa: B008
+    controls: Controls = Controls(),
     covariates: Sequence[str] | None = None,
     reference: PathLike | None = None,
     adapt: bool = False,
@@ -72,7 +72,9 @@ def write_deviations(
         raise InputError("--adapt goes with --reference, whose norms have their covariates already.")
     named = find_people(people, cohort.ids)
     if (named < 0).any():
-        raise InputError(f"The cohort has nobody called {some(np.array(people)[named < 0])}. It has {some(cohort.ids)}.")
+        raise InputError(
+            f"The cohort has nobody called {some(np.array(people)[named < 0])}. It has {some(cohort.ids)}."
+        )
     with new_folder(out, overwrite=overwrite) as staging:
         norms = Norms.load(reference) if reference else Norms()
         by_region = bool(norms.layout_.columns) if reference else regions or is_table(cohort)
@@ -81,7 +83,9 @@ def write_deviations(
         names = known if reference else list(covariates or usual_covariates(cohort))
         is_control, who = _controls(cohort, controls, required=adapt or not reference)
         design = norms.model_.design if reference else Design.learn(cohort, names)
-        is_control = is_control & Design(tuple(each for each in design.covariates if not adapt or each.role != "site")).complete(cohort)
+        is_control = is_control & Design(
+            tuple(each for each in design.covariates if not adapt or each.role != "site")
+        ).complete(cohort)
         own = values[is_control], cohort[is_control], names
         lines = [f"Controls: {is_control.sum():,} scans, {who}. Covariates: {', '.join(names) or 'none'}."]
         if adapt or not reference:
@@ -109,7 +113,9 @@ def write_deviations(
         others = scans[~is_control] if (~is_control).any() else scans
         example = (others["below"] + others["above"]).fillna(-1).idxmax()
         drawn = np.flatnonzero(np.isin(cohort.ids, cohort.ids[named])) if len(named) else [example]
-        _write_people(staging / "people", norms, cohort, {row: z[row] if table is None else table.iloc[row] for row in drawn})
+        _write_people(
+            staging / "people", norms, cohort, {row: z[row] if table is None else table.iloc[row] for row in drawn}
+        )
         del z  # closes the file, which Windows can't move while it is mapped
     return "\n".join(lines)
 

@@ -57,7 +57,7 @@ def read_patient(
     patient = Cohort.from_subject(
         folder, model.provenance, features=model.features, order=surface.order, fwhm=fwhm, values=values
     )
-    needed = [each.name for each in model.adjustment.covariates] if model.adjustment else []
+    needed = model.adjustment.design.required if model.adjustment else []
     needed += [each.name for each in model.covariates.covariates] if model.covariates else []
     needed += space.covariates if space else []
     if lacking := [name for name in dict.fromkeys(needed) if not find_column(patient.table, name)]:

@@ -89,6 +89,11 @@ class Design:
             raise InputError.listing(problems)
         return np.hstack(parts)
 
+    def regressors(self, people: People) -> Array:
+        """[rows, P] for a regression of one's own: the intercept, then the terms without a category's first level."""
+        kept = [where[bool(each.levels) :] for each, where in self.parts() if each.varies]
+        return np.column_stack([np.ones(len(people)), self.terms(people)[:, np.concatenate([np.zeros(0, int), *kept])]])
+
     def complete(self, people: People) -> NDArray[np.bool_]:
         """[rows] who has a value, known here or not, of every covariate that varies."""
         given = [each.column(people).notna().to_numpy() for each in self.covariates if each.varies]

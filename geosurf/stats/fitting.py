@@ -1,6 +1,7 @@
 """Fitting the model of covariates and sites to controls."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,11 +102,18 @@ def fit_line(
 
 
 def fit_curves(
-    design: Design, terms: Array, sample: Sample, *, spare: int = SPARE_CONTROLS, shareable: bool = False
+    design: Design,
+    terms: Array,
+    sample: Sample,
+    *,
+    spare: int = SPARE_CONTROLS,
+    shareable: bool = False,
+    predictive: bool = True,
 ) -> NormativeModel:
     """Mean and spread as curves in age, with shrunk effects of the sites on both. Arrays end in [V, C].
 
-    If ``shareable``, no combination of what is stored comes near one person's values, or the design is refused.
+    If ``shareable``, no combination of what is stored comes near one person's values, or the design is refused. If
+    ``predictive``, the SD is a new control's, which allows for the error of the fit; or else that of the residuals.
     """
     merge, counted = _merge_rare(design, terms, sample, every_category=shareable)
     terms, sample = terms[counted] @ merge, sample[counted]
@@ -122,7 +130,7 @@ def fit_curves(
     if len(sites) > 1:
         estimated = effects[sites]
         effects[sites], unsure = _shrunk_sites(fit, design, estimated, log_spreads[sites])
-        log_spreads[sites] += np.log1p(unsure)[:, None] / 2
+        log_spreads[sites] += predictive * np.log1p(unsure)[:, None] / 2
         # What was not given to the sites goes to the covariates in which they differ.
         released = estimated - effects[sites]
         mean_gain, gain = (np.tensordot(w @ terms[:, sites], released, 1) for w in (within.weights, within.operator))
@@ -132,6 +140,8 @@ def fit_curves(
     if (unknown := ~merge[sites].any(axis=1)).any():
         between = np.square(effects[sites[~unknown]] / np.where(sd > 0, sd, np.inf)).mean(axis=0)
         log_spreads[sites[unknown]] = np.log1p(between) / 2
+    if not predictive:
+        return NormativeModel(design, mean, effects, sd, log_spreads, bounds)
     contrasts = merge @ design.contrasts(within.centre)
     # Student's t is wider than the normal, and the mean itself is estimated.
     widened = sd * np.sqrt(fit.freedom.clip(3) / (fit.freedom.clip(3) - 2) * (1 + 1 / sample.n_people))
@@ -142,8 +152,9 @@ def fit_curves(
 def fit_table(
     design: Design, terms: Array, values: Array, *, curves: bool, spare: int = SPARE_CONTROLS
 ) -> NormativeModel:
-    """:func:`fit_curves` or :func:`fit_line` for ``values`` [people, features]. Arrays end in [features]."""
-    return shaped((fit_curves if curves else fit_line)(design, terms, Sample.of(values), spare=spare), values.shape[1:])
+    """The model behind the w-scores of ``values`` [people, features], whose arrays end in [features]."""
+    fit = partial(fit_curves, predictive=False) if curves else fit_line
+    return shaped(fit(design, terms, Sample.of(values), spare=spare), values.shape[1:])
 
 
 def shaped(model: NormativeModel, shape: tuple[int, ...], dtype: Any = np.float64) -> NormativeModel:

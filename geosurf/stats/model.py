@@ -49,7 +49,7 @@ class NormativeModel:
             return np.broadcast_to(sd, (len(terms), *self.sd.shape))
         return sd * np.exp(np.tensordot(terms.clip(*self.bounds).astype(self.log_spreads.dtype), self.log_spreads, 1))
 
-    def z_scores(self, terms: Array, values: NDArray[Any]) -> NDArray[Any]:
+    def w_scores(self, terms: Array, values: NDArray[Any]) -> NDArray[Any]:
         """(observed − expected) / SD: the w-score of the explanation-space paper's eq. 1. [rows, …]"""
         return (values - self.expected(terms)) / self.spread(terms)
 

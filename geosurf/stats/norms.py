@@ -190,7 +190,7 @@ class Norms:
                 same &= np.isclose(values, model.mean)
             else:
                 same |= ~self.layout_.surface.mask[:, None]
-            yield rows, np.where(same, 0, model.z_scores(terms[rows], values))
+            yield rows, np.where(same, 0, model.w_scores(terms[rows], values))
 
     def _gathered(self, values: Any, data: Measured, batches: Batches) -> Any:
         scores = np.empty((len(data.sample), *data.sample.shape), self.model_.mean.dtype)

@@ -8,7 +8,8 @@ from geosurf.anatomy.hierarchy import leaves
 
 def test_oasis_1_as_it_is_and_new_people_against_it(cli, real_data, tmp_path):
     source, analysis = real_data / "tables/oasis/oasis1_aseg.csv", tmp_path / "analysis"
-    done = cli("analyze", source, "--min-age", 60, "--column", "etiv=ICV", "--bootstrap", 20, "--out", analysis)
+    options = "--min-age", 60, "--column", "etiv=ICV", "--no-curves", "--bootstrap", 20
+    done = cli("analyze", source, *options, "--out", analysis)
     assert done.code == 0 and "Trajectories need follow-up" in done.out
     assert "--column etiv=ICV" in done.out + done.err
     people, w = (pd.read_csv(analysis / f"tables/{name}.csv") for name in ("people", "w_scores"))
