@@ -15,7 +15,7 @@ from geosurf.data.targets import distinct_labels, find_control
 from geosurf.errors import InputError, some
 from geosurf.io import find_column, write_maps, write_table
 from geosurf.progress import track
-from geosurf.report.folder import file_name
+from geosurf.report.page import file_name
 from geosurf.report.statistics import plot_deviation, plot_norm_calibration
 from geosurf.stats.calibration import EXTREME, calibration_table, scored_features
 from geosurf.stats.covariates import usual_covariates
