@@ -31,11 +31,12 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "estimators.base": ["SurfaceEstimator"],
         "estimators.survival": ["SurfaceSurvival"],
         "estimators.classifier": ["SurfaceClassifier"],
+        "estimators.segmenter": ["SurfaceSegmenter"],
         "estimators.regressor": ["SurfaceRegressor"],
         "estimators.baselines": ["LinearClassifier", "LinearRegressor"],
         "estimators.crossfit": ["CrossFit"],
         "estimators.loading": ["load"],
         "evaluation.evaluate": ["evaluate"],
     },
-    subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report", "stats"],
+    subpackages=["analysis", "attribution", "benchmark", "io", "nn", "report", "simulation", "stats"],
 )

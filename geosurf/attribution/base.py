@@ -23,14 +23,20 @@ Method = Callable[[Tensor], Attribution]
 
 
 class Score(nn.Module):
-    """Normalised maps [B, V, C] to the network's output for one target, [B]."""
+    """Normalised maps [B, V, C] to the network's output for one target, [B].
+
+    For a label at each vertex, that is the logarithm of the number of vertices expected to have it.
+    """
 
     def __init__(self, net: SurfaceModel, target: int) -> None:
         super().__init__()
         self.net, self.target = net, target
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.net.decode(self.net.backbone(x))[:, self.target]
+        outputs = self.net.decode(self.net.tokenise(x))
+        if outputs.ndim == 2:
+            return outputs[:, self.target]
+        return self.net.head.log_probabilities(outputs)[:, self.net.normalisation.mask[:, 0], self.target].logsumexp(1)
 
 
 def normalised(net: SurfaceModel, maps: Any, name: str = "x") -> Tensor:

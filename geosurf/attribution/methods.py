@@ -59,9 +59,14 @@ class Explainer:
         self.target = default_target(net.architecture.num_outputs, target)
         with torch.inference_mode(False):
             self.net = copy.deepcopy(net).eval().requires_grad_(False)
+            if per_vertex := net.architecture.task == "segmentation":
+                method = method or "integrated-gradients"
             if method is None:
                 method = "evidence" if has_evidence(self.net) else net.backbone.attribution
             self.method = str(method).lower().replace("_", "-")
+            if per_vertex and _MODULES.get(self.method, "gradients") != "gradients":
+                able = [name for name, module in _MODULES.items() if module == "gradients"]
+                raise InputError(f"Labels at each vertex are explained by {', '.join(able)}; got {self.method}.")
             self._explain = _method(self.method, options)(self.net, self.target, **options)
 
     def __call__(self, x: Any) -> Explanation:

@@ -31,9 +31,10 @@ def fit_and_test(estimator: SurfaceEstimator, problem: Problem, split: Split, ch
     """Train without the test rows, and predict them and the validation rows."""
     usage, validation = _train(estimator, problem, split, checkpoint, reserved=split.reserved)
     rows = np.concatenate([validation, split.test])
-    outputs = pd.DataFrame(_outputs(estimator, problem, rows)).add_prefix("output_")
+    truth, predicted = problem.targets.task.tally(split.values[rows], _outputs(estimator, problem, rows))
+    outputs = pd.DataFrame(predicted).add_prefix("output_")
     part = np.repeat(["validation", "test"], [len(validation), len(split.test)])
-    predictions = problem.rows_table(split, rows).assign(part=part).join(outputs)
+    predictions = problem.rows_table(rows, truth).assign(part=part).join(outputs)
     net = estimator.trained_.predictor
     facts = {"parameters": sum(each.numel() for each in net.parameters()), **usage, **_patches_kept(estimator)}
     return Fit(facts, predictions, estimator.history_)

@@ -41,16 +41,12 @@ class Problem:
         """Some rows as a cohort, and their targets."""
         return self.cohort[rows], replace(self.targets, values=split.values)[rows]
 
-    def rows_table(self, split: Split, rows: NDArray[np.int64]) -> pd.DataFrame:
+    def rows_table(self, rows: NDArray[np.int64], truth: NDArray[Any]) -> pd.DataFrame:
         """For some rows, what scoring needs. People are numbered, so that results hold no id."""
         site = find_column(self.cohort.table, self.description["site"])
         sites = self.cohort.table[site].astype("string").to_numpy(object, na_value=None)[rows] if site else None
-        table, truth = pd.DataFrame({"row": rows, "person": people_of(self.cohort)[rows], "site": sites}), split.values
-        return (
-            table.assign(truth=truth[rows])
-            if truth.ndim == 1
-            else table.join(pd.DataFrame(truth[rows]).add_prefix("truth_"))
-        )
+        table = pd.DataFrame({"row": rows, "person": people_of(self.cohort)[rows], "site": sites})
+        return table.assign(truth=truth) if truth.ndim == 1 else table.join(pd.DataFrame(truth).add_prefix("truth_"))
 
 
 def prepare(name: str, suite: Suite) -> Problem:

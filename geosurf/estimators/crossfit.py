@@ -86,6 +86,8 @@ class CrossFit:
         A fold that was kept for other people, labels, maps or settings is never taken up.
         """
         template, cohort, targets = self._inputs(X, y, groups)
+        if targets.task.per_vertex:
+            raise InputError("Cross-fitting explains a target of each scan. To score a segmenter, train with --folds.")
         self.atlas_ = atlas_for(cohort.surface, self.atlas or cohort.atlas)
         self.keys_, self._digests = cohort.keys, _digests(cohort)
         self.targets_ = targets.values

@@ -82,18 +82,19 @@ def train_run(
     processes = Processes.launched()
     job = fingerprint(cohort, settings, targets.task, test_fraction, folds, sample_weight, processes.count)
     with new_folder(out, overwrite=overwrite, resume=job) if processes.writes else nullcontext() as staging:
-        tables, outputs = [], []
+        tables, tallies = [], []
         for fold, (train, test) in enumerate(parts):
             checkpoint = staging and staging / "checkpoints" / f"{fold}.safetensors"
             fitted = clone(estimator)
             fitted.fit(cohort, targets.only(known[train]), sample_weight=sample_weight, checkpoint=checkpoint)
             if len(rows := known[test]):
-                outputs.append(fitted.outputs(cohort[rows]))
-                table = fitted.trained_.prediction_table(cohort[rows], outputs[-1]).set_index(rows)
-                tables.append(table.assign(**targets.task.observed(targets.values[rows]), fold=fold))
+                task, values, predicted = targets.task, targets.values[rows], fitted.outputs(cohort[rows])
+                tallies.append(task.tally(values, predicted))
+                table = fitted.trained_.prediction_table(cohort[rows], predicted).set_index(rows)
+                tables.append(table.assign(**task.observed(values), **task.scan_scores(*tallies[-1]), fold=fold))
         split = fitted.split_.assign(part=lambda table: table["part"].mask(table.index.isin(known[test]), "test"))
         predictions = pd.concat(tables) if tables else pd.DataFrame()
-        metrics = targets.task.scores(targets.values[predictions.index], np.concatenate(outputs)) if tables else {}
+        metrics = targets.task.scores(*map(np.concatenate, zip(*tallies, strict=True))) if tables else {}
         predictions = predictions.sort_index()
         fitted.run_ = replace(
             fitted.run_, split=split, predictions=predictions.reset_index(drop=True) if tables else None

@@ -56,11 +56,12 @@ def fit_run(
     people, bf16 = people_of(cohort, groups), uses_bf16(settings["precision"], device)
     weights = _weights(cohort, sample_weight, targets)
     targets = targets.only(weights > 0)
-    name, *parts = choose_parts(settings, targets.task, cohort.surface)
-    recipe = choose_recipe(settings, *parts)
+    name, backbone, head = choose_parts(settings, targets.task, cohort.surface)
+    recipe = choose_recipe(settings, backbone, head, targets.task.recipe(len(cohort)))
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
     check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)
     task = targets.task.fit(targets.values[rows])
+    recipe = choose_recipe(settings, backbone, head, task.recipe(len(rows)))
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(seed)

@@ -7,11 +7,13 @@ from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.baselines import LinearClassifier, LinearRegressor
 from geosurf.estimators.classifier import SurfaceClassifier
 from geosurf.estimators.regressor import SurfaceRegressor
+from geosurf.estimators.segmenter import SurfaceSegmenter
 from geosurf.estimators.survival import SurfaceSurvival
 from geosurf.models.run import Run
 from geosurf.storage import PathLike
 
 _ESTIMATORS = {each.task: each for each in (SurfaceClassifier, SurfaceRegressor, SurfaceSurvival)}
+_ESTIMATORS |= dict.fromkeys(["segmentation", "lesions"], SurfaceSegmenter)
 _BASELINES = {each.task: each for each in (LinearClassifier, LinearRegressor)}
 
 

@@ -52,7 +52,7 @@ def write_explanation(
     which replaces the maps' own.
     """
     groups = None if groups is None else list(groups)
-    scans, regions, own, names, means = _Rows(), _Rows(), _Rows(), _Names(), _Means()
+    scans, regions, own, names, means = _Rows(), _Rows(), _Rows(), FileNames(), _Means()
     for part in parts:
         first = means.counts.get(None, 0)
         keys = pd.DataFrame({"row": range(first, first + len(part))}) if part.keys is None else part.keys
@@ -74,7 +74,7 @@ def write_explanation(
     write_table(pd.concat([labels, regions.table()], axis=1), folder / "regions.csv")
     oriented = own.table() if relevance is None else relevance
     write_table(pd.concat([labels, table["held_out"], oriented], axis=1), folder / "relevance.csv")
-    names = _Names()
+    names = FileNames()
     for label, values in means.maps.items():
         write_maps(values, part.surface, folder / "group" / names.new(label), names=[part.title], formats=formats)
     about = {name: getattr(part, name) for name in ("method", "target", "orientation", "features", "simulated")}
@@ -101,7 +101,7 @@ class _Rows:
         return pd.concat(self.parts, ignore_index=True)
 
 
-class _Names:
+class FileNames:
     """File names from users' text: they stay inside their folder, and differ on a file system that ignores case."""
 
     def __init__(self) -> None:

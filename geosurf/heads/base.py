@@ -7,13 +7,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from geosurf.errors import InputError
 from geosurf.nn.tokens import TokenLayout, Tokens
 from geosurf.registry import Registry
 from geosurf.tasks.base import Task
 from geosurf.tasks.classification import Classification
 from geosurf.tasks.regression import Regression
 
-HeadTask = Literal["binary", "multiclass", "regression"]
+HeadTask = Literal["binary", "multiclass", "regression", "segmentation", "reconstruction"]
+PER_VERTEX = ("segmentation", "reconstruction")
+"""The tasks whose outputs are [B, V, K]."""
 _EPOCHS_BETWEEN_SOLVES = 5
 
 
@@ -169,4 +172,16 @@ class Head(nn.Module):
 
 HEADS = Registry(Head, "geosurf.heads")
 register_head = HEADS.register
-list_heads = HEADS.names
+
+
+def list_heads(*, per_vertex: bool = False) -> list[str]:
+    """The names of the heads that answer for a whole scan or, if ``per_vertex``, at each vertex."""
+    return [name for name in HEADS.names() if _is_per_vertex(name) == per_vertex]
+
+
+def _is_per_vertex(name: str) -> bool:
+    try:
+        return set(HEADS.get(name).tasks) <= set(PER_VERTEX)
+    except InputError:
+        # A plug-in that fails to import stays listed, and says why when it is used.
+        return False

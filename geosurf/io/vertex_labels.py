@@ -117,15 +117,22 @@ def label_colours(count: int) -> NDArray[np.int64]:
     return (codes[:, None] >> np.array([0, 8, 16])) % 256
 
 
+def label_table(labels: NDArray[Any], names: Sequence[str]) -> tuple[NDArray[Any], dict[int, tuple[str, Any]]]:
+    """[V] keys for GIFTI or CIFTI, and each key's name and RGBA colour. Viewers take the key 0 for no label."""
+    shift = int(names[0] != BACKGROUND)
+    colours = [
+        (0.0, 0.0, 0.0, 0.0),
+        *((*each, 1.0) for each in (label_colours(len(names))[1 - shift :] / 255).tolist()),
+    ]
+    return (labels + shift).clip(0), dict(enumerate(zip(["???"] * shift + list(names), colours, strict=True)))
+
+
 def _gifti(labels: NDArray[np.int32], names: Sequence[str], meta: Any) -> Any:
-    """Viewers take the key 0 for no label, so only a background has it."""
-    table, shift = nib.gifti.GiftiLabelTable(), int(names[0] != BACKGROUND)
-    colours = [(0, 0, 0), *label_colours(len(names))[1 - shift :] / 255]
-    for key, (name, colour) in enumerate(zip(["???"] * shift + list(names), colours, strict=True)):
-        table.labels.append(entry := nib.gifti.GiftiLabel(key, *map(float, colour), float(key > 0)))
+    (keys, entries), table = label_table(labels, names), nib.gifti.GiftiLabelTable()
+    for key, (name, colour) in entries.items():
+        table.labels.append(entry := nib.gifti.GiftiLabel(key, *colour))
         entry.label = name
-    array = nib.gifti.GiftiDataArray((labels + shift).clip(0), intent="label")
-    return nib.GiftiImage(darrays=[array], labeltable=table, meta=meta)
+    return nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(keys, intent="label")], labeltable=table, meta=meta)
 
 
 def _names_its_labels(path: Path) -> bool:

@@ -4,7 +4,7 @@ import copy
 import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from geosurf.anatomy.cortex import cortex
 from geosurf.backbones.base import BACKBONES, Backbone
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, Examples, Head, HeadTask
+from geosurf.heads.base import HEADS, PER_VERTEX, Examples, Head, HeadTask
 from geosurf.mesh.mesh import Mesh
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
-_OUTPUTS = {"binary": 2, "multiclass": 3, "regression": 1}
+_OUTPUTS = {"binary": 2, "multiclass": 3, "regression": 1, "segmentation": 3, "reconstruction": 2}
 _SCANS = 12
 
 
@@ -42,6 +42,9 @@ def check_head(head: str | type[Head], **options: Any) -> None:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         for task in cls.tasks:
+            if task in PER_VERTEX:
+                _check_vertex_head(cls, layouts[1], _OUTPUTS[task], options)
+                continue
             refusals = []
             for layout in layouts:
                 try:
@@ -160,6 +163,26 @@ def _check_built_head(head: Head, fresh: Head) -> None:
                 "The head declares probabilities, but its outputs are negative or don't sum to 1.",
             )
         _check_explanations(head, split(x), outputs)
+
+
+def _check_vertex_head(cls: type[Head], last: TokenLayout, count: int, options: Mapping[str, Any]) -> None:
+    """From the maps, and the last tokens of a backbone that has no earlier stages."""
+    size = last.surface.n_vertices
+    maps = TokenLayout(last.surface, np.arange(size)[:, None], last.width)
+    head, fresh = (cls(replace(last, stages=(maps,) * cls.needs_stages), count, **options) for _ in range(2))
+
+    def decode(part: nn.Module, joined: Tensor) -> Tensor:
+        outputs = part(StagedTokens(joined[:, size:], None, [joined[:, :size]] * cls.needs_stages))
+        _require_shape("forward's result", outputs, len(joined), size, count)
+        return outputs
+
+    x = torch.randn(3, size + last.n_local, last.width)
+    for step in range(2):
+        tokens = x.clone().requires_grad_()
+        outputs = decode(head.train(), tokens.clone())
+        _check_gradients((outputs * torch.randn_like(outputs)).sum(), head, tokens if step else None)
+    with torch.no_grad():
+        _check_inference(head.eval(), fresh.eval(), decode, x)
 
 
 def _check_explanations(head: Head, tokens: Tokens, outputs: Tensor) -> None:

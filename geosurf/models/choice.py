@@ -37,7 +37,8 @@ def choose_parts(settings: Settings, task: Task, surface: Mesh | None = None) ->
 def choose_network(settings: Settings, task: Task, cohort: Cohort) -> SurfaceModel:
     """An untrained network for the cohort's surface and features."""
     model, backbone, head = choose_parts(settings, task, cohort.surface)
-    options = dict(settings.get("options") or {})
+    options = {name: value for name, value in task.head_options.items() if name in HEADS.options(head)}
+    options |= settings.get("options") or {}
     options |= {name: int(settings[name]) for name in ("width", "depth") if settings.get(name) is not None}
     if cohort.atlas and "atlas" in BACKBONES.options(backbone):
         options.setdefault("atlas", cohort.atlas.labels.tolist())
@@ -59,13 +60,16 @@ def choose_network(settings: Settings, task: Task, cohort: Cohort) -> SurfaceMod
     return net
 
 
-def choose_recipe(settings: Settings, backbone: str, head: str) -> Recipe:
-    """The recipe that the settings name, with each field that they give themselves in place of its own."""
+def choose_recipe(settings: Settings, backbone: str, head: str, usual: Mapping[str, Any] | None = None) -> Recipe:
+    """The recipe that the settings name, with each field that they give themselves in place of its own.
+
+    ``usual`` are the task's defaults for some fields.
+    """
     named, names = settings.get("recipe"), [each.name for each in fields(Recipe)]
     own = named if isinstance(named, Mapping) else {}
     if (named not in (None, "published") and not own) or not set(own) <= set(names):
         raise InputError(f"recipe is None, 'published', or a dict of some of {', '.join(names)}; got {named!r}.")
-    return replace(recipe_for(backbone, head), **{**own, **explicit_recipe(settings)})
+    return replace(recipe_for(backbone, head), **{**(usual or {}), **own, **explicit_recipe(settings)})
 
 
 def explicit_recipe(settings: Settings) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Preset:
     """Where there is no learning rate: the head's option that a benchmark tunes, its step as a factor, and its most."""
     usual_covariates: bool = False
     """Whether those of age, sex and site that a cohort has are inputs."""
+    per_vertex: bool = False
 
 
 DEFAULT_MODEL = "xsit-local"
@@ -50,6 +51,27 @@ PRESETS = {
     "gcn": Preset("Graph convolutions", "gcn", "linear"),
     "chebnet": Preset("Chebyshev graph convolutions", "chebnet", "linear"),
     "monet": Preset("Gaussian mixture convolutions", "monet", "linear"),
+    "unet": Preset(
+        "Our default for labels at each vertex: a small U-Net whose convolutions know no direction",
+        "isotropic",
+        "unet",
+        recipe=Recipe(learning_rate=1e-2),
+        per_vertex=True,
+    ),
+    "spherical-unet": Preset(
+        "The whole Spherical U-Net, for labels at each vertex",
+        "spherical",
+        "unet",
+        head_options={"channels": (32, 64, 128, 256, 512), "convolution": "spherical"},
+        per_vertex=True,
+    ),
+    "ms-sit-unet": Preset(
+        "MS-SiT with its decoder, for labels at each vertex",
+        "ms-sit",
+        "ms-sit",
+        head_options={"width": 96},
+        per_vertex=True,
+    ),
 }
 
 _SOLVED = Recipe(validation_fraction=0)
@@ -75,24 +97,27 @@ BASELINES = {
     "linear-covariates": Preset(
         "The same on age, sex and site alone", "vertices", "constant", recipe=_SOLVED, usual_covariates=True
     ),
+    "z-map": Preset("Each vertex's z-score, less the scan's mean", "vertices", "z-map", recipe=_SOLVED),
+    "template-labels": Preset("The commonest label at each vertex", "vertices", "template", recipe=_SOLVED),
     "cox-components": Preset("A Cox model on the maps' principal components", "vertices", "cox", recipe=_SOLVED),
 }
 """The simple rivals, which the same estimator fits, saves and explains."""
 
 
-def list_models() -> list[str]:
-    """The names of the presets."""
-    return sorted(PRESETS)
+def list_models(*, per_vertex: bool = False) -> list[str]:
+    """The names of the presets that answer for a whole scan or, if ``per_vertex``, at each vertex."""
+    return sorted(name for name, each in PRESETS.items() if each.per_vertex == per_vertex)
 
 
 def preset(name: str) -> Preset:
     if name not in (known := PRESETS | BASELINES):
-        raise InputError(f"There is no model named {name!r}. Choose from {', '.join([*list_models(), *BASELINES])}.")
+        raise InputError(f"There is no model named {name!r}. Choose from {', '.join([*sorted(PRESETS), *BASELINES])}.")
     return known[name]
 
 
 def recipe_for(backbone: str, head: str) -> Recipe:
     """The recipe of the preset with this backbone and head, or else of the first with this backbone that validates."""
     related = [each for each in (PRESETS | BASELINES).values() if each.backbone == backbone]
+    related = [each for each in related if each.head == head or not each.per_vertex]
     suited = [each for each in related if each.head == head] or [p for p in related if p.recipe.validation_fraction]
     return suited[0].recipe if suited else Recipe()

@@ -61,7 +61,7 @@ class TrainedModel:
     """How far the level of a map varies among the training people, beyond which new maps are refused."""
 
     def __post_init__(self) -> None:
-        self.net.head.task = self.task
+        self.net.head.task = self.task = self.task.on(self.net.surface)
 
     @property
     def target(self) -> str:
@@ -157,6 +157,8 @@ class TrainedModel:
     @property
     def batch_size(self) -> int:
         """How many scans go through the network at a time when it is not training."""
+        if self.task.per_vertex:
+            return 2
         if self.device.type != "cpu":
             return 64
         return self.net.backbone.scans_per_pass or max(2, _CPU_BATCH_VALUES // self.net.normalisation.mean.numel())
@@ -167,17 +169,22 @@ class TrainedModel:
         for start in range(0, len(cohort), size):
             yield self.read(cohort, slice(start, start + size)).to(self.device)
 
-    @torch.no_grad()
     def predict(self, data: Any, *, bf16: bool = False, progress: bool = False) -> NDArray[np.float64]:
-        """[scans, ...] as the task decodes them, such as probabilities in the order of :attr:`classes`."""
-        cohort, predictor, size = self.cohort_of(data), self.predictor.eval(), self.batch_size
-        terms, parts = self.covariate_terms(cohort), []
+        """[scans, ...] as the task decodes and keeps them, such as probabilities in the order of :attr:`classes`."""
+        batches = self.decoded(self.cohort_of(data), bf16=bf16, progress=progress)
+        shape = [self.net.surface.n_vertices] * self.task.per_vertex + [self.task.num_outputs]
+        none = self.task.decode(torch.empty(0, *shape).double())
+        return torch.cat([self.task.compact(none), *(self.task.compact(part) for _, part in batches)]).numpy()
+
+    @torch.no_grad()
+    def decoded(self, cohort: Cohort, *, bf16: bool = False, progress: bool = False) -> Iterator[tuple[slice, Tensor]]:
+        """Each batch's rows of a cohort from :meth:`cohort_of`, and their decoded outputs on the CPU."""
+        predictor, terms, size = self.predictor.eval(), self.covariate_terms(cohort), self.batch_size
         for start in track(range(0, len(cohort), size), "Predicting", show=progress):
             rows = slice(start, start + size)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
                 logits = predictor.logits(self.read(cohort, rows, adjusted=False).to(self.device), terms[rows])
-            parts.append(self.task.decode(logits.double()).cpu())
-        return torch.cat(parts or [self.task.decode(torch.empty(0, self.task.num_outputs).double())]).numpy()
+            yield rows, self.task.decode(logits.double()).cpu()
 
     def prediction_table(self, cohort: Cohort, predicted: NDArray[np.float64]) -> pd.DataFrame:
         """The result of :meth:`predict` with a row per scan: the id, then the task's columns."""

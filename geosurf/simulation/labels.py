@@ -27,6 +27,7 @@ def draw_lesions(
     area: tuple[float, float] = (400, 1600),
     depth: tuple[float, float] = (0.2, 0.4),
     fwhm: float = 0.0,
+    smoother: str = "freesurfer",
     random_state: int | None = 0,
 ) -> Cohort:
     """A simulated copy of a cohort in which some scans have one round lesion, anywhere, in their first feature.
@@ -41,8 +42,8 @@ def draw_lesions(
         The least and the greatest size of a lesion, in mm².
     depth
         The least and the greatest share of its value that the feature loses there. Negative shares thicken.
-    fwhm
-        How much the cohort's maps are smoothed, in mm. The change is smoothed alike, as a real lesion's would be.
+    fwhm, smoother
+        How much the cohort's maps are smoothed, in mm, and how. The change is smoothed alike, as a real one would be.
 
     Returns
     -------
@@ -67,7 +68,7 @@ def draw_lesions(
         count = np.searchsorted(surface.vertex_areas[nearest].cumsum(), random.uniform(*np.sqrt(area)) ** 2)
         masks[row, nearest[: count + 1]] = True
     loss = masks * maps[..., 0] * random.uniform(*depth, size=(len(maps), 1)).astype(np.float32)
-    maps[..., 0] -= smooth(loss, surface, fwhm) if fwhm else loss
+    maps[..., 0] -= smooth(loss, surface, fwhm, smoother=smoother) if fwhm else loss
     table, id, visit = cohort.table.assign(has_lesion=ill), cohort.id_column, cohort.visit_column
     drawn = Cohort(
         table, maps, cohort.features, surface, id=id, visit=visit, simulated=True, provenance=cohort.provenance

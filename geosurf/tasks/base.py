@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from geosurf.data.batch import Batch
     from geosurf.data.cohort import Cohort
+    from geosurf.mesh.mesh import Mesh
 
 Values = NDArray[Any]
 """[scans, ...] targets as a task reads them; NaN where one is missing."""
@@ -123,6 +124,10 @@ class Task:
         """This task with what it learns from the training targets, such as their scale."""
         return self
 
+    def on(self, surface: "Mesh") -> Self:
+        """This task for a model on ``surface``. One that answers at each vertex keeps it, though it is not stored."""
+        return self
+
     @property
     def name(self) -> str:
         """The target's name, by which ``fit`` finds its columns."""
@@ -148,6 +153,19 @@ class Task:
     def head_task(self) -> str:
         """What a head must have among its ``tasks``."""
         return "regression"
+
+    @property
+    def head_options(self) -> dict[str, Any]:
+        """Defaults for those of these options that the head has."""
+        return {}
+
+    def recipe(self, scans: int) -> dict[str, Any]:
+        """Defaults for fields of the ``Recipe``, in place of the model's own, to train on this many scans."""
+        return {}
+
+    def prior(self, values: Values, *, by_place: bool) -> Tensor:
+        """[1, K], or [V, K] if ``by_place``: the outputs from which a head that answers at each vertex starts."""
+        return torch.zeros(1, self.num_outputs)
 
     def encode(self, values: Values) -> Tensor:
         """[scans, ...] the targets that :meth:`loss` gets."""
@@ -180,6 +198,10 @@ class Task:
         """The network's outputs as predictions: probabilities, or values in the target's units."""
         return outputs
 
+    def compact(self, decoded: Tensor) -> Tensor:
+        """What is kept of some scans' decoded outputs, where all of them would fill the memory."""
+        return decoded
+
     def table(self, predicted: Predicted) -> dict[str, Any]:
         """The columns of a prediction table. The first is ``prediction``."""
         return {"prediction": predicted[:, 0]}
@@ -194,6 +216,14 @@ class Task:
         if values.ndim == 1:
             return {"observed": values}
         return {f"observed_{name}": column for name, column in zip(self.columns, values.T, strict=True)}
+
+    def tally(self, values: Values, predicted: Predicted) -> tuple[Values, Predicted]:
+        """Targets and predictions as a few numbers for each scan, which give the same :meth:`scores`."""
+        return values, predicted
+
+    def scan_scores(self, values: Values, predicted: Predicted) -> dict[str, Any]:
+        """The columns that score each scan by itself, beside a prediction table."""
+        return {}
 
     def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
         """How good the predictions are, by name. NaN where a score is not defined for these scans."""

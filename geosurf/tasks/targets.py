@@ -26,11 +26,14 @@ class Targets:
     def read(cls, cohort: "Cohort", y: Any, kind: str = "auto", **options: Any) -> "Targets":
         """The targets ``y`` for the task registered as ``kind``, with those of its ``options`` that are not None.
 
-        ``auto`` is regression for several columns, or for numbers with more than 10 values, and else classification.
+        ``auto`` is segmentation for a label map, regression for several columns or for numbers with more than 10
+        values, and else classification.
         """
         from geosurf.data.targets import looks_continuous, target_table
 
         options = {name: value for name, value in options.items() if value is not None}
+        if kind == "auto" and ((isinstance(y, str) and y in cohort.labels) or (y is None and cohort.labels)):
+            kind = "segmentation"
         if kind == "auto":
             table = target_table(cohort, y)
             numbers = not options and (table.shape[1] > 1 or looks_continuous(table.iloc[:, 0]))

@@ -26,8 +26,8 @@ def start_covariates(training: Scans) -> None:
 def calibrate(training: Scans, validation: Scans) -> None:
     """Weigh a solved head against the covariates, and calibrate the task, on outputs for people it did not learn."""
     model = training.model
-    weighs, calibrates = model.covariates is not None and model.net.head.is_solved, _calibrates(model.task)
-    if not (weighs or calibrates):
+    weighs = model.covariates is not None and model.net.head.is_solved and not model.task.per_vertex
+    if not (weighs or _calibrates(model.task)):
         return
     training, validation = (replace(scans, processes=Processes(), bf16=False) for scans in (training, validation))
     model.net.eval()

@@ -44,7 +44,8 @@ class SurfaceTraining(LightningModule):
         kinds = [each.name for each in fields(Augmentation)]
         if unknown := sorted(set(recipe.augmentation) - set(kinds)):
             raise InputError(f"There is no augmentation {', '.join(unknown)}. Choose from {', '.join(kinds)}.")
-        self.augment = Augmentation(**recipe.augmentation).on(self.net.surface)
+        norm = self.net.normalisation
+        self.augment = Augmentation(**recipe.augmentation).on(self.net.surface, norm.mean, norm.scale)
         self.register_buffer("output_weights", self.task.output_weights(training.values))
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Tensor] = {}

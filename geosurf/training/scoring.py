@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,10 +20,15 @@ def head_outputs(scans: Scans) -> Tensor:
 def validation_scores(scans: Scans, weights: Tensor) -> dict[str, float]:
     """The loss, and the task's main score."""
     task, head, device = scans.model.task, scans.model.net.head, scans.model.device
-    outputs = scans.model.predictor.with_covariates(head_outputs(scans), scans.covariates.to(device))
-    loss = head.loss(outputs, task.encode(scans.values).to(device), weights.to(outputs))
-    score = task.scores(scans.values, task.decode(head.logits(outputs).double()).cpu().numpy())[task.main_score]
-    return {"validation_loss": float(loss), f"validation_{task.main_score}": score}
+    # Outputs at every vertex are scored a batch at a time. Other losses may need all scans at once, as Cox's does.
+    size = scans.model.batch_size * scans.processes.count if task.per_vertex else len(scans)
+    loss, tallies = 0.0, []
+    for part in map(scans.take, torch.arange(len(scans)).split(size)):
+        outputs = scans.model.predictor.with_covariates(head_outputs(part), part.covariates.to(device))
+        loss += float(head.loss(outputs, task.encode(part.values).to(device), weights.to(outputs))) * len(part)
+        tallies.append(task.tally(part.values, task.compact(task.decode(head.logits(outputs).double())).cpu().numpy()))
+    score = task.scores(*map(np.concatenate, zip(*tallies, strict=True)))[task.main_score]
+    return {"validation_loss": loss / len(scans), f"validation_{task.main_score}": score}
 
 
 def merit(task: Task, scores: Mapping[str, float]) -> tuple[float, float]:

@@ -12,7 +12,7 @@ def test_a_drawn_lesion_has_its_area_and_depth_and_is_smoothed_as_the_maps_are()
     masks, before = sharp.labels["lesion"].values > 0, healthy.read()[..., 0]
     assert masks @ healthy.surface.vertex_areas == pytest.approx(900 * sharp.table["has_lesion"], abs=60)
     np.testing.assert_allclose(sharp.read()[..., 0], before * (1 - 0.3 * masks), atol=1e-6)
-    expected = gs.smooth(0.3 * before * masks, healthy.surface, 15)
+    expected = gs.smooth(0.3 * before * masks, healthy.surface, 15, smoother="freesurfer")
     np.testing.assert_allclose(before - smoothed.read()[..., 0], expected, atol=1e-5)
 
 
