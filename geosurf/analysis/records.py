@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.folds import COHORT_ROW, Origin
+from geosurf.analysis.surfaces import kind_name, lacking_measures, regional_means
+from geosurf.anatomy.surfaces import same_triangles
 from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, find_column
 from geosurf.io.labels import case_matters, commonest_spellings
@@ -20,6 +22,7 @@ from geosurf.tables.times import are_dated, scan_months, visit_months
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
+    from geosurf.mesh.mesh import Mesh
 
 _CDR_LABELS = {0.0: "CDR 0", 0.5: "CDR 0.5", 1.0: "CDR 1+", 2.0: "CDR 1+", 3.0: "CDR 1+"}
 
@@ -133,13 +136,14 @@ class Records:
         columns: Mapping[str, str] | None = None,
         where: str | None = None,
     ) -> "Records":
-        """From a cohort's table, regions and follow-up, with thickness from its maps where it has no stats files.
+        """From a cohort's table, regions and follow-up, with regional means of its maps where it has no stats files.
 
+        Those are of thickness, or else of the first feature, in the cohort's atlas or, where it has none, in patches.
         ``relevance`` is a fitted ``CrossFit``, or a table as for :meth:`from_table`.
         """
         parts = [cohort.table.drop(columns=cohort.regions.columns, errors="ignore"), cohort.regions]
-        if "thickness" in cohort.features and not any(kind_of(name) == "thickness" for name in cohort.regions):
-            parts.append(_regional_thickness(cohort))
+        if lacking := lacking_measures(cohort):
+            parts.append(regional_means(cohort, lacking, cohort.atlas))
         uses_maps = len(parts) > 2 or cohort.atlas is not None or relevance is not None
         origin = Origin(cohort)
         if not isinstance(relevance, pd.DataFrame | str | Path | None):
@@ -157,6 +161,21 @@ class Records:
         )
         provenance = cohort.provenance if uses_maps else {}
         return replace(records, simulated=records.simulated or cohort.simulated, origin=origin, provenance=provenance)
+
+    def on_surface(self, surface: "Mesh | None", provenance: Mapping[str, Any]) -> "Records":
+        """These records with what comes from maps measured again: against ``surface``, and in its regions."""
+        if surface is None or self.origin is None or self.origin.cohort.atlas is surface.atlas:
+            return self
+        cohort = self.origin.cohort
+        cohort = cohort.aligned_to(surface, provenance, cohort.features)[:]
+        if not same_triangles(cohort.surface, surface):
+            raise InputError(f"The analysis was made on {surface}, and this cohort is on {cohort.surface}.")
+        cohort.atlas, features = surface.atlas, self.features
+        if mapped := [name for name in cohort.features if kind_name(name) in map(kind_of, features)]:
+            means = regional_means(cohort[self.scans[COHORT_ROW].to_numpy(int)], mapped, surface.atlas)
+            features = features.assign(**means.loc[:, means.columns.isin(features)].set_axis(features.index))
+        origin = replace(self.origin, cohort=cohort)
+        return replace(self, features=features, origin=origin, provenance=self.provenance and cohort.provenance)
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(map(kind_of, self.features)))
@@ -272,11 +291,3 @@ def _visits(people: People, months: pd.Series, later: People | None) -> pd.DataF
     if len(visits) > 1:  # a visit that both tables have counts once
         visits = visits.groupby([visits.id.to_numpy(), visits.months.round(2).to_numpy()]).first()
     return visits.reset_index(drop=True)
-
-
-def _regional_thickness(cohort: "Cohort") -> pd.DataFrame:
-    from geosurf.anatomy.regions import region_sums
-
-    channel, areas = cohort.features.index("thickness"), cohort.surface.vertex_areas
-    sums = (region_sums(block[..., channel] * areas, cohort.surface, cohort.atlas) for block in cohort.blocks())
-    return pd.concat([each.density("thickness") for each in sums], ignore_index=True)

@@ -18,10 +18,13 @@ from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
+from geosurf.analysis.surfaces import own_surface
 from geosurf.analysis.tables import UnexplainedError, write_reference
+from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.provenance import mismatches
 from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError
+from geosurf.mesh.mesh import Mesh
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tables.identity import find_people
@@ -42,6 +45,8 @@ class ExplanationSpace:
     """The ids of ``reference_.people``, row for row."""
     left_out_: pd.DataFrame
     """id, reason: those who are not in the reference."""
+    surface_: Mesh | None = None
+    """The reference's mesh with its regions, unless that is the fsaverage cortex. New people are measured on it."""
     _scorer: Scorer
     _provenance: Mapping[str, Any]
     _known: KnownScans | None = None
@@ -52,6 +57,9 @@ class ExplanationSpace:
     def fit(self, data: Any) -> Self:
         """Fit to a reference cohort, in which each person counts once, with their first scan."""
         records = as_records(data)
+        origin = records.origin
+        self.surface_ = origin and own_surface(origin.cohort, getattr(origin.crossfit, "atlas_", None))
+        records = records.on_surface(self.surface_, records.provenance)
         sample = draw_sample(records, self.settings)
         self.reference_, self._scorer = fit_space(records, sample, self.settings)
         self.ids_, self.left_out_, self._known = pd.Index(sample.scans.id), sample.left_out, None
@@ -127,6 +135,7 @@ class ExplanationSpace:
             "ids": self.ids_.to_frame(index=False),
             "left_out": self.left_out_,
             "provenance": dict(self._provenance),
+            "surface": self.surface_ and describe_surface(self.surface_),
         }
         (folder / "parts").mkdir(exist_ok=True)
         content = {name: write_tree(part, folder / "parts", name) for name, part in parts.items()}
@@ -145,12 +154,14 @@ class ExplanationSpace:
             space._scorer = build(Scorer, parts["scorer"])
             space.ids_, space.left_out_ = pd.Index(parts["ids"].id), parts["left_out"]
             space._provenance = parts.get("provenance", {})
+            if surface := parts.get("surface"):
+                space.surface_ = restore_surface(surface[0], surface[1].__getitem__)
         return space
 
     def _comparable(self, data: Any) -> Records:
         """``data`` as records, unless their maps were prepared otherwise than the reference's."""
         self._fitted()
-        records = as_records(data)
+        records = as_records(data).on_surface(self.surface_, self._provenance)
         if problems := mismatches(self._provenance, records.provenance):
             raise InputError(
                 "These maps were not prepared like those of the analysis's reference cohort, so its norms don't hold "

@@ -31,7 +31,7 @@ def prediction_interval(
     given, truth = np.asarray(predicted, dtype=float), np.asarray(observed, dtype=float)
     low, high = possible or _plausible_range(truth)
     # New people may lie beyond those seen, and the further the fewer were seen.
-    margin = np.ptp(truth) * min(0.5, 10 / len(truth))
+    margin = np.ptp(truth) * np.clip(10 / len(truth), 0.1, 0.5)
     values = np.linspace(truth.min() - margin, truth.max() + margin, _STEPS)
     some = np.random.default_rng(0).permutation(len(truth))[:MOST_PEOPLE]
     lowest, highest = _Band.fit(truth[some], given[some], level).at(values)
@@ -48,7 +48,7 @@ def _plausible_range(truth: Array) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class _Band:
-    """y = offset + slope·u ± reach·exp(growth·u), where u is x scaled from 0 to 1 and bent to level off."""
+    """y is a line in x, bent to level off, ± a reach that grows or shrinks with x."""
 
     start: float
     span: float
@@ -63,7 +63,7 @@ class _Band:
         start, span, trials = x.min(), np.ptp(x) or 1.0, []
         for bend, growth in product(_BENDS, _GROWTHS):
             u = _bent((x - start) / span, bend)
-            scale = np.exp(growth * u)
+            scale = _spread((x - start) / span, growth)
             design = np.column_stack([np.ones(len(u)), u]) / scale[:, None]
             solver = np.linalg.pinv(design)
             errors = y / scale - design @ (line := solver @ (y / scale))
@@ -76,9 +76,15 @@ class _Band:
         return min(trials, key=lambda trial: trial[0])[1]
 
     def at(self, x: Array) -> tuple[Array, Array]:
-        u = _bent((x - self.start) / self.span, self.bend)
-        centre, reach = self.line[0] + self.line[1] * u, self.reach * np.exp(self.growth * u.clip(0, 1))
+        share = (x - self.start) / self.span
+        centre = self.line[0] + self.line[1] * _bent(share, self.bend)
+        reach = self.reach * _spread(share, self.growth)
         return centre - reach, centre + reach
+
+
+def _spread(share: Array, growth: float) -> Array:
+    """A straight line from 1 at the low end to exp(growth) at the high one, and level beyond them."""
+    return 1 + np.expm1(growth) * share.clip(0, 1)
 
 
 def _bent(share: Array, bend: float) -> Array:

@@ -79,6 +79,19 @@ class DrawnMap:
             )
         return canvas.labels(labels)
 
+    def numbers(self, given: Any) -> dict[int, str]:
+        """The number of each outlined region, by its label from :meth:`outlines`, if they are numbered patches."""
+        atlas = regions_of(self.canvas.surface, self.atlas) if given is True else given
+        if not (isinstance(atlas, Atlas) and are_patches(atlas)):
+            return {}
+        labels, first = np.unique(self.outlines(given), return_index=True)
+        own = atlas.labels[first] if self.canvas.mesh is self.canvas.surface else np.full(len(first), -1)
+        return {label: atlas.names[k].rpartition("_")[2] for label, k in zip(labels, own, strict=True) if k >= 0}
+
+
+def are_patches(atlas: Atlas) -> bool:
+    return all("patch_" in name for name in atlas.names)
+
 
 def is_regional(given: Any) -> bool:
     """Whether this is a series or a mapping from names to single numbers."""

@@ -12,6 +12,7 @@ from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import atlas_for
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import canvas_of
+from geosurf.report.maps import are_patches
 from geosurf.report.raster import rasterise
 from geosurf.report.style import VERMILION
 from geosurf.report.views import has_hemispheres, view_along
@@ -31,7 +32,7 @@ def patch_name(surface: Mesh, vertices: NDArray[np.int64]) -> str:
 def key_to(surface: Mesh, atlas: Atlas | None) -> Atlas | None:
     """The regions to outline, if they are patches: their numbers mean nothing until a reader sees where they lie."""
     atlas = atlas_for(surface, atlas)
-    return atlas if all("patch_" in name for name in atlas.names) else None
+    return atlas if are_patches(atlas) else None
 
 
 def draw_place(axes: Axes, surface: Mesh, vertices: NDArray[np.int64]) -> None:

@@ -85,6 +85,8 @@ def person_report(
     scans, latest = _scans_of(cohort, id, visit)
     scan, folds, pages = run.model.cohort_of(scans[latest]), folds_of(run, crossfit), pages_for(run.model)
     check_current(run, scans, space, crossfit)
+    if space is not None and space.surface_ is not None:
+        scan.atlas = space.surface_.atlas  # so that a patch's number means one place all through the page
     title, about = f"Report on {scan.ids[0]}", f"{_about(scan)}{describe(run.model)}"
     simulated, familiarity = run.model.simulated or cohort.simulated, str(run.familiarity(scans)[latest])
     cautions = about_scan(run.model, cohort, scan)

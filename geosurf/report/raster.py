@@ -1,5 +1,6 @@
 """A mesh as seen from one side, rasterised once so that drawing a map is one sparse product."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,12 @@ class Raster:
         """[P] the vertex whose cell each pixel lies in."""
         corner = self.interpolate.data.reshape(-1, 3).argmax(axis=1)
         return self.interpolate.indices[3 * np.arange(len(corner)) + corner]
+
+    def centres(self, labels: NDArray[np.int64], names: Mapping[int, str]) -> dict[str, NDArray[np.float64]]:
+        """The row and column in the middle of each named label of ``labels`` [V] of which enough is seen."""
+        seen, places = labels[self.nearest], np.transpose(np.divmod(self.pixels, self.shape[1]))
+        areas = {name: places[seen == label] for label, name in names.items()}
+        return {name: np.median(own, axis=0) for name, own in areas.items() if len(own) > 0.005 * self.shape[1] ** 2}
 
     def borders(self, labels: NDArray[np.int64]) -> NDArray[np.float32]:
         """[segments, 2, 2] the visible lines between vertices of different ``labels`` [V], in columns and rows."""

@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap
 from matplotlib.image import AxesImage
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from geosurf.anatomy.atlas import Atlas
@@ -26,6 +27,7 @@ MOST_PIXELS = 1600
 _TALLEST = 2.4
 """Inches for a row of views in a figure of our own."""
 _LABEL = 0.2
+_HALO = withStroke(linewidth=1.5, foreground="white")
 _MOST_BARS = 8
 
 
@@ -75,6 +77,7 @@ def plot_surface(
         Whether to centre the colours on zero. By default, if there are negative values.
     outlines
         True for the regions' borders; an ``Atlas``; a mask or cluster numbers [vertices]; or a dict of those by title.
+        Patches that stand in for regions show their numbers.
     atlas
         The regions of regional values and of ``outlines=True``, in place of the surface's own.
     title, units
@@ -221,6 +224,8 @@ def _draw(
             lines = list(raster.borders(regions) + np.array([left, top]))
             thin = min(0.7, 0.3 * inches(across))
             axes.add_collection(LineCollection(lines, colors=INK, linewidths=thin, capstyle="round"), autolim=False)
+            for number, (row, column) in raster.centres(regions, drawn.numbers(outlines)).items():
+                axes.text(left + column, top + row, number, ha="center", va="center", size=7, path_effects=[_HALO])
         if named:
             size = np.clip(6.5 * inches(across), 5, 9)
             axes.text(

@@ -12,18 +12,18 @@ def skewed(rng, count):
 
 
 def test_intervals_cover_each_band_of_the_truth_and_follow_the_error():
+    """The highest tenth is known from 40 people, so that 5% is a standard error."""
     rng = np.random.default_rng(0)
     known, (predicted, truth) = skewed(rng, 400), skewed(rng, 20_000)
-    grid = np.linspace(predicted.min(), predicted.max(), 15)
-    lower, upper = (
-        np.interp(predicted, grid, ends) for ends in np.array([prediction_interval(p, *known) for p in grid]).T
-    )
+    grid = np.linspace(predicted.min(), predicted.max(), 12)
+    ends = np.transpose([prediction_interval(each, *known) for each in grid])
+    lower, upper = (np.interp(predicted, grid, end) for end in ends)
     people = pd.DataFrame({"covered": (lower <= truth) & (truth <= upper), "width": upper - lower})
     for by in (truth, predicted):
         bands = people.groupby(pd.qcut(by, [0, 0.1, 0.4, 0.7, 0.9, 1]), observed=True).mean()
-        assert bands.covered.min() > 0.88
+        assert bands.covered.min() > 0.83
         assert bands.width.iloc[-1] > 2 * bands.width.iloc[0]
-    assert people.covered.mean() < 0.97
+    assert 0.9 < people.covered.mean() < 0.97
 
 
 def test_intervals_stay_within_what_is_possible():
