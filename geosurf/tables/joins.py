@@ -24,13 +24,15 @@ def matching_rows(scans: People, other: People) -> list[int]:
     if other.id != scans.id and (shared := find_column(scans.table, other.id)):  # as ADNI's RID beside its PTID
         scans = replace(scans, table=scans.table.assign(**{shared: as_text(scans.table[shared]).fillna("")}), id=shared)
     by_visit = bool(scans.visit and other.visit)
-    theirs = other.keys if by_visit else other.person_keys
+    keyed = [other.keys] if by_visit else [other.person_keys, *other.spellings(only_ids=True)[1:-1]]
     candidates = [
         pair
+        for theirs in keyed
         for ours in ([scans.keys] if by_visit else scans.spellings())
         for pair in ((ours, _named_after(theirs, ours)), (_named_after(ours, theirs), theirs))
     ]
-    ours, theirs = max(candidates, key=lambda pair: pd.Index(pair[0]).isin(pair[1]).sum())
+    # Of those that match as many rows, a scan's id is longer than its person's, and safer.
+    ours, theirs = max(candidates, key=lambda pair: (len(shared := set(pair[0]) & set(pair[1])), len("".join(shared))))
     distinct = np.flatnonzero(~other.table.duplicated()) if len(set(theirs)) < len(theirs) else range(len(theirs))
     rows, counts = {theirs[row]: row for row in distinct}, Counter(theirs[row] for row in distinct)
     if not any(key in rows for key in ours):

@@ -53,12 +53,16 @@ class People:
     def person_keys(self) -> list[str]:
         return [match_key(person) for person in self.table[self.id]]
 
-    def spellings(self) -> list[list[str]]:
-        """The ways in which a folder, a stack or another table may name the rows, most specific first."""
+    def spellings(self, *, only_ids: bool = False) -> list[list[str]]:
+        """The ways in which a folder, a stack or another table may name the rows, most specific first.
+
+        With ``only_ids``, a column such as ``twin_id`` does not count, whose values may be other people's ids.
+        """
         others = [
             [match_key(text) for text in as_text(column)]
             for name, column in self.table.items()
-            if name != self.id and is_identifier(name) and column.is_unique and column.notna().all()
+            if name != self.id and (find_column([name], "id") if only_ids else is_identifier(name))
+            if column.is_unique and column.notna().all()
         ]
         # Plain numbers in another id column would match someone by coincidence.
         others = [keys for keys in others if not any(map(str.isdigit, keys))]

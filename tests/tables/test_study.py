@@ -94,3 +94,9 @@ def test_a_qdec_tables_person_is_its_base():
     people = read_scans(pd.DataFrame({"fsid": ["x1", "x2"], "fsid-base": "x", "years": [0, 2]}), None, None)
     assert (people.id, people.visit) == ("fsid-base", "fsid")
     assert assemble(people, (), None, Log())[0].table.months.tolist() == [0, 24]
+
+
+def test_a_scan_is_joined_to_its_own_row_and_not_to_its_persons():
+    files = pd.DataFrame({"Subject": ["x_MR2_brain.nii", "x_MR1_brain.nii"]})
+    volumes = pd.DataFrame({"Subject": ["x"], "ID": "x_MR1", "Lhippo": 4000})
+    np.testing.assert_equal(read(files, volumes)[1]["volume:lh_hippocampus"].to_numpy(), [np.nan, 4000])
