@@ -42,7 +42,7 @@ class RegionSurface(Mesh):
         """Each measure's vertex and channel."""
         each = np.arange(len(self.regions))
         points = np.stack([each, 0 * each, 0 * each], axis=1)
-        super().__init__(points, [[0, 0, 0]], atlas=Atlas(each, self.regions), structure="set of regions")
+        super().__init__(points, [[0, 0, 0]], atlas=Atlas(each, self.regions), structure="brain")
         self.faces = self.faces[:0]
         self.places = self.places_in(desikan_killiany(DRAWN_ORDER)) if places is None else np.asarray(places)
 

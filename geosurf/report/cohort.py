@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.io import find_column
@@ -25,7 +26,7 @@ from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_ana
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import MOST_GROUPS, Rows, TaskPages, pages_for
-from geosurf.report.viewer import plot_surface_3d
+from geosurf.report.viewer import can_be_turned, plot_surface_3d
 from geosurf.tables.conventions import sex_codes
 from geosurf.tasks.base import Values
 
@@ -105,6 +106,11 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
             row["Sites"] = people[column].nunique()
         rows.append(row)
     lines = [f"Maps of {', '.join(cohort.features)} at {cohort.surface.n_vertices:,} vertices."]
+    if isinstance(cohort.surface, RegionSurface):
+        lines = [
+            f"Regional tables without maps: {', '.join(cohort.features)} in {cohort.surface}. Figures colour each "
+            "region as a whole on a template, and say nothing of its parts."
+        ]
     if run.split is not None:
         parts = ", ".join(f"{count:,} {part}" for part, count in run.split["part"].value_counts().items())
         lines.append(f"The run's scans: {parts}.")
@@ -153,8 +159,11 @@ def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None,
     else:
         units = density_units(explanation, "the row's class" if len(set(targets.values())) > 1 else None)
         figures = [plot_surface(maps, surface, units=units)]
-    viewer = plot_surface_3d(maps[name], surface, units=density_units(explanation), atlas=cohort.atlas)
-    return [*(Image(figure, caption) for figure in figures), Viewer(viewer, f"{name}.", surface.structure)]
+    blocks: list[Block] = [Image(figure, caption) for figure in figures]
+    if can_be_turned(surface):
+        viewer = plot_surface_3d(maps[name], surface, units=density_units(explanation), atlas=cohort.atlas)
+        blocks.append(Viewer(viewer, f"{name}.", surface.structure))
+    return blocks
 
 
 def _sources(pages: TaskPages, cohort: Cohort, method: str | None) -> list[Block]:
@@ -174,7 +183,7 @@ def _sources(pages: TaskPages, cohort: Cohort, method: str | None) -> list[Block
 def _prototypes(run: Run) -> list[Block]:
     if run.model.net.head.prototypes() is None:
         return []
-    if run.prototypes is None:
+    if run.prototypes is None or isinstance(run.model.net.surface, RegionSurface):
         return [omitted(why_no_prototypes(run))]
     used = run.prototypes.weight > 0
     count = f"{used.sum():,} prototypes at {run.prototypes.patch[used].nunique():,} places"

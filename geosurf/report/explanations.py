@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.data.cohort import Cohort
 from geosurf.estimators.explaining import explain_run
 from geosurf.storage import PathLike
@@ -44,7 +45,8 @@ def write_explanations(run: PathLike, cohort: Cohort, out: PathLike, **options: 
 
         # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
         drawn, last = dict(list(written.means.items())[len(written.means) > 1 :][:_MOST_GROUPS_DRAWN]), written.last
-        picture = plot_surface(drawn, last.surface, title=f"Mean {last.title}", units="relevance per vertex")
+        units = f"relevance per {'region' if isinstance(last.surface, RegionSurface) else 'vertex'}"
+        picture = plot_surface(drawn, last.surface, title=f"Mean {last.title}", units=units)
         picture.savefig(written.folder / PICTURE)
     cautions = []
     if seen := (~written.scans["held_out"]).sum():

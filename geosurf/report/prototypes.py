@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, match_label
 from geosurf.errors import InputError
@@ -141,7 +142,7 @@ def plot_looks_like(
 
 
 def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
-    if run.prototypes is None or run.prototype_maps is None:
+    if run.prototypes is None or run.prototype_maps is None or isinstance(run.model.net.surface, RegionSurface):
         raise InputError(why_no_prototypes(run))
     table = run.prototypes[["patch", "label", "weight"]]
     if not run.model.classes and (table.patch.value_counts() == 2).all():
@@ -158,4 +159,6 @@ def _ends(model: TrainedModel) -> list[str]:
 def why_no_prototypes(run: Run) -> str:
     if run.model.net.head.prototypes() is None:
         return "Prototypes need a head that has them, such as that of the model xsit."
+    if isinstance(run.model.net.surface, RegionSurface):
+        return "Pictures of prototypes need maps, and this model was trained on regional tables."
     return "Prototypes are patches of training scans, so they need the whole run folder, not model/ alone."

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.region_surface import RegionSurface
+from geosurf.analysis.features import spoken
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import region_sums
 from geosurf.attribution.cohort import covariate_evidence
@@ -19,7 +21,7 @@ from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import Output, Sections, TaskPages
 from geosurf.report.tree import plot_tree_path
-from geosurf.report.viewer import plot_surface_3d
+from geosurf.report.viewer import can_be_turned, plot_surface_3d
 
 MAPS = "the scan"
 
@@ -43,6 +45,10 @@ def plain_facts(
             facts.append(f"{shares.sum():.0%} of the evidence on {target} is from {sources}, not the scan.")
     if not regions:
         return facts
+    if isinstance(surface, RegionSurface):
+        scores = pd.Series(_standard_scores(model, scan)[surface.cells], surface.measures)
+        furthest = ", ".join(f"{spoken(name)} ({scores[name]:+.1f} SD)" for name in scores.abs().nlargest(3).index)
+        return [*facts, f"The measures furthest from {measure.baseline}: {furthest}."]
     sums = region_sums(_deviation(model, scan)[None] * surface.vertex_areas, surface, scan.atlas)
     deviation = pd.Series(sums.sums[0] / sums.sizes, list(map(readable, sums.names)))
     furthest = ", ".join(
@@ -80,9 +86,24 @@ def evidence_blocks(pages: TaskPages, scan: Cohort, explanations: list[Explanati
         if model.covariates is not None:
             shares = shares_of(evidence_parts(model, scan, explanation).iloc[0])
             blocks.append(Bars({f"Each source's share of the evidence on {explanation.target}": shares}))
-    deviation = plot_surface(_deviation(model, scan), surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
-    viewer = Viewer(plot_surface_3d(explanations[0]), "The evidence again.", surface.structure)
-    return [*blocks, viewer, Image(deviation, measure.caption)]
+    if can_be_turned(surface):
+        blocks.append(Viewer(plot_surface_3d(explanations[0]), "The evidence again.", surface.structure))
+    if not isinstance(surface, RegionSurface):
+        figure = plot_surface(_deviation(model, scan), surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
+        return [*blocks, Image(figure, measure.caption)]
+    # Regions differ too much in size, and kinds in their units, to share a scale in those.
+    kinds, units = dict(zip(surface.kinds, _standard_scores(model, scan).T, strict=True)), f"SD from {measure.baseline}"
+    figure = plot_surface(kinds, surface, units=units, signed=True, cmap=LOW_IS_RED)
+    return [*blocks, Image(figure, f"The measurements themselves: red is lower than {measure.baseline}, blue higher.")]
+
+
+def _standard_scores(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
+    """[regions, kinds] a table's measures in SD of the training people, and NaN where a region lacks a kind."""
+    layer, surface = model.net.normalisation, scan.surface
+    assert isinstance(surface, RegionSurface)
+    scores = np.full(layer.mean.shape, np.nan, np.float32)
+    scores[surface.cells] = ((model.read(scan, [0])[0] - layer.mean.cpu()) / layer.scale.cpu()).numpy()[surface.cells]
+    return scores
 
 
 def _deviation(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
@@ -113,6 +134,8 @@ def prototype_sections(run: Run, scan: Cohort) -> Sections:
     if head.prototypes() is None:
         return {}
     title = "Comparison with prototypes" if head.prototypes_decide else "Examples from training"
+    if isinstance(scan.surface, RegionSurface):
+        return {title: [omitted(why_no_prototypes(run))]}
     if hasattr(head, "decision_path"):
         caption = "This person's way through the model's tree, and the patch behind each turn."
         blocks.append(Image(plot_tree_path(run, scan), caption))

@@ -132,6 +132,11 @@ def plot_surface_3d(
     return go.Figure(traces, layout)
 
 
+def can_be_turned(surface: Mesh) -> bool:
+    """False for a table none of whose regions has a place on the cortex."""
+    return not isinstance(surface, RegionSurface) or bool(surface.is_drawn.any())
+
+
 def _shape(mesh: Mesh, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points and faces to show, and which of the mesh's vertices these are."""
     if isinstance(mesh, Cortex):

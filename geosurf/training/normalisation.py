@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.training.scans import Scans
 
 # No vertex is scaled up by more than this over the typical one, or near-constant vertices would turn into noise.
@@ -20,6 +21,8 @@ def learn_normalisation(training: Scans) -> None:
     first, second = (controls + others) / len(training)
     spread = (second - first**2).clamp_min(0).sqrt()
     typical = spread[layer.mask[:, 0]].mean(dim=0)
+    if isinstance(model.net.surface, RegionSurface):  # an amygdala varies by far less than a hemisphere does
+        typical = spread
     layer.mean.copy_(centre + controls[0] / is_control.sum())
     layer.scale.copy_(torch.where(typical > 0, spread.clamp_min(typical / _MAX_GAIN), 1))
     model.net.backbone.before_training(map(layer, training.maps()))

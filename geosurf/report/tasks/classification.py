@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.analysis.confidence import Calibrator
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels
@@ -62,7 +63,9 @@ class ClassPages(TaskPages):
         return [text]
 
     def details(self, output: Output) -> list[Block]:
-        return [Bars({f"The model, from the {self.model.net.surface.structure}": pd.Series(output, self.task.classes)})]
+        surface = self.model.net.surface
+        source = "regional measures" if isinstance(surface, RegionSurface) else surface.structure
+        return [Bars({f"The model, from the {source}": pd.Series(output, self.task.classes)})]
 
     def explained(self, output: Output) -> list[Any]:
         """The likeliest class but the control, so that red speaks for disease in every report."""
