@@ -120,4 +120,6 @@ def recipe_for(backbone: str, head: str) -> Recipe:
     related = [each for each in (PRESETS | BASELINES).values() if each.backbone == backbone]
     related = [each for each in related if each.head == head or not each.per_vertex]
     suited = [each for each in related if each.head == head] or [p for p in related if p.recipe.validation_fraction]
+    if related and not suited:  # a head that is solved needs no validation people, whatever its backbone
+        suited = [each for each in PRESETS.values() if each.head == head and not each.recipe.validation_fraction]
     return suited[0].recipe if suited else Recipe()

@@ -14,9 +14,11 @@ from torch import Tensor
 
 from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.cohort import Cohort
 from geosurf.data.provenance import check_same_side, mismatches
+from geosurf.data.regional import check_units
 from geosurf.data.targets import Label
 from geosurf.data.value_range import Norm, ValueRange
 from geosurf.errors import InputError
@@ -112,6 +114,10 @@ class TrainedModel:
                 )
             own = None if isinstance(surface, Cortex) and np.shape(data)[1:2] != (surface.n_vertices,) else surface
             data = Cohort.from_array(data, surface=own, features=self.features)
+        if isinstance(surface, RegionSurface):
+            data = data.on_regions(surface)
+            if check_values:
+                check_units(data.read(), self.net.normalisation.mean.cpu().numpy(), surface, data.ids.tolist())
         unnamed = self.features == tuple(f"feature_{channel}" for channel in range(len(data.features)))
         if set(data.features) != set(self.features) and not unnamed:
             raise InputError(

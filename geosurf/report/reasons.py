@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.analysis.features import spoken
 from geosurf.anatomy.hierarchy import readable
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.regions import region_sums
 from geosurf.attribution.cohort import covariate_evidence
 from geosurf.data.cohort import Cohort

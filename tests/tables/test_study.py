@@ -49,7 +49,7 @@ def test_what_depends_on_an_empty_cell_is_empty(text, expected):
         ("Age > 99", "none of the 3 rows"),
         ("Age >", "Use columns"),
         ("Age.mean() > 1", "Use columns"),
-        ("Age ** 2 > 1", "Use columns"),
+        ("Age % 2 > 0", "Use columns"),
     ],
 )
 def test_a_faulty_condition_is_refused(where, cause):

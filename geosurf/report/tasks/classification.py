@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.analysis.confidence import Calibrator
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels
 from geosurf.report.held_out import HeldOut
