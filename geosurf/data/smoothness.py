@@ -24,9 +24,6 @@ _FEWEST, _MOST = 6, 40
 _MOST_CLASSES = 8
 _POWERS = 1, 3, 6
 """Of the Laplacian, which pick out ever finer detail."""
-_EVENNESS, _MAX_DIFFERENCE = (0.72, 0.63), (np.inf, 0.6)
-"""For fine and for finest detail. The finest shows the smallest differences in smoothing, but a pattern with sharp
-edges swamps it, so a large difference counts only if the fine detail has it."""
 _PLACES, _REGIONS, _SHARED_PATTERNS = 1000, 16, 3
 _MIN_DIFFERENCE, _MIN_AUC, _SIGNIFICANCE = 0.1, 0.75, 1e-3
 """The first is a log ratio. 21 mm against 20 gives 0.16, another smoother 2 to 4, and children against adults 0.02."""
@@ -47,9 +44,7 @@ def check_smoothed_alike(cohort: Cohort, rows: NDArray[np.int64], strata: NDArra
     for inside, outside in _comparisons(groups, sites):
         ours, theirs = (np.array([details(place) for place in places], float) for places in (inside, outside))
         for channel, name in enumerate(cohort.features):
-            first, second = (_fineness(each[..., channel], regions) for each in (ours, theirs))
-            aucs = [_separation(*each) for each in zip(first, second, _EVENNESS, _MAX_DIFFERENCE, strict=True)]
-            if (auc := next((each for each in aucs if each is not None), None)) is not None:
+            if (auc := _separation(*(_fineness(each[..., channel], regions) for each in (ours, theirs)))) is not None:
                 raise InputError(
                     f"The {name} maps were not all smoothed alike, and that goes with {target}: all over the surface, "
                     f"scans such as {cohort.ids[rows[inside[0]]]} have {'more' if auc > 0.5 else 'less'} fine detail "
@@ -115,16 +110,26 @@ def _fineness(details: NDArray[np.float64], regions: Sequence[NDArray[np.int64]]
         return np.log(sizes[1:] / sizes[0])
 
 
-def _separation(ours: NDArray[np.float64], theirs: NDArray[np.float64], evenness: float, most: float) -> float | None:
-    """The AUC by which fineness tells two groups apart, if they differ in it clearly and about evenly everywhere."""
-    differences = ours.mean(axis=0) - theirs.mean(axis=0) if np.isfinite([ours, theirs]).all() else np.zeros(1)
-    middle = np.median(differences)
-    least = np.quantile(differences * np.sign(middle), 0.1)
-    if least < max(_MIN_DIFFERENCE, evenness * abs(middle)) or abs(middle) > most:
+def _separation(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> float | None:
+    """The AUC by which fineness tells two groups apart, if they differ in it as they do after other smoothing."""
+    if not np.isfinite([ours, theirs]).all():
+        return None
+    differences = np.median(ours, axis=1) - np.median(theirs, axis=1)
+    middle = np.median(differences, axis=1)
+    least = np.quantile(differences * np.sign(middle)[:, None], 0.1, axis=1)
+    # How evenly the regions differ: near 1 after other smoothing, and 0 where some are spared.
+    fine, finest = np.where(least >= _MIN_DIFFERENCE, least / np.abs(middle).clip(_MIN_DIFFERENCE), 0)
+    # A pattern with sharp edges reaches into every region too, but it makes the finest detail differ much and unevenly.
+    is_slight = abs(middle[1]) < 0.5
+    if fine >= (0.45 if is_slight or finest >= 0.75 else 0.75):
+        band = 0
+    elif is_slight and finest >= 0.6:
+        band = 1
+    else:
         return None
     from scipy.stats import ttest_ind
 
-    first, second = np.median(ours, axis=1), np.median(theirs, axis=1)
+    first, second = np.median(ours[band], axis=1), np.median(theirs[band], axis=1)
     auc = float((first[:, None] > second).mean())
     is_clear = max(auc, 1 - auc) >= _MIN_AUC and ttest_ind(first, second).pvalue < _SIGNIFICANCE
     return auc if is_clear else None
