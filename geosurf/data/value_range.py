@@ -158,13 +158,14 @@ class _Amount:
 
     def is_off(self, typical: NDArray[Any]) -> bool:
         """Whether a group's median map [places] is a shifted or scaled one."""
-        if not _is_even(typical - self.mean):
-            return False
         offset, gain = (typical - self.mean) @ self.weights, _gains(typical[None], self.mean)[0]
         share, factor = (0.12, 1.2) if self.is_thickness else (0.25, 1.3)
-        is_far = abs(offset) > max(share * np.median(self.mean), 2.5 * self.offset_sd)
+        limit = max(share * np.median(self.mean), 2.5 * self.offset_sd)
+        # A group's age makes a shift less even, so a clear one needs less.
+        if not _is_even(typical - self.mean, 0.45 if abs(offset) > 1.25 * limit else 0.55):
+            return False
         # In a map that is lower in proportion, as with disease, the differences between places shrink too.
-        is_shifted = is_far and (offset > 0 or _slopes(typical, self.mean) > (1 + gain) / 2)
+        is_shifted = offset > limit or (offset < -limit and _slopes(typical, self.mean) > gain + 0.4 * (1 - gain))
         usual = np.exp(2.5 * self.gain_sd)
         return bool(is_shifted or not min(0.72, 1 / usual) < gain < max(factor, usual))
 
@@ -221,12 +222,12 @@ def _slopes(values: NDArray[Any], mean: Array) -> Any:
     return values @ centred / (centred @ centred or 1)
 
 
-def _is_even(differences: Array) -> bool:
-    """Whether even the tenth of the places that differ least do so by more than half of what the typical one does."""
+def _is_even(differences: Array, share: float = 0.55) -> bool:
+    """Whether even the tenth of the places that differ least do so by this ``share`` of what the typical one does."""
     middle = np.median(differences)
-    return bool(np.quantile(differences * np.sign(middle), 0.1) > 0.55 * abs(middle))
+    return bool(np.quantile(differences * np.sign(middle), 0.1) > share * abs(middle))
 
 
 def _described(values: NDArray[Any], mean: Array) -> str:
     given, usual = ("{:.3g} to {:.3g}".format(*np.quantile(each, [0.1, 0.9])) for each in (values, mean))
-    return f"most values are from {given}, and were from {usual}"
+    return f"as the model reads them, most values are from {given}, and were from {usual}"
