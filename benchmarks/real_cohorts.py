@@ -10,22 +10,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 import geosurf as gs
-from geosurf.nn.neighbourhoods import averaging
 
 
 def smoothed_like_the_maps(values: np.ndarray, cortex: gs.Cortex) -> np.ndarray:
-    """[scans, V] after 18 rounds of averaging with the neighbours, which is about 20 mm on fsaverage5.
-
-    That is how FreeSurfer smooths. ``gs.smooth`` follows the uneven white surface, and so leaves a trace from one
-    vertex to the next that these maps lack.
-    """
-    ring = averaging((cortex.adjacency + sparse.eye_array(cortex.n_vertices)) * cortex.mask * cortex.mask[:, None])
-    for _ in range(18):
-        values = values @ ring.T
-    return values
+    """[scans, V] smoothed by 20 mm as FreeSurfer does it. Heat diffusion would leave a trace that these maps lack."""
+    return gs.smooth(values, cortex, 20, smoother="freesurfer")
 
 
 def build(data: Path, out: Path) -> None:
