@@ -71,6 +71,14 @@ def accuracy(data: Path) -> None:
             row[f"seen at noise {share}"] = roster.saw(named(again[known], surface, "y"))[1].mean()
         rows.append(row)
     print(pd.DataFrame(rows).round(2).to_string(index=False))
+    for name in ("oasis/oasis1_ants_thickness.csv", "oasis/oasis1_aseg.csv", "aomic/lh.aparc.thickness.tsv"):
+        cohort = gs.Cohort.from_files(data / "tables" / name, progress=False)
+        groups = people_of(cohort.assign(**{column: range(len(cohort)) for column in cohort.table}))
+        joined = [set(cohort.ids[groups == group].tolist()) for group in np.flatnonzero(np.bincount(groups) > 1)]
+        found, rescanned = sum(len(ids) == 1 for ids in joined), len(cohort) - len(set(cohort.ids))
+        print(
+            f"{name}, ids hidden: {found} of {rescanned} rescans found; also", [ids for ids in joined if len(ids) > 1]
+        )
 
 
 class Drawn:

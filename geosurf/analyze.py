@@ -144,6 +144,6 @@ def _check_made_from(crossfit: "CrossFit", cohort: "Cohort", inputs: Inputs) -> 
     for what, rows in changed.items():
         if rows.any():
             raise InputError(
-                f"{inputs.relevance} is out of date, or of another study: it was made from other {what} of "
-                f"{rows.sum():,} scans of {inputs.source}, such as {cohort.ids[rows][0]}. Use --run RUN in its place."
+                f"{inputs.relevance} is out of date, or of another study: it was made from other {what} in "
+                f"{rows.sum():,} of the scans of {inputs.source}, such as {cohort.ids[rows][0]}. Use --run instead."
             )

@@ -16,6 +16,9 @@ def command(
     target: Annotated[str | None, Option(help="The column to score against, if its name is not the model's.")] = None,
     against: Annotated[list[Path] | None, Option(help="Another run to compare with; repeatable.")] = None,
     baselines: Annotated[bool, Option(help="Compare with the simple rivals too.")] = True,
+    training: Annotated[
+        Path | None, Option(help="The cohort that the model was trained on, for the baselines, if it has moved.")
+    ] = None,
     prevalence: Annotated[
         list[str] | None,
         Option(help="The disease's share of the population, as 0.05; or CLASS=SHARE, repeatable."),
@@ -38,6 +41,7 @@ def command(
         target,
         against=against or (),
         baselines=baselines,
+        training=training,
         prevalence=shares,
         by=by or (),
         draws=draws,

@@ -379,10 +379,17 @@ class Cohort:
         if shared.alike is None:
             shared.values = self._with(_rows=np.arange(shared.count)).sketches()
             shared.alike = likeness.alike(shared.values)
-        copies = pd.factorize(pd.Series(likeness.digests(self.sketches())) + shared.alike[self._rows].astype(str))[0]
+        alike, copies = shared.alike[self._rows], np.full(len(self), -1)
+        if len(rows := np.flatnonzero(np.bincount(alike)[alike] > 1)):
+            copies[rows] = pd.factorize(pd.Series(likeness.digests(self._with(_rows=self._rows[rows]).sketches())))[0]
         named = named.joined(copies, "Some scans have the very same maps as another", same_person=True)
         reason = "Some maps are as alike as only a person's own scans, or twins', are"
-        return named.joined(shared.alike[self._rows], reason, same_person=False)
+        return named.joined(alike, reason, same_person=False)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the maps are stored, if this cohort, or the one that it was taken from, was opened from a folder."""
+        return self._maps.path.parent if isinstance(self._maps, store.StoredMaps) else None
 
     def sketches(self) -> NDArray[np.float32]:
         """[scans, places, C] each scan's values at a few hundred places, by which it is recognised."""

@@ -28,6 +28,8 @@ class Roster:
     n_vertices: int = 0
     order: int | None = None
     """Of the icosphere, for a cortex."""
+    folder: str | None = None
+    """Where the cohort was stored."""
     _known: dict[tuple[int, ...], KnownScans] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -46,7 +48,8 @@ class Roster:
             }
         )
         order = cohort.surface.order if isinstance(cohort.surface, Cortex) else None
-        return cls(scans, cohort.sketches(), cohort.features, cohort.surface.n_vertices, order)
+        folder = None if cohort.folder is None else str(cohort.folder)
+        return cls(scans, cohort.sketches(), cohort.features, cohort.surface.n_vertices, order, folder)
 
     @classmethod
     def of_ids(cls, ids: Any, seen: Any = True, labels: Any = None) -> "Roster":
@@ -105,14 +108,16 @@ class Roster:
         self.scans.to_parquet(folder / f"{name}.parquet")
         if self.sketches is not None:
             np.save(folder / f"{name}.npy", self.sketches)
-        return {"name": name, "features": self.features, "n_vertices": self.n_vertices, "order": self.order}
+        return {"name": name, **{key: getattr(self, key) for key in ("features", "n_vertices", "order", "folder")}}
 
     @classmethod
     def read(cls, folder: Path, stored: dict[str, Any]) -> "Roster":
         path = folder / Path(stored["name"]).name
         sketches = np.load(path.with_suffix(".npy")) if stored["features"] else None
         scans = pd.read_parquet(path.with_suffix(".parquet"))
-        return cls(scans, sketches, tuple(stored["features"]), stored["n_vertices"], stored["order"])
+        return cls(
+            scans, sketches, tuple(stored["features"]), stored["n_vertices"], stored["order"], stored.get("folder")
+        )
 
     def _comparable(self, cohort: Cohort) -> tuple[Values, KnownScans] | None:
         """The cohort's sketches and ours, of the features that both have; None if they have no maps in common."""

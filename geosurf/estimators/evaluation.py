@@ -16,7 +16,6 @@ from geosurf.data.fingerprint import fingerprint
 from geosurf.data.splits import PersonSplit, holdout
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning, shareable
-from geosurf.estimators.rivals import fit_baselines
 from geosurf.models.processes import Processes
 from geosurf.storage import PathLike, new_folder
 
@@ -99,8 +98,6 @@ def train_run(
         fitted.run_ = replace(
             fitted.run_, split=split, predictions=predictions.reset_index(drop=True) if tables else None
         )
-        baselines = fit_baselines(fitted.trained_, cohort, targets.only(known[train]))
-        fitted.run_ = replace(fitted.run_, baselines=baselines)
         confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
         fitted.trained_.confounds = shareable(confounds)
         evaluation = Evaluation(fitted, predictions, metrics, [*cohort.identity().reasons, confounds])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def evaluate(
     *,
     against: Any = (),
     baselines: bool = True,
+    training: Any = None,
     prevalence: float | Mapping[Any, float] | None = None,
     by: str | Sequence[str] = (),
     draws: int = DRAWS,
@@ -51,6 +53,9 @@ def evaluate(
         Other estimators or runs to compare with: a list, or a dict by name.
     baselines
         Whether to compare with the task's simple rivals too.
+    training
+        The cohort that the model was trained on, or its folder, for the baselines to learn from. It is needed only if
+        ``cohort`` lacks those people and their folder has moved. Failing that, baselines are cross-validated here.
     prevalence
         The disease's share of the population that probabilities are wanted for, or a dict of shares by class.
     by
@@ -81,8 +86,15 @@ def evaluate(
     task = run.model.task
     shares = tables.class_shares(task, prevalence)
     run.model.net.to(choose_device(device))
-    cohort = Cohort.open(cohort) if isinstance(cohort, str | os.PathLike) else cohort
-    trial = Trial.of(run, cohort, y, progress=progress)
+    cohort, training = (
+        Cohort.open(each) if isinstance(each, str | os.PathLike) else each for each in (cohort, training)
+    )
+    trial = replace(Trial.of(run, cohort, y, progress=progress), training=training)
+    if training is not None and not (isinstance(training, Cohort) and trial.learned):
+        raise InputError(
+            "The training cohort lacks some of the scans or labels that the model learned, or model/ was given alone. "
+            "Name the cohort that the run was trained on, or leave out --training (training=)."
+        )
     sampling, notes = (draws, random_state), _cautions(trial)
 
     scores, groups = tables.overall(trial, shares, *sampling), tables.by_group(trial, by, *sampling)

@@ -54,9 +54,9 @@ def sample_sentences(trial: Trial, left_out: Mapping[str, int]) -> list[str]:
         return said
     if not trial.run.knows_everyone:
         return [*said, "Whether the model had seen any of these people could not be checked, for lack of its record."]
-    by_maps = all(each.can_compare(trial.cohort) for each in trial.run.rosters)
-    how = "id, family and the likeness of their maps" if by_maps else "id"
-    return [*said, f"No scored person matched anyone whom the model had seen, by {how}."]
+    if not all(each.can_compare(trial.cohort) for each in trial.run.rosters):
+        return [*said, "No scored person was found among those whom the model had seen, who are known by id alone."]
+    return [*said, "No scored person matched anyone whom the model had seen, by the maps, id or family."]
 
 
 def statistics_sentences(

@@ -1,24 +1,26 @@
 """The scans on which a model can fairly be scored, and its rivals' predictions for them."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.folds import assign_folds
+from geosurf.data.roster import as_text
 from geosurf.data.splits import people_of, strata_of
-from geosurf.errors import InputError
-from geosurf.estimators.rivals import fit_baseline
+from geosurf.errors import GeosurfError, InputError
+from geosurf.estimators.loading import estimator_for
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.tasks.base import Predicted, Values
 from geosurf.tasks.targets import Targets
 
 Rows = NDArray[np.int64]
-SAME_PEOPLE, OWN_FOLDS = "the model's training people", "other folds of this cohort"
+SAME_PEOPLE, SAME_FOLDS, OWN_FOLDS = "the model's training people", "the same folds", "other folds of this cohort"
 _FOLDS = 5
 
 
@@ -34,6 +36,8 @@ class Trial:
     predicted: Predicted
     folds: Rows | None = None
     """Where the predictions are not the saved model's, but those of the run's cross-validation."""
+    training: Cohort | None = None
+    """The cohort that the model was trained on, if the user has named it."""
 
     @classmethod
     def of(cls, run: Run, cohort: Cohort, y: object = None, *, progress: bool = False) -> "Trial":
@@ -74,16 +78,30 @@ class Trial:
 
     def baseline(self, name: str, *, cross_validate: bool = True) -> tuple[Predicted, str]:
         """A preset's predictions for these scans, and whom it learned from: the model's own people if possible."""
-        if self.folds is None and name in self.run.baselines:
-            return self.run.baselines[name].predict(self.cohort[self.rows]), SAME_PEOPLE
-        learned, parts = self._training_rows(), []
-        if learned is None and not cross_validate:
+        folds, source = self.folds, SAME_FOLDS
+        if folds is None and self.learned:
+            return _fit(name, self.run.model, *self.learned).predict(self.cohort[self.rows]), SAME_PEOPLE
+        if folds is None and not cross_validate:
             raise InputError(f"{name} needs the cohort that the model was trained on.")
-        for train, test in self._splits(learned):
-            fitted = fit_baseline(name, self.run.model, self.cohort, self.targets.only(train))
-            parts.append((np.flatnonzero(test), fitted.predict(self.cohort[self.rows[test]])))
-        order, predicted = map(np.concatenate, zip(*parts, strict=True))
-        return predicted[np.argsort(order)], OWN_FOLDS if learned is None else SAME_PEOPLE
+        if folds is None:
+            strata = strata_of(self.cohort[self.rows], self.targets[self.rows].strata)
+            folds, source = assign_folds(strata, self.people, _FOLDS), OWN_FOLDS
+        parts = []
+        for fold in np.unique(folds):
+            fitted = _fit(name, self.run.model, self.cohort, self.targets.only(self.rows[folds != fold]))
+            parts.append(fitted.predict(self.cohort[self.rows[folds == fold]]))
+        return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))], source
+
+    @cached_property
+    def learned(self) -> tuple[Cohort, Targets] | None:
+        """The very scans and targets that the model learned: from :attr:`training`, this cohort, or their folder."""
+        for cohort in filter(None, (self.training, self.cohort)):
+            if found := _learned_in(self.run, cohort):
+                return found
+        with suppress(GeosurfError):
+            if self.run.rosters and (folder := self.run.rosters[0].folder):
+                return _learned_in(self.run, Cohort.open(folder))
+        return None
 
     def of_rival(self, rival: Run) -> tuple[NDArray[np.bool_], Predicted]:
         """Which of these scans another run can predict without having seen the person, and those predictions."""
@@ -100,22 +118,22 @@ class Trial:
             fair |= crossed
         return fair, predicted[fair]
 
-    def _training_rows(self) -> Rows | None:
-        """The rows that the model learned from, if the cohort has them all."""
-        if self.folds is not None:
-            return self.rows
-        rows = self.run.training_rows(self.cohort)
-        return rows if rows is not None and self.targets.usable[rows].all() else None
 
-    def _splits(self, learned: Rows | None) -> Iterator[tuple[Rows, NDArray[np.bool_]]]:
-        """The cohort's rows to train on, and which of the trial's scans they are to predict."""
-        folds = self.folds
-        if folds is None and learned is not None:
-            yield learned, np.ones(len(self.rows), dtype=bool)
-            return
-        if folds is None:
-            folds = assign_folds(strata_of(self.cohort[self.rows], self.targets[self.rows].strata), self.people, _FOLDS)
-        yield from ((self.rows[folds != fold], folds == fold) for fold in np.unique(folds))
+def _learned_in(run: Run, cohort: Cohort) -> tuple[Cohort, Targets] | None:
+    task = run.model.task
+    if not task.is_in(cohort) or (rows := run.training_rows(cohort)) is None:
+        return None
+    cohort = run.model.cohort_of(cohort[rows])
+    values, scans = task.read(cohort), run.rosters[0].scans
+    then, now = scans.label[scans.seen].to_numpy(), task.observed(values).get("observed")
+    changed = now is not None and (pd.notna(then) & (then != as_text(now))).any()
+    return None if changed or not task.known(values).all() else (cohort, Targets(task, values, task.known(values)))
+
+
+def _fit(name: str, like: TrainedModel, cohort: Cohort, targets: Targets) -> TrainedModel:
+    """The preset ``name``, fitted to the ``targets`` that are not withheld, and adjusted as the model ``like`` is."""
+    estimator = estimator_for(like.task.kind, model=name, adjust=like.settings.get("adjust"), progress=False)
+    return estimator.set_params(device="cpu").fit(cohort, targets).trained_
 
 
 def _same_order(model: TrainedModel, rival: TrainedModel) -> list[int] | slice:

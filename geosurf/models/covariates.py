@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
@@ -69,15 +71,17 @@ class CovariateTerm(nn.Module):
     @torch.enable_grad()
     def fit(self, task: Task, values: Values, terms: Tensor, weights: Tensor, outputs: Tensor | None = None) -> None:
         """Minimise the task's loss under a unit ridge penalty, on the CPU. The gain of ``outputs`` is fitted too."""
+        from scipy.optimize import minimize
+
         self.cpu()
         targets, output_weights = task.encode(values), task.output_weights(values)
         outputs = torch.zeros(len(terms), len(self.bias)) if outputs is None else outputs
         # Logits have a meaning only against each other, so they share one gain.
         log_gain = torch.zeros(1 if task.head_task != "regression" else len(self.bias), requires_grad=True)
-        optimizer = torch.optim.LBFGS([self.weight, self.bias, log_gain], max_iter=100, line_search_fn="strong_wolfe")
+        parameters = [self.weight, self.bias, log_gain]
 
-        def objective() -> Tensor:
-            optimizer.zero_grad()
+        def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            vector_to_parameters(torch.tensor(flat, dtype=torch.float32), parameters)
             found = log_gain.exp() * outputs + terms @ self.weight + self.bias
             if bool((weights == 1).all()):
                 loss = task.loss(found, targets, output_weights)
@@ -85,11 +89,12 @@ class CovariateTerm(nn.Module):
                 each = torch.vmap(lambda one, wanted: task.loss(one[None], wanted[None], output_weights))
                 loss = (weights * each(found, targets)).mean()
             loss = loss + (self.weight.square().sum() + log_gain.square().sum()) / (2 * len(terms))
-            loss.backward()
-            return loss
+            slopes = torch.cat([each.ravel() for each in torch.autograd.grad(loss, parameters)])
+            return loss.item(), slopes.double().numpy()
 
-        optimizer.step(objective)
-        optimizer.zero_grad()
+        # torch's own optimisers import its compiler, which takes seconds.
+        start = parameters_to_vector(parameters).detach().double().numpy()
+        objective(minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
         self.log_gain.copy_(log_gain.detach())
 
     def _matrix(self, cohort: Cohort) -> Tensor:

@@ -1,8 +1,7 @@
 """A model together with the private record of its training."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +43,6 @@ class Run:
     """What recognises people: first the scans of :attr:`split`, then those of any pretraining or adaptation."""
     complete: bool = True
     """False if the model has also learned from people of whom there is no record."""
-    baselines: Mapping[str, TrainedModel] = field(default_factory=dict)
-    """From ``geosurf train``, the task's simple rivals, trained on the same people."""
 
     def with_seen(self, source: "Cohort | Run", rows: Any = slice(None), labels: Any = None) -> "Run":
         """This run, whose model has also seen the ``rows`` of a cohort, or everyone whom another run's model has.
@@ -62,14 +59,16 @@ class Run:
         """Whether there is a record of all the people whom the model has seen."""
         return self.split is not None and self.complete
 
-    def familiarity(self, cohort: Cohort) -> NDArray[np.str_]:
+    def familiarity(self, cohort: Cohort, rows: Any = slice(None)) -> NDArray[np.str_]:
         """[scans] whether the model has seen this person, in training, validation, pretraining or adaptation.
 
         ``yes``; ``related`` for a relative of such a person, or a scan that is too like one of theirs; ``no``; or
-        ``unknown`` where the record is missing, as with ``model/`` alone.
+        ``unknown`` where the record is missing, as with ``model/`` alone. With ``rows``, only those are judged, but a
+        run in format 1 still looks at the whole cohort to tell whether it is another study.
         """
         rosters = self.rosters[1:] if self._has_ids_of_others(cohort) else self.rosters
-        same, near = np.any([each.saw(cohort) for each in rosters] or np.zeros((1, 2, len(cohort))), axis=0)
+        scans = cohort[rows]
+        same, near = np.any([each.saw(scans) for each in rosters] or np.zeros((1, 2, len(scans))), axis=0)
         return np.select([same, near], ["yes", "related"], "no" if self.knows_everyone else "unknown")
 
     def saw(self, cohort: Cohort) -> NDArray[np.bool_]:
@@ -124,9 +123,7 @@ class Run:
         if self.prototype_maps is not None:
             np.save(folder / "prototype_maps.npy", self.prototype_maps)
         rosters = [each.write_into(folder, f"people-{number}") for number, each in enumerate(self.rosters)]
-        for name, baseline in self.baselines.items():
-            baseline.save(folder / "baselines" / name, overwrite=True)
-        content = {"tables": tables, "rosters": rosters, "complete": self.complete, "baselines": list(self.baselines)}
+        content = {"tables": tables, "rosters": rosters, "complete": self.complete}
         write_manifest(folder, "run", FORMAT_VERSION, content)
 
     @classmethod
@@ -139,17 +136,9 @@ class Run:
             tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES if name in stored["tables"]}
             maps = np.load(folder / "prototype_maps.npy") if "prototypes" in tables else None
             rosters = tuple(Roster.read(folder, each) for each in stored.get("rosters", ()))
-            names = stored.get("baselines", ())
             if not rosters and "split" in tables:
                 rosters = (roster_of(tables["split"], tables.get("predictions"), tables.get("prototypes")),)
-            return cls(
-                model,
-                **tables,
-                prototype_maps=maps,
-                rosters=rosters,
-                complete=stored.get("complete", True),
-                baselines={name: TrainedModel.load(folder / "baselines" / Path(name).name) for name in names},
-            )
+            return cls(model, **tables, prototype_maps=maps, rosters=rosters, complete=stored.get("complete", True))
 
 
 def as_run(run: Any) -> Run:

@@ -89,10 +89,12 @@ def _summary(task: Task, trial: HeldOut, drawn: dict[str, pd.DataFrame], where: 
 def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, NDArray[np.float64]], list[Block]]:
     """The model's outputs, and those of each baseline that was, or can be, trained on the same people."""
     outputs, task, folds = {MODEL: held.outputs}, run.model.task, held.fold if held.fold.any() else None
-    if held.rows.min() < 0 or not (folds is not None or run.baselines or run.training_rows(cohort) is not None):
+    trial, lacking = None, list[Block]()
+    if held.rows.min() >= 0:
+        values = task.read(cohort)
+        trial = Trial(run, cohort, Targets(task, values, task.known(values)), held.rows, held.outputs, folds)
+    if trial is None or (folds is None and not trial.learned):
         return outputs, [omitted("The linear baselines need the cohort that the model was trained on.")]
-    values, lacking = task.read(cohort), list[Block]()
-    trial = Trial(run, cohort, Targets(task, values, task.known(values)), held.rows, held.outputs, folds)
     baselines = {"Linear, on every vertex": "linear-vertices"}
     if task.baselines[0] == "cox-components":
         baselines = {"Cox, on principal components": task.baselines[0]} | baselines

@@ -88,7 +88,8 @@ def person_report(
     if space is not None and space.surface_ is not None:
         scan.atlas = space.surface_.atlas  # so that a patch's number means one place all through the page
     title, about = f"Report on {scan.ids[0]}", f"{_about(scan)}{describe(run.model)}"
-    simulated, familiarity = run.model.simulated or cohort.simulated, str(run.familiarity(scans)[latest])
+    simulated, rows = run.model.simulated or cohort.simulated, np.flatnonzero(cohort.ids == scan.ids[0])
+    familiarity = str(run.familiarity(cohort, rows)[-1])
     cautions = about_scan(run.model, cohort, scan)
     if (own := pages.own_person_sections(run, scan)) is not None:
         opening, cautions = next(iter(own.values())), _familiar(familiarity) + cautions

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ class Identity:
 
     def joined(self, codes: Codes, reason: str, *, same_person: bool) -> "Identity":
         """With the rows that share one of ``codes`` [rows] together too. ``reason`` is kept if that changes a group."""
+        if np.bincount(codes[codes >= 0]).max(initial=0) < 2:
+            return self
         groups = connect(self.groups, codes)
         persons = connect(self.persons, codes) if same_person else self.persons
         moved = np.bincount(groups)[groups] > np.bincount(self.groups)[self.groups]
@@ -57,10 +60,8 @@ class Identity:
 
 def from_table(table: pd.DataFrame, id: str) -> Identity:
     """The people and families of a table's rows, by the column ``id`` and by any other column that names them."""
-    ids = table[id].astype(str).reset_index(drop=True)
-    codes = np.unique(ids.to_numpy(str), return_inverse=True)[1]
-    identity, stems = Identity(codes, codes), person_names(ids)
-    visited = _by_stem(stems, ids.map(match_key))
+    codes, visited, numbered = _read_ids(tuple(table[id].astype(str).tolist()))
+    identity = Identity(codes.copy(), codes.copy())
     identity = identity.joined(visited, f"{id} holds the visit as well as the person", same_person=True)
     for name in person_columns(table, id):
         reason = f"{name} shows scans of one person under different {id}"
@@ -69,7 +70,6 @@ def from_table(table: pd.DataFrame, id: str) -> Identity:
         identity = identity.joined(
             pd.factorize(identifiers(table[name]))[0], f"{name} shows relatives", same_person=False
         )
-    numbered = _by_stem(_without(_COUNTER, stems, most=6), stems)
     return identity.joined(numbered, f"{id} seems to number each person's scans", same_person=False)
 
 
@@ -82,7 +82,7 @@ def person_names(ids: Iterable[Any]) -> pd.Series:
 
 def person_columns(table: pd.DataFrame, id: str) -> list[str]:
     """The columns besides ``id`` that identify people, such as ``Subject`` beside a scan's id."""
-    named = [name for name in table if find_role([name], "id") or _PERSON_COLUMNS.fullmatch(simplified(name))]
+    named = [name for name in table if _names_people(name)]
     return [name for name in named if name != id and _identifies(table[name]) and _of_one_sex(table, name)]
 
 
@@ -139,6 +139,22 @@ def connect(codes: Codes, others: Codes) -> Codes:
         return codes
     links = coo_array((np.ones(len(rows)), (codes[rows], count + others[rows])), shape=(size, size))
     return np.unique(csgraph.connected_components(links, directed=False)[1][codes], return_inverse=True)[1]
+
+
+@lru_cache(maxsize=8)
+def _read_ids(ids: tuple[str, ...]) -> tuple[Codes, Codes, Codes]:
+    """Numbers for each id, for those that differ by a visit, and for those that differ by a counter.
+
+    Every split of a fit asks again.
+    """
+    stems, plain = person_names(ids), pd.Series([match_key(each) for each in ids], dtype=object)
+    codes = np.unique(np.array(ids, dtype=str), return_inverse=True)[1]
+    return codes, _by_stem(stems, plain), _by_stem(_without(_COUNTER, stems, most=6), stems)
+
+
+@lru_cache(maxsize=4096)
+def _names_people(column: str) -> bool:
+    return bool(find_role([column], "id") or _PERSON_COLUMNS.fullmatch(simplified(column)))
 
 
 def _positions(wanted: Sequence[str], listed: Sequence[str]) -> Codes:

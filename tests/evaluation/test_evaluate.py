@@ -5,6 +5,7 @@ from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
 import geosurf as gs
 from geosurf.estimators.evaluation import train_run
+from geosurf.evaluation.trial import SAME_PEOPLE
 
 SIZES = {"CN": 40, "AD": 30}
 
@@ -23,11 +24,13 @@ def second():
 @pytest.fixture(scope="module")
 def run(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluate") / "run"
-    train_run(gs.SurfaceClassifier(progress=False), study, "diagnosis", folder, test_fraction=0.3)
+    study.save(folder.with_name("cohort"))
+    stored = gs.Cohort.open(folder.with_name("cohort"))
+    train_run(gs.SurfaceClassifier(progress=False), stored, "diagnosis", folder, test_fraction=0.3)
     return folder
 
 
-def test_a_second_study_is_scored_whole_and_against_the_runs_own_baselines(run, study, second):
+def test_a_second_study_is_scored_whole_and_against_baselines_of_the_same_training_people(run, study, second):
     result, model = gs.evaluate(run, second, prevalence=0.1, draws=200), gs.load(run)
     ill, risk = second.table.diagnosis == "AD", model.outputs(second)[:, 1]
     auc = result.scores.loc["auc"]
@@ -54,6 +57,14 @@ def test_training_people_are_left_out_under_any_id(run, study):
     assert "left out 49 scans of people whom the model had seen" in result.methods
     with pytest.raises(gs.InputError, match="All 49 labelled scans"):
         gs.evaluate(run, renamed[gs.load(run).split_.part == "train"])
+
+
+def test_baselines_never_learn_from_a_cohort_that_has_changed(study, second):
+    model = gs.SurfaceClassifier(progress=False).fit(study, "diagnosis")
+    assert set(gs.evaluate(model, second, training=study, draws=5).comparison.trained_on) == {SAME_PEOPLE}
+    for other in (second, study.assign(diagnosis=study.table.diagnosis.to_numpy()[::-1])):
+        with pytest.raises(gs.InputError, match="lacks some of the scans or labels"):
+            gs.evaluate(model, second, training=other)
 
 
 def test_a_shared_model_does_not_claim_to_know_its_people(run, study):
