@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_random_state
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
+from geosurf.data.shapes import FEWEST_PEOPLE
 from geosurf.data.smoothness import check_smoothed_alike
 from geosurf.data.splits import Rows, holdout, people_of, per_scan
 from geosurf.errors import InputError
@@ -61,6 +62,7 @@ def fit_run(
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
     check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)
     task = targets.task.fit(targets.values[rows])
+    cohort = _on_own_reference(cohort, rows)
     recipe = choose_recipe(settings, backbone, head, task.recipe(len(rows)))
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
@@ -127,6 +129,13 @@ def _adjustment(settings: Settings, training: Cohort, task: Task, values: Values
         kept=target_terms(task, values),
         method=settings["adjust_method"],
     )
+
+
+def _on_own_reference(cohort: Cohort, rows: Rows) -> Cohort:
+    """Shapes are measured against the mean of the training people alone, which the model keeps."""
+    if cohort.has_shapes and (count := len(set(cohort.identity().persons[rows]))) < FEWEST_PEOPLE:
+        raise InputError(f"A model keeps its people's mean shape, so it needs {FEWEST_PEOPLE} or more; got {count}.")
+    return cohort.aligned(rows)
 
 
 def _covariates(settings: Settings, name: str | None, training: Cohort, task: Task) -> CovariateTerm | None:

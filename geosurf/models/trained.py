@@ -118,6 +118,7 @@ class TrainedModel:
             data = data.on_regions(surface)
             if check_values:
                 check_units(data.read(), self.net.normalisation.mean.cpu().numpy(), surface, data.ids.tolist())
+        data = data.aligned_to(surface, self.provenance, self.features)
         unnamed = self.features == tuple(f"feature_{channel}" for channel in range(len(data.features)))
         if set(data.features) != set(self.features) and not unnamed:
             raise InputError(
@@ -134,7 +135,7 @@ class TrainedModel:
         check_same_side(surface, data.surface)
         problems = mismatches(self.provenance, data.provenance)
         self.covariate_terms(data)
-        if check_values:
+        if not data.has_shapes and check_values:
             norm = self._norm()
             usual = self.value_range or ValueRange.assumed(norm, self.features)
             problems += usual.problems(norm, lambda rows: self.read(data, rows).numpy(), data, self.features)
