@@ -17,6 +17,8 @@ def is_table(cohort: Cohort) -> bool:
 def regional_values(cohort: Cohort, kind: str | None = None) -> pd.DataFrame:
     """[scans, ``kind:region``] the cohort's regional measures, and each region's mean of the maps that they lack."""
     table = cohort.regions
+    if is_table(cohort) and kind is None:
+        table = table[[name for name in table if kind_of(name) in cohort.features]]
     lacking = [] if is_table(cohort) else [name for name in cohort.features if name not in map(kind_of, table)]
     kinds = [*dict.fromkeys(map(kind_of, table)), *lacking]
     if kind is not None and kind not in kinds:
