@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geosurf import __version__
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.evaluation.trial import Trial
 from geosurf.stats.scores import Array
 
@@ -21,7 +22,12 @@ def model_sentences(trial: Trial) -> list[str]:
     said = ["The data are simulated."] * (model.simulated or trial.cohort.simulated)
     said.append(
         f"A model with the backbone '{parts.backbone}' and the head '{parts.head}' (geosurf {__version__}) predicted "
-        f"{model.task.summary()} from {listed(features)} at {surface.n_vertices:,} vertices."
+        f"{model.task.summary()} from {listed(features)} "
+        + (
+            f"in {surface}, as tables gave them."
+            if isinstance(surface, RegionSurface)
+            else f"at {surface.n_vertices:,} vertices."
+        )
     )
     if adjusted := model.settings.get("adjust"):
         said.append(f"The effects of {listed(adjusted)}, estimated in the training data, were taken out of the maps.")

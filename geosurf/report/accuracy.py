@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.evaluation.trial import Trial
@@ -95,7 +96,8 @@ def _with_baselines(run: Run, cohort: Cohort, held: HeldOut) -> tuple[dict[str, 
         trial = Trial(run, cohort, Targets(task, values, task.known(values)), held.rows, held.outputs, folds)
     if trial is None or (folds is None and not trial.learned):
         return outputs, [omitted("The linear baselines need the cohort that the model was trained on.")]
-    baselines = {"Linear, on every vertex": "linear-vertices"}
+    place = "region, with a fixed penalty" if isinstance(cohort.surface, RegionSurface) else "vertex"
+    baselines = {f"Linear, on every {place}": "linear-vertices"}
     if task.baselines[0] == "cox-components":
         baselines = {"Cox, on principal components": task.baselines[0]} | baselines
     if covariates := usual_covariates(cohort, *task.columns):
