@@ -84,7 +84,7 @@ class Adjustment:
         if not curves:
             return cls(design, (effects * inside).astype(np.float32))
         everyone = LeastSquares.fit(np.hstack([used, groups]), sample, spare=1)
-        _, log_spreads, bounds = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
+        _, log_spreads, bounds, _ = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
         effects, log_spreads = ((each * inside).astype(np.float32) for each in (effects, log_spreads))
         # The centre is the mean of the adjusted controls, which a network stores too. Two means that differ mostly in
         # one person's weight would give that person away.
@@ -159,8 +159,10 @@ def _fit_effects(
     anchor, operator = np.tensordot(contrasts, pooled.fit(sample)[1], 1), -pooled.operator
     operator[:, rows] += own.regression.operator[: design.size]
     error = np.square(sample.by_person((contrasts @ operator).T)).sum(axis=0)
-    assert sample.surface is not None
-    bands = Bands.on_surface(sample.surface, own.mean)
+    surface = sample.surface
+    bands = (
+        Bands.on_surface(surface, own.mean) if surface and len(surface.faces) else Bands.around(own.mean, own.sd, None)
+    )
     share = bands.signal_share(effects - anchor, error[:, None, None] * own.noise(bands)[0])
     return anchor + bands.scaled(effects - anchor, share * (share > 0.5))
 

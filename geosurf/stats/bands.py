@@ -36,7 +36,7 @@ class Bands:
     def around(cls, mean: Array, sd: Array, surface: Mesh | None) -> "Bands":
         """For values with this ``mean`` and ``sd`` [V, C]. The first band is a shift or a factor common to all."""
         mean, sd = np.nan_to_num(mean), np.nan_to_num(sd)
-        if surface is None:
+        if surface is None or not len(surface.faces):
             units = np.where(sd > 0, sd, np.inf)
             common = _unit(np.hstack([sd > 0, mean / units, 1 / units]))
             return cls._of(np.ones(len(sd), bool), [_beyond(common, [])], units)

@@ -63,8 +63,8 @@ class LeastSquares:
         """[rows, V, C]"""
         return self.sample.read(rows) - self.mean - np.tensordot(self.regression.terms[rows], self.slopes, 1)
 
-    def spread(self, design: Design, terms: Array, others: int = 0) -> tuple[Array, Array, Array]:
-        """The SD [V, C], log spreads [terms, V, C] and bounds for ``terms``: the design's, then ``others``."""
+    def spread(self, design: Design, terms: Array, others: int = 0) -> tuple[Array, Array, Array, Array]:
+        """The SD, log spreads, bounds and excess kurtosis for ``terms``: the design's, then ``others``."""
         bounds = term_bounds(terms, np.r_[design.is_level, np.zeros(others, bool)], self.sample)
         room = (1 - self.sample.by_person(self.regression.leverage)[self.sample.persons]).clip(0.1)
         sd = np.where(self.sd > 0, self.sd, np.nan)
@@ -76,12 +76,13 @@ class LeastSquares:
         groups += list(np.arange(design.size, terms.shape[1])[:, None])
         age = design.positions("age")
         held, age = terms.clip(*bounds), age[~design.is_level[age]]
-        level, slopes = fit_spread(squares, self.sample, held, groups, age, design.positions("site"))
+        level, slopes, kurtosis = fit_spread(squares, self.sample, held, groups, age, design.positions("site"))
         # A level's spread is stated against the average, which a level that has no estimate of its own then gets.
         centre = (self.regression.weights @ held)[: design.size]
         own = slopes[: design.size]
         level = level + np.tensordot(centre * design.is_level, own, 1)
-        return self.sd * np.exp(level), np.tensordot(design.contrasts(centre), own, 1), bounds[:, : design.size]
+        log_spreads = np.tensordot(design.contrasts(centre), own, 1)
+        return self.sd * np.exp(level), log_spreads, bounds[:, : design.size], kurtosis
 
     def noise(self, bands: Bands) -> Array:
         """[2, C, bands] the mean and the SD of the power of one person's residuals."""
@@ -124,7 +125,7 @@ def fit_curves(
     mean, effects = _effects(design, fit.mean, fit.slopes, fit.regression.centre)
     if not (fit.sd > 0).any():
         return NormativeModel(design, mean, effects, fit.sd)
-    sd, log_spreads, bounds = fit.spread(design, terms)
+    sd, log_spreads, bounds, kurtosis = fit.spread(design, terms)
     sites, numbers = design.positions("site"), ~design.is_level
     within = Regression.of(used * ~np.isin(np.arange(design.size), sites), sample, numbers if shareable else None)
     if len(sites) > 1:
@@ -143,8 +144,9 @@ def fit_curves(
     if not predictive:
         return NormativeModel(design, mean, effects, sd, log_spreads, bounds)
     contrasts = merge @ design.contrasts(within.centre)
-    # Student's t is wider than the normal, and the mean itself is estimated.
-    widened = sd * np.sqrt(fit.freedom.clip(3) / (fit.freedom.clip(3) - 2) * (1 + 1 / sample.n_people))
+    # An estimated SD widens z as in Student's t, and more so where rare values decide it. The mean is estimated too.
+    freedom = fit.freedom.clip(3)
+    widened = sd * np.sqrt((freedom + 2 * kurtosis.clip(0)) / (freedom - 2) * (1 + 1 / sample.n_people))
     covariance = contrasts @ within.covariance(sample) @ contrasts.T
     return NormativeModel(design, mean, effects, widened, log_spreads, bounds, covariance)
 

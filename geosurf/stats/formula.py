@@ -203,11 +203,15 @@ def _columns(
     def coded(text: str) -> Iterator[tuple[str, str, Array]]:
         rest, values = set(term) - {text}, factors[text].to_numpy()
         if not levels[text]:
-            yield text, "", values.astype(float)
+            yield text.strip("`"), "", values.astype(float)
             return
         implied = not rest or rest in map(set, terms)
         for level in levels[text][implied:]:
-            yield f"{text}: {level}" + f" − {levels[text][0]}" * implied, level, (values == level).astype(float)
+            yield (
+                f"{text.strip('`')}: {level}" + f" − {levels[text][0]}" * implied,
+                level,
+                (values == level).astype(float),
+            )
 
     if np.prod([len(levels[text]) or 1 for text in term], dtype=float) > _MOST_COLUMNS:
         raise InputError(f"{':'.join(term)} has more than {_MOST_COLUMNS:,} levels. Leave it out of the formula.")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +22,12 @@ from geosurf.stats.fitting import fit_curves, fit_line, require_controls, shaped
 from geosurf.stats.inputs import Layout, Measured
 from geosurf.stats.model import NormativeModel, restored_model, stored_model
 from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
+from geosurf.stats.skew import choose_powers, powered, unpowered
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 
 FORMAT_VERSION = 1
+_MOST_REGIONS = 1500
+"""An array with more columns holds maps, whether or not its surface is known."""
 Batches = Iterator[tuple[Rows, NDArray[Any]]]
 
 
@@ -34,7 +37,8 @@ class Norms:
 
     The mean and the spread follow age as curves where the controls support that, and as a line and a constant where
     they don't. Sites differ in level and in spread, and a small site's are shrunk towards the average site's. The SD
-    is that of a new control, so it allows for the error of the fit. Whatever is stored covers at least five people.
+    is that of a new control, so it allows for the error of the fit. A regional measure with a long upper tail, such as
+    a ventricle's volume, is scored as its square root or logarithm. Whatever is stored covers at least five people.
 
     Parameters
     ----------
@@ -73,10 +77,14 @@ class Norms:
         self.layout_ = Layout.of(values, self.surface)
         data = self.layout_.measure(values, covariates, groups)
         design = Design.learn(data.people, data.covariates, curves=self.curves, rounded=self.curves)
-        require_controls(terms := design.terms(data.people))
         if self.curves:
             _check_levels(design, data.people)
-            model = fit_curves(design, terms, data.sample, shareable=True)
+        require_controls(terms := design.terms(data.people))
+        self.powers_: NDArray[np.float64] | None = None
+        if self.curves:
+            if self.layout_.surface is None and np.prod(data.sample.shape) <= _MOST_REGIONS:
+                self.powers_ = choose_powers(terms, data.sample)
+            model = fit_curves(design, terms, self._powered(data).sample, shareable=True)
         else:
             model = fit_line(design, terms, data.sample)
         self.model_ = shaped(model, data.sample.shape, np.float64 if self.layout_.surface is None else np.float32)
@@ -94,7 +102,7 @@ class Norms:
         The arguments are those of :meth:`fit`. The site is named by the column ``site``, and a known one is learnt
         anew. Without that column, everyone who is scored without it is from now on taken to be of the new site.
         """
-        data = self._measure(values, covariates, groups)
+        data = self._powered(self._measure(values, covariates, groups))
         self.model_ = adapt_norms(self.model_, data.people, data.sample)
         return self
 
@@ -122,10 +130,12 @@ class Norms:
         """The percentage of such controls who lie below each value, 0 to 100, shaped as by :meth:`transform`."""
         return 100 * special.ndtr(self.transform(values, covariates))
 
-    def expected(self, covariates: People) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The mean and the SD of controls with these covariates, each [rows, …] in the values' units."""
-        terms, shape = self._fitted().design.terms(covariates), (len(covariates), *self.layout_.shape)
-        return self.model_.expected(terms).reshape(shape), self.model_.spread(terms).reshape(shape)
+    def at_centiles(self, covariates: People, centiles: ArrayLike = (2.5, 50, 97.5)) -> NDArray[Any]:
+        """[centiles, rows, …] the values at these ``centiles`` of controls with these covariates: a growth chart."""
+        terms, z = self._fitted().design.terms(covariates), special.ndtri(np.ravel(centiles) / 100)
+        values = self.model_.expected(terms) + z[:, None, None, None] * np.nan_to_num(self.model_.spread(terms))
+        values = values if self.powers_ is None else unpowered(values, self.powers_)
+        return np.where(np.isnan(self.model_.sd), np.nan, values).reshape(len(z), len(terms), *self.layout_.shape)
 
     def scored_batches(self, data: Measured) -> Batches:
         """Pairs of rows and their z-scores [rows, V, C], for more people than fit in memory."""
@@ -137,11 +147,11 @@ class Norms:
         complete = self._complete(data.people)
         terms = np.full((len(complete), self.model_.design.size), np.nan)
         terms[complete] = self.model_.design.terms(data.people[complete])
-        return self._scored(self.model_, terms, data.sample, np.arange(len(terms)))
+        return self._scored(self.model_, terms, self._powered(data).sample, np.arange(len(terms)))
 
     def held_out_batches(self, data: Measured) -> Batches:
         """:meth:`scored_batches` for the controls themselves, each under the norms of the other folds."""
-        terms = self.model_.design.terms(data.people)
+        terms, data = self.model_.design.terms(data.people), self._powered(data)
         for rows, model in fold_models(self.model_.design, data, self.curves):
             yield from self._scored(model, terms, data.sample, rows)
 
@@ -161,6 +171,7 @@ class Norms:
         covariates, arrays = stored_model(self._fitted(), "norms")
         surface, mesh = describe_surface(self.layout_.surface) if self.layout_.surface else (None, {})
         arrays |= {f"mesh.{name}": np.ascontiguousarray(array) for name, array in mesh.items()}
+        arrays |= {} if self.powers_ is None else {"powers": self.powers_}
         (folder / "norms.safetensors").write_bytes(save(arrays))
         content = {"covariates": covariates, "controls": self.n_controls_, **vars(self.layout_), "surface": surface}
         write_manifest(folder, "norms", FORMAT_VERSION, content)
@@ -179,7 +190,7 @@ class Norms:
                 tuple(content["shape"]), content["columns"], content["features"], content["provenance"], surface
             )
             norms.model_ = NormativeModel(**restored_model(content["covariates"], arrays, "norms"))
-            norms.n_controls_ = content["controls"]
+            norms.n_controls_, norms.powers_ = content["controls"], arrays.get("powers")
             return norms
 
     def _scored(self, model: NormativeModel, terms: NDArray[Any], sample: Sample, wanted: Rows) -> Batches:
@@ -197,6 +208,9 @@ class Norms:
         for rows, part in batches:
             scores[rows] = part
         return self.layout_.like(values, scores)
+
+    def _powered(self, data: Measured) -> Measured:
+        return data if self.powers_ is None else replace(data, sample=powered(data.sample, self.powers_))
 
     def _fitted(self) -> NormativeModel:
         if not hasattr(self, "model_"):

@@ -31,8 +31,8 @@ def term_bounds(terms: Array, is_level: NDArray[np.bool_], sample: Sample) -> Ar
 
 def fit_spread(
     squares: Squares, sample: Sample, terms: Array, groups: Sequence[Rows], age: Rows, site: Rows
-) -> tuple[Array, Array]:
-    """The log of the SD: its value where all terms are 0 [V, C], and its slopes [terms, V, C].
+) -> tuple[Array, Array, Array]:
+    """The log of the SD: its value where all terms are 0 [V, C], and its slopes [terms, V, C]; and the excess kurtosis.
 
     ``groups`` are the positions of terms that are shrunk together, such as a category's levels. Those at ``age`` and
     ``site`` may also differ from feature to feature.
@@ -49,10 +49,11 @@ def fit_spread(
 
     if len(age := age[:_AGE_TERMS]):
         slopes[age] += _own_slopes(remaining, sample, terms[:, age])
-    level += np.log(moments(remaining, sample, np.ones((1, len(sample))))[0][0].clip(1e-6))
+    mean, variance, _ = (each[0].clip(1e-6) for each in moments(remaining, sample, np.ones((1, len(sample)))))
+    level += np.log(mean)
     if len(site) > 1:
         slopes[site] += own_ratios(remaining, sample, terms[:, site].T)
-    return level / 2, slopes / 2
+    return level / 2, slopes / 2, variance / mean**2 - 2
 
 
 def own_ratios(squares: Squares, sample: Sample, members: Array, error: float = 0.0) -> Array:
