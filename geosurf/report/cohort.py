@@ -13,6 +13,7 @@ from geosurf.io import find_column
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.accuracy import accuracy_sections
+from geosurf.report.beside_glm import beside_glm
 from geosurf.report.cautions import about_model
 from geosurf.report.cohort_analysis import analysis_sections
 from geosurf.report.maps import density, density_units
@@ -160,6 +161,10 @@ def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None,
         units = density_units(explanation, "the row's class" if len(set(targets.values())) > 1 else None)
         figures = [plot_surface(maps, surface, units=units)]
     blocks: list[Block] = [Image(figure, caption) for figure in figures]
+    if values is not None:
+        first = next(iter(maps))
+        units = density_units(explanation, targets[first])
+        blocks += beside_glm(model, cohort, values, Measure.of(model).name, (first, maps[first], units), targets[first])
     if can_be_turned(surface):
         viewer = plot_surface_3d(maps[name], surface, units=density_units(explanation), atlas=cohort.atlas)
         blocks.append(Viewer(viewer, f"{name}.", surface.structure))

@@ -155,7 +155,7 @@ def _summary(z: NDArray[Any]) -> NDArray[Any]:
     return sums / np.where(counts > 0, counts, np.nan)
 
 
-def _write_people(folder: Path, norms: Norms, cohort: Cohort, scores: dict[int, Any]) -> None:
+def _write_people(folder: Path, norms: Norms, cohort: Cohort, scores: dict[Any, Any]) -> None:
     folder.mkdir()
     names: list[str] = []
     surface, features = norms.layout_.surface, norms.layout_.features or list(cohort.features)

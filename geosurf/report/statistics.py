@@ -46,7 +46,7 @@ def plot_group_map(result: GroupMap, show: str = "t", **options: Any) -> Picture
     signed, values = len(result.contrast) == 1, getattr(result, show)
     units = f"{_SHOWN[show] if signed or show != 't' else '√F'}. Marked: {result.criterion}"
     title = "; ".join(result.contrast[:3]) + "; …" * (len(result.contrast) > 3)
-    usual = {"title": title, "units": units, "signed": signed, "cmap": LOW_IS_RED if signed else None}
+    usual: dict[str, Any] = {"title": title, "units": units, "signed": signed, "cmap": LOW_IS_RED if signed else None}
     if result.surface is not None:
         figure = plot_surface(values, result.surface, **usual | {"outlines": result.significant} | options)
     else:
@@ -74,7 +74,7 @@ def plot_deviation(z: Any, surface: Mesh | None = None, *, title: str | None = N
     >>> gs.report.plot_deviation(z[0, :, 0], cohort.surface).savefig("deviation.png")
     """
     units = "z-score. Marked: outside the 2.5th to 97.5th centile, as 5% is in a control"
-    usual = {"title": title, "units": units, "cmap": LOW_IS_RED, "limits": (-4, 4), "signed": True}
+    usual: dict[str, Any] = {"title": title, "units": units, "cmap": LOW_IS_RED, "limits": (-4, 4), "signed": True}
     if isinstance(z, pd.Series):
         return _plot_regions(z.rename(str), (z.abs() > EXTREME).to_numpy(), usual | options)
     if isinstance(z, Mapping):
@@ -124,7 +124,8 @@ def _plot_regions(values: pd.Series, marked: Any, options: dict[str, Any]) -> Pi
     if set(regions) <= set(atlas.names) and len(set(regions)) == len(regions):
         outlined = np.isin(atlas.labels, [atlas.names.index(name) for name in np.array(regions)[marked]])
         outlines = Atlas(np.where(outlined, atlas.labels, -1), atlas.names)
-        return plot_surface(dict(zip(regions, values, strict=True)), **{"outlines": outlines} | options)
+        options.setdefault("outlines", outlines)
+        return plot_surface(dict(zip(regions, values, strict=True)), **options)
     return _plot_bars(values, marked, options["title"], options["units"])
 
 

@@ -21,7 +21,7 @@ from geosurf.stats.sample import FEWEST_PEOPLE, Sample
 
 METHODS = ("norms", "linear")
 _FEWEST_CONTROLS = 3
-Maps = NDArray[np.float32]
+Maps = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +79,14 @@ class Adjustment:
         used = terms * usable_terms(design, terms[is_control], sample[is_control])
         groups = np.column_stack([~is_control, np.zeros((len(terms), 0)) if kept is None else kept]).astype(float)
         groups = np.nan_to_num((pd.DataFrame(groups) - np.nanmean(groups, 0)) / np.nanstd(groups, 0).clip(1e-12))
-        effects = _fit_effects(design, used, sample, is_control, groups, curves)
+        effects: Maps = _fit_effects(design, used, sample, is_control, groups, curves)
         inside = training.surface.mask[:, None]
         if not curves:
             return cls(design, (effects * inside).astype(np.float32))
         everyone = LeastSquares.fit(np.hstack([used, groups]), sample, spare=1)
+        log_spreads: Maps
         _, log_spreads, bounds, _ = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
-        effects, log_spreads = ((each * inside).astype(np.float32) for each in (effects, log_spreads))
+        effects, log_spreads = (np.asarray(each * inside, np.float32) for each in (effects, log_spreads))
         # The centre is the mean of the adjusted controls, which a network stores too. Two means that differ mostly in
         # one person's weight would give that person away.
         sums, own, own_terms = np.zeros((2, *sample.shape)), sample[is_control], terms[is_control]

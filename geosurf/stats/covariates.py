@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from geosurf.io.labels import case_matters
 from geosurf.stats.curves import curve_terms
 from geosurf.tables.conventions import sex_codes, sex_like
 
-People = Cohort | pd.DataFrame
+People: TypeAlias = Cohort | pd.DataFrame
 USUAL = ("age", "sex", "site")
 _AGE_RANGE = r"\d\s*(?:[-–]\s*\d|\+)"
 """Such as 22-25 and 36+, in which studies publish ages."""

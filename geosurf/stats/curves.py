@@ -17,13 +17,14 @@ def learn_curves(ages: Array, limits: Sequence[float]) -> tuple[tuple[float, ...
     """The ``knots`` and ``curves`` of as many terms as these ages allow, orthonormal to each other and to the line."""
     count = min(len(ages) // _PEOPLE_PER_TERM - 1, len(np.unique(ages)) // 2 - 1, len(_KNOT_QUANTILES) - 1)
     # On a grid, so that a stored knot is nobody's age.
-    grid = np.linspace(*_stretched(np.array(limits), limits), 65)
+    low, high = _stretched(np.array(limits), limits)
+    grid = np.linspace(low, high, 65)
     nearest = np.abs(np.quantile(_stretched(ages, limits), _KNOT_QUANTILES)[:, None] - grid).argmin(axis=1)
     if count < 1 or nearest[0] == nearest[1]:
         return (), ()
     knots = tuple(grid[list(dict.fromkeys(nearest))].tolist())
     basis = _basis(ages, limits, knots)[:, : 2 + count]
-    triangle = np.linalg.qr(basis / np.sqrt(len(ages)), mode="r")
+    triangle = np.linalg.qr(basis / np.sqrt(len(ages))).R
     size = int(np.cumprod(np.abs(np.diag(triangle)) > 1e-6 * np.linalg.norm(triangle, axis=0)).sum())
     return knots, tuple(map(tuple, linalg.inv(triangle[:size, :size]).T[2:].tolist()))
 
@@ -32,7 +33,7 @@ def curve_terms(
     ages: Array, limits: Sequence[float], knots: Sequence[float], curves: Sequence[Sequence[float]]
 ) -> Array:
     """[rows, curves]. They stay as they are at the ``limits``, so that only the straight line is extrapolated."""
-    return _basis(ages.clip(*limits), limits, knots)[:, : len(curves[0])] @ np.array(curves).T
+    return _basis(ages.clip(limits[0], limits[1]), limits, knots)[:, : len(curves[0])] @ np.array(curves).T
 
 
 def supported_curves(straight: Array, curves: Array, values: Array, weights: Array, persons: NDArray[np.int64]) -> int:

@@ -97,8 +97,8 @@ def _by_size(values: Any) -> Any:
     for vertex in range(count):
         size = np.float64(abs(values[vertex]))
         levels[vertex], integrals[vertex] = (top - size) * (_LEVELS / top), size * size * size / 3
-    for level in levels:
-        ends[level + 1] += 1
+    for vertex in range(count):
+        ends[levels[vertex] + 1] += 1
     for level in range(_LEVELS):
         ends[level + 1] += ends[level]
     order = np.empty(count, np.uint32)

@@ -254,6 +254,6 @@ def _gaps(sample: Sample) -> list[tuple[NDArray[np.bool_], tuple[Any, ...]]]:
         return []
     alike: dict[bytes, list[int]] = {}
     missing = sample.missing.reshape(len(sample), -1)
-    for feature in np.flatnonzero(missing.any(axis=0)):
+    for feature in np.flatnonzero(missing.any(axis=0)).tolist():
         alike.setdefault(missing[:, feature].tobytes(), []).append(feature)
     return [(~np.frombuffer(key, bool), np.unravel_index(found, sample.shape)) for key, found in alike.items()]

@@ -121,8 +121,8 @@ def glm(
         from geosurf.stats.enhancement import Graph
 
         graph, size = surface and Graph.of(surface, fit.inside), np.abs(fit.t)
-        options = {"count": int(permutations), "seed": random_state, "progress": progress}
-        null = permute(fit.residuals, basis.tested, basis.nuisance, size, shuffles, graph, **options)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"count": int(permutations), "seed": random_state, "progress": progress}
+        null = permute(fit.residuals, basis.tested, basis.nuisance, size, shuffles, graph, **options)
         p_fwe = p_values(size, null.largest)
         p_tfce = p_values(np.abs(graph.enhance(fit.t)) if graph else size, null.largest_enhanced)
         p = p if shuffles.independent else (1 + null.exceeded) / (1 + permutations)

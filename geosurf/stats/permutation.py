@@ -102,10 +102,10 @@ def permute(
     # Residuals sum to 0 in any order, unless signs change.
     basis = np.hstack([tested, nuisance[:, shuffles.independent :]]).T.astype(np.float32)
     size = int(np.clip(_BATCH_VALUES // (len(basis) * max(residuals.shape)), 1, _LARGEST_BATCH))
-    entropy, threshold = np.random.SeedSequence(seed).entropy, (observed * (1 - 1e-5)).astype(np.float32)
+    entropy, threshold = int(np.random.default_rng(seed).integers(2**63)), (observed * (1 - 1e-5)).astype(np.float32)
 
     def batch(start: int) -> tuple[Any, Any, Any]:
-        rows, signs = shuffles.draw(np.random.default_rng([entropy, start]), min(size, count - start))  # type: ignore[list-item]
+        rows, signs = shuffles.draw(np.random.default_rng([entropy, start]), min(size, count - start))
         moved = (basis[:, rows] * signs).transpose(1, 0, 2).reshape(-1, len(residuals))
         largest, enhanced, exceeded = np.empty(len(rows)), np.empty(len(rows)), np.zeros(len(observed), np.int64)
         for number, fit in enumerate((moved @ residuals).reshape(len(rows), len(basis), -1)):

@@ -62,7 +62,7 @@ class Sample:
         """[scans] which sum to 1 for each person."""
         return 1 / np.bincount(self.persons)[self.persons]
 
-    def count(self, rows: NDArray[np.bool_]) -> int:
+    def count(self, rows: Any) -> int:
         """How many people these rows are."""
         return len(np.unique(self.persons[rows]))
 

@@ -24,17 +24,19 @@ PERMUTATIONS = 500
 _MOST_SCANS, _MOST_CLUSTERS = 1000, 8
 
 
-def group_test(
-    model: TrainedModel, cohort: Cohort, values: Values, feature: str, evidence: NDArray[Any], units: str, target: Any
+def beside_glm(
+    model: TrainedModel, cohort: Cohort, values: Values, feature: str, shown: tuple[str, NDArray[Any], str], target: Any
 ) -> list[Block]:
-    """``evidence`` [V] is the mean map that speaks for ``target``, and ``values`` are the scans' targets."""
+    """``shown`` is the title, map [V] and units of the mean evidence for ``target``. ``values`` are the targets."""
+    title, evidence, units = shown
     try:
         result = _test(model, cohort, values, feature, target)
     except InputError as error:
         return [omitted(f"There is no statistical map to set beside it. {_without_ids(error, cohort)}")]
+    place, formula = "vertex" if result.surface else "region", result.formula.replace("`", "")
     caption = (
-        f"A linear model of {feature} at each {'vertex' if result.surface else 'region'} ({result.formula.replace('`', '')}"
-        f"; {result.n_scans:,} scans) asks where people differ, whereas the evidence shows what the model uses."
+        f"A linear model of {feature} at each {place} ({formula}; {result.n_scans:,} scans) asks where people differ, "
+        "whereas the evidence shows what the model uses."
     )
     if result.surface is None:
         return [Image(plot_group_map(result), caption), *_clusters(result)]
@@ -44,13 +46,14 @@ def group_test(
             f" In size the two maps correlate at {np.corrcoef(np.abs([evidence, result.t])[:, inside])[0, 1]:.2f}."
         )
     if result.significant.any() and (mass := np.abs(evidence) * areas).any():
+        area, share = (each[result.significant].sum() / each[inside].sum() for each in (areas, mass))
         caption += (
-            f" The significant clusters, outlined in both, cover {areas[result.significant].sum() / areas[inside].sum():.0%}"
-            f" of the {result.surface.structure} and hold {mass[result.significant].sum() / mass.sum():.0%} of the evidence."
+            f" The significant clusters, outlined in both, cover {area:.0%} of the {result.surface.structure} and "
+            f"hold {share:.0%} of the evidence."
         )
     else:
         caption += " No cluster is significant."
-    return [Image(_side_by_side(result, evidence, units), caption), *_clusters(result)]
+    return [Image(_side_by_side(result, evidence, title, units), caption), *_clusters(result)]
 
 
 def _test(model: TrainedModel, cohort: Cohort, values: Values, feature: str, target: Any) -> GroupMap:
@@ -72,12 +75,18 @@ def _test(model: TrainedModel, cohort: Cohort, values: Values, feature: str, tar
         each for each in usual_covariates(cohort, *task.columns) if Covariate(each).column(cohort).notna().mean() > 0.8
     ]
     scans, control = cohort[rows].assign(**{name: tested.array}), str(task.classes[0]) if task.classes else None
-    options = {"test": test, "control": control, "feature": feature, "permutations": PERMUTATIONS, "progress": False}
+    options: dict[str, Any] = {
+        "test": test,
+        "control": control,
+        "feature": feature,
+        "permutations": PERMUTATIONS,
+        "progress": False,
+    }
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
-            return glm(scans, " + ".join([f"`{name}`", *usual]), **options)  # type: ignore[arg-type]
+            return glm(scans, " + ".join([f"`{name}`", *usual]), **options)
         except InputError:
-            return glm(scans, f"`{name}`", **options)  # type: ignore[arg-type]
+            return glm(scans, f"`{name}`", **options)
 
 
 def _without_ids(error: InputError, cohort: Cohort) -> str:
@@ -86,13 +95,19 @@ def _without_ids(error: InputError, cohort: Cohort) -> str:
 
 
 @styled
-def _side_by_side(result: GroupMap, evidence: NDArray[Any], units: str) -> Picture:
+def _side_by_side(result: GroupMap, evidence: NDArray[Any], title: str, units: str) -> Picture:
     figure = Picture(figsize=(PAGE_WIDTH, 4.3))
     panels = [figure.add_axes((left, 0.17, 0.47, 0.76)) for left in (0.01, 0.52)]
     bars = [figure.add_axes((left, 0.11, 0.27, 0.025)) for left in (0.11, 0.62)]
-    shared = {"outlines": result.significant, "dpi": 150}
+    shared: dict[str, Any] = {"outlines": result.significant, "dpi": 150}
     plot_surface(
-        evidence, result.surface, axes=panels[0], colorbar=bars[0], title="The model's evidence", units=units, **shared
+        evidence,
+        result.surface,
+        axes=panels[0],
+        colorbar=bars[0],
+        title="Evidence: " + title.partition(", mean of")[0],
+        units=units,
+        **shared,
     )
     plot_group_map(result, axes=panels[1], colorbar=bars[1], units="t" if len(result.contrast) == 1 else "√F", **shared)
     return figure
