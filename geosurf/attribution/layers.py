@@ -17,6 +17,7 @@ from geosurf.heads.neural_tree import NeuralTreeHead
 from geosurf.heads.psp_ridge import Stretch
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
+from geosurf.nn.modes import WithResiduals
 from geosurf.nn.patches import PatchEmbedding
 from geosurf.nn.pyg import PygConv
 
@@ -31,6 +32,7 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     PatchEmbedding: "dense",
     # It scales with its input, so input × gradient sums to its output.
     Peak: "gradient",
+    WithResiduals: "gradient",
     Stretch: "constant",
     # With its path held constant, the tree's constant leaves would leave nothing to pass back.
     NeuralTreeHead: "evidence",

@@ -33,7 +33,7 @@ class UNetDecoder(VertexHead):
         self,
         layout: TokenLayout,
         num_outputs: int,
-        channels: Sequence[int] = (8, 16, 32, 32),
+        channels: Sequence[int] = (8, 16, 16),
         convolution: str = "isotropic",
         place: bool = False,
     ) -> None:
