@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "batch_norm": ["VertexBatchNorm"],
         "convolution": ["MeshConv"],
         "graph": ["ChebConv", "GCNConv", "MoNetConv"],
+        "isotropic": ["IsotropicConv"],
         "normalisation": ["Normalisation"],
         "patches": ["PatchEmbedding", "Positions"],
         "pooling": ["MeshAverage", "MeshPool", "MeshUnpool"],
@@ -17,6 +18,6 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "spherical": ["OneRingConv", "SphericalUNet", "UpConv"],
         "spiral": ["GatherConv", "SpiralConv"],
         "stencil": ["Stencil"],
-        "tokens": ["TokenLayout", "Tokens"],
+        "tokens": ["StagedTokens", "TokenLayout", "Tokens"],
     },
 )

@@ -18,7 +18,9 @@ def test_the_residuals_are_scikit_learns_for_each_channel():
     assert torch.equal(found[..., :2], x)
     for channel in range(2):
         pca = PCA(2, svd_solver="full").fit(maps := x[..., channel].numpy())
-        np.testing.assert_allclose(found[..., 2 + channel], maps - pca.inverse_transform(pca.transform(maps)), atol=1e-3)
+        np.testing.assert_allclose(
+            found[..., 2 + channel], maps - pca.inverse_transform(pca.transform(maps)), atol=1e-3
+        )
 
 
 def test_a_large_cohort_is_sampled(monkeypatch):
