@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.analysis.features import Array, some
+from geosurf.analysis.features import Array
 from geosurf.analysis.subspace import Fold
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 
 _BINS = 10
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.hierarchy import CHILDREN, leaves, readable
 from geosurf.errors import InputError
-from geosurf.errors import some as some
 from geosurf.tables.regions import MORPHOLOGY, UNRELIABLE, kind_of, region_of
 
 Array = NDArray[np.float64]

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import kind_of, region_of, some
+from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
+from geosurf.errors import some
 
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))

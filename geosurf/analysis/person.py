@@ -1,18 +1,23 @@
 """One person against the reference: their group, similar cases, findings, outlook, and how far to trust them."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
-from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, some, spoken
+from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, spoken
 from geosurf.analysis.findings import describe
 from geosurf.analysis.records import Records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.result import PersonResult, score_at_scan
 from geosurf.analysis.subspace import MOSTLY
 from geosurf.analysis.summary import summarise
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
+from geosurf.tables.conventions import SexCodingError
 
 _FAR_BEYOND = 2.0
 _PROJECTION = ["score", "months", "expected", "lower", "upper"]
@@ -32,12 +37,35 @@ def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
     return scorer.design.terms(records.scans), values
 
 
+def measure_each(scorer: Scorer, records: Records) -> Iterator[tuple[Array, Array] | InputError]:
+    """:func:`measure` for each person in turn, or why it fails. Many at once take no longer than one alone."""
+
+    def within(bounds: list[int]) -> Iterator[tuple[Array, Array] | InputError]:
+        rows = slice(bounds[0], bounds[-1])
+        try:
+            parts = measure(scorer, replace(records, scans=records.scans[rows], features=records.features[rows]))
+        except SexCodingError:
+            raise
+        except InputError as error:
+            half = len(bounds) // 2
+            yield from [error] if len(bounds) == 2 else chain(within(bounds[: half + 1]), within(bounds[half:]))
+        else:
+            yield from zip(*(np.split(each, np.array(bounds[1:-1], int) - bounds[0]) for each in parts), strict=True)
+
+    return within([*np.flatnonzero(~records.scans.id.duplicated()).tolist(), len(records.scans)])
+
+
 def explain_person(
-    reference: Reference, scorer: Scorer, records: Records, row: int | None, neighbours: int
+    reference: Reference,
+    scorer: Scorer,
+    records: Records,
+    measured: tuple[Array, Array],
+    row: int | None,
+    neighbours: int,
 ) -> PersonResult:
     """``records`` are one person's, and ``row`` is theirs in the reference if they are part of it."""
     scan, names = records.scans.iloc[-1], np.array(scorer.features.names)
-    design, values = measure(scorer, records)
+    design, values = measured
     w = scorer.subspace.norms.w_scores(design, values)
     axes = scorer.subspace.axes
     if len(lacking := names[axes.features][np.isnan(w[-1, axes.features])]) >= MOSTLY * len(axes.features):

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import Array, in_other_units, kind_of, some
+from geosurf.analysis.features import Array, in_other_units, kind_of
 from geosurf.analysis.folds import identity_of
 from geosurf.analysis.records import Records
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.subspace import FOLDS, MOSTLY
 from geosurf.data.targets import find_control
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.io.columns import ROLES, require_column
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import require_controls

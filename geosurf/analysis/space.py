@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import kind_of, some
+from geosurf.analysis.features import Array, kind_of
 from geosurf.analysis.fitting import fit_space
 from geosurf.analysis.folds import as_sketches
 from geosurf.analysis.naming import with_earned_names
-from geosurf.analysis.person import PersonResult, explain_person, measure
+from geosurf.analysis.person import PersonResult, explain_person, measure, measure_each
 from geosurf.analysis.records import Records, as_records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
@@ -23,7 +23,7 @@ from geosurf.analysis.tables import UnexplainedError, write_reference
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.provenance import mismatches
 from geosurf.data.recognition import KnownScans
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -98,7 +98,7 @@ class ExplanationSpace:
         if others:
             raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
         try:
-            return self._explain(records, int(find_people([who], self.ids_)[0]))
+            return self._explain(records, measure(self._fitted(), records), int(find_people([who], self.ids_)[0]))
         except InputError as error:
             raise InputError(f"{who}: {error}") from error
 
@@ -109,10 +109,13 @@ class ExplanationSpace:
         """
         records = self._comparable(data)
         reasons = dict.fromkeys(records.unmeasured, "There is no scan with regional values and a time.")
-        people = zip(records.people(), find_people(records.ids, self.ids_).tolist(), strict=True)
-        for person, named in track(people, "Explaining", total=len(records.ids)):
+        rows = find_people(records.ids, self.ids_).tolist()
+        people = zip(records.people(), measure_each(self._fitted(), records), rows, strict=True)
+        for person, measured, named in track(people, "Explaining", total=len(rows)):
             try:
-                yield self._explain(person, named)
+                if isinstance(measured, InputError):
+                    raise measured
+                yield self._explain(person, measured, named)
             except InputError as error:
                 reasons[person.ids[0]] = str(error)
         if reasons:
@@ -169,19 +172,19 @@ class ExplanationSpace:
             )
         return records
 
-    def _explain(self, records: Records, named: int) -> PersonResult:
+    def _explain(self, records: Records, measured: tuple[Array, Array], named: int) -> PersonResult:
         """``named`` is the reference's row with this person's id, or −1."""
-        row = self._row_of(records, named)
-        return explain_person(self.reference_, self._fitted(), records, row, self.settings.neighbours)
+        row = self._row_of(records, measured, named)
+        return explain_person(self.reference_, self._fitted(), records, measured, row, self.settings.neighbours)
 
-    def _row_of(self, records: Records, named: int) -> int | None:
+    def _row_of(self, records: Records, measured: tuple[Array, Array], named: int) -> int | None:
         """One person's row in the reference. An id alone does not decide, since another study may use it too."""
         scorer, table = self._fitted(), self.reference_.w_scores
         if self._known is None:
             self._known = KnownScans(as_sketches(table.to_numpy(), list(table)), np.arange(len(table)))
         if named >= 0 and _someone_else(records.scans.iloc[-1], self.reference_.people.iloc[named]):
             named = -1
-        w = scorer.subspace.norms.w_scores(*measure(scorer, records))
+        w = scorer.subspace.norms.w_scores(*measured)
         sketches = as_sketches(w[:, pd.Index(scorer.features.names).get_indexer(table.columns)], list(table))
         rows = self._known.match(sketches, np.full(len(w), named)).same
         return None if rows.max() < 0 else int(named if named in rows[rows >= 0] else rows.max())

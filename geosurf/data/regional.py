@@ -32,7 +32,7 @@ def as_maps(regions: pd.DataFrame, surface: RegionSurface, labels: Sequence[str]
         )
     values = filled(regions, surface.measures)
     if (gaps := values.isna()).any(axis=None):
-        rows = np.flatnonzero(gaps.any(axis=1))
+        rows = np.flatnonzero(gaps.any(axis=1)).tolist()
         lacking = [f"{labels[row]}: has no {some(values.columns[gaps.iloc[row]])}." for row in rows]
         raise InputError(f"{InputError.listing(lacking)}\nFill those in, or leave these scans out with --where.")
     maps = np.zeros((len(regions), surface.n_vertices, len(surface.kinds)), np.float32)

@@ -19,6 +19,10 @@ _SEX_NUMBERS = ("0", "1", "2")
 _NO_SEX_NUMBERS = ("3", "4", "9", "99", "999")
 
 
+class SexCodingError(InputError):
+    """A fault of a whole table, in which even a code that both sides have may mean the other sex."""
+
+
 def sex_codes(values: pd.Series) -> pd.Series:
     """``M``, ``F`` or NaN, from words or letters, and from the 1 and 2 of ADNI's ``PTGENDER``.
 
@@ -44,7 +48,7 @@ def sex_like(values: pd.Series, levels: Collection[str], *, guess: bool = False)
     codes = _usual_reading(sex_codes(values)) if guess else sex_codes(values)
     given, fitted = set(codes.dropna()), {str(level).upper() for level in levels}
     if (new := given - fitted) and (new | fitted) & set(_SEX_NUMBERS):
-        raise InputError(
+        raise SexCodingError(
             f"sex is coded as {' and '.join(sorted(given))} here, but as {' and '.join(sorted(fitted))} in the data "
             "that was fitted, and nothing says which number is male. Code both alike: give the numbers' Levels in a "
             "BIDS sidecar (participants.json beside participants.tsv), or say it with "

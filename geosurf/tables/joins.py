@@ -33,7 +33,9 @@ def matching_rows(scans: People, other: People) -> list[int]:
     ]
     # Of those that match as many rows, a scan's id is longer than its person's, and safer.
     ours, theirs = max(candidates, key=lambda pair: (len(shared := set(pair[0]) & set(pair[1])), len("".join(shared))))
-    distinct = np.flatnonzero(~other.table.duplicated()) if len(set(theirs)) < len(theirs) else range(len(theirs))
+    distinct = (
+        np.flatnonzero(~other.table.duplicated()).tolist() if len(set(theirs)) < len(theirs) else range(len(theirs))
+    )
     rows, counts = {theirs[row]: row for row in distinct}, Counter(theirs[row] for row in distinct)
     if not any(key in rows for key in ours):
         raise InputError(

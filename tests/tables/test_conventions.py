@@ -54,6 +54,8 @@ def test_numbers_for_sex_score_as_words_do_once_explained(reference):
     np.testing.assert_allclose(numbered.transform(coded), expected, atol=1e-9)
     with pytest.raises(gs.InputError, match="which number is male"):
         worded.transform(coded)
+    with pytest.raises(gs.InputError, match="which number is male"):
+        next(numbered.explain_all(reference.assign(sex=[1] * 39 + [0])))
     explained = gs.analysis.Records.from_table(coded, columns={"sex": "'M' if sex == 2 else 'F'"})
     np.testing.assert_allclose(worded.transform(explained), expected)
     norms = Norms().fit(reference.filter(like="hippocampus"), reference[["age", "sex"]])
