@@ -20,6 +20,8 @@ from geosurf.stats.model import NormativeModel
 from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
 from geosurf.stats.spread import moments, own_ratios
 
+Residuals = Callable[[Rows], tuple[Array, Array]]
+"""[rows, V, C] what the average site leaves unexplained, and the SD that it expects."""
 NEW_SITE, FIRST_SITE = "new site", "the first controls' site"
 _ANY_SITE = "adapted to"
 """The covariate of a model that reads no site from the table, and takes every scan to be from the new one."""
@@ -82,19 +84,47 @@ def adapt_norms(model: NormativeModel, controls: People, sample: Sample) -> Norm
     former = shaped(model, shape, dtype)
     covariance = np.zeros((new.design.size,) * 2)
     covariance[np.ix_(new.moved, new.moved)] = 0 if model.covariance is None else model.covariance
-    effects, log_spreads = (new.widened(each, shape, dtype) for each in (former.effects, former.log_spreads))
-    wider = NormativeModel(
-        new.design, former.mean, effects, former.sd, log_spreads, new.bounds(model.bounds), covariance
-    )
-    bands = Bands.around(former.mean, former.sd, sample.surface)
+    arrays = former.effects, former.log_spreads, former.log_stretches
+    effects, log_spreads, log_stretches = (new.widened(each, shape, dtype) for each in arrays)
+    bounds, bands = new.bounds(model.bounds), Bands.around(former.mean, former.sd, sample.surface)
+    wider = NormativeModel(new.design, former.mean, effects, former.sd, log_spreads, bounds, covariance)
     for term, own, terms in new.each_site(sample):
 
-        def residuals(rows: Rows, own: Sample = own, terms: Array = terms) -> tuple[Array, Array]:
-            return own.read(rows) - wider.expected(terms[rows]), wider.spread(terms[rows])
+        def residuals(rows: Rows, term: int = term, own: Sample = own, terms: Array = terms) -> tuple[Array, Array]:
+            explained = np.exp(log_stretches[term]) * (wider.expected(terms[rows]) - wider.mean)
+            return own.read(rows) - wider.mean - explained, wider.spread(terms[rows])
 
+        log_stretches[term] = 0
+        _, spread, _ = _estimate_site(residuals, own, bands)
+        log_stretches[term] = np.log1p(_stretched_share(residuals, own, wider, terms, spread) * np.expm1(spread))
         effects[term], log_spreads[term], unsure = _estimate_site(residuals, own, bands)
         log_spreads[term] += np.log1p(unsure) / 2
-    return shaped(wider, model.mean.shape, dtype)
+    return shaped(replace(wider, log_stretches=log_stretches), model.mean.shape, dtype)
+
+
+def _stretched_share(residuals: Residuals, sample: Sample, model: NormativeModel, terms: Array, spread: Array) -> float:
+    """How far a site's log ``spread`` [V, C] scales the effects of age and sex too: 1 for a gain, and 0 for noise.
+
+    It starts at a half, and follows the controls as far as they tell. Their overall levels and their patterns count as
+    two sources of evidence, since one of them is often much the noisier.
+    """
+    centred, sums = terms - sample.weights @ terms / sample.n_people, []
+    level = sum(np.tensordot(sample.weights[rows], np.nan_to_num(residuals(rows)[0]), 1) for rows in sample.batches())
+    for rows in sample.batches():
+        left, sd = residuals(rows)
+        both = np.array(
+            [np.expm1(spread) * np.tensordot(centred[rows], model.effects, 1), left - level / sample.n_people]
+        )
+        both = np.ma.masked_invalid((both / sd + 0 * left).reshape(2, len(rows), -1))
+        overall = both.mean(axis=2, keepdims=True)
+        sums.append([(part[0] * part).mean(axis=2).filled(0) for part in (overall, both - overall)])
+    precision, total = 4.0, 2.0
+    for squares, products in np.concatenate(sums, axis=2) * sample.weights:
+        if squares.sum() > 1e-12:
+            estimate = products.sum() / squares.sum()
+            weight = squares.sum() ** 2 / max(np.square(sample.by_person(products - estimate * squares)).sum(), 1e-24)
+            precision, total = precision + weight, total + weight * estimate
+    return float(np.clip(total / precision, 0, 1))
 
 
 def describe_controls(controls: Cohort, sample: Sample, names: list[str], mean: NDArray[Any]) -> NormativeModel | None:
@@ -171,12 +201,11 @@ def _log_gain(sample: Sample, mean: NDArray[Any], mask: NDArray[np.bool_]) -> Ar
 
 
 def _estimate_site(
-    residuals: Callable[[Rows], tuple[Array, Array]], sample: Sample, bands: Bands, error: float = 0.0
+    residuals: Residuals, sample: Sample, bands: Bands, error: float = 0.0
 ) -> tuple[Array, Array, Array]:
     """A site's level and log spread [V, C], shrunk, and [C] the error left in its level over its variance.
 
-    ``residuals`` gives [rows, V, C] what the average site leaves unexplained, and the SD that it expects. ``error``
-    is the variance of that expectation over one person's, which is then not given to the site.
+    ``error`` is the variance of the expected value over one person's, which is then not given to the site.
     """
     sums, counts = np.zeros((2, *sample.shape))
     for rows in sample.batches():

@@ -79,7 +79,7 @@ class Adjustment:
         used = terms * usable_terms(design, terms[is_control], sample[is_control])
         groups = np.column_stack([~is_control, np.zeros((len(terms), 0)) if kept is None else kept]).astype(float)
         groups = np.nan_to_num((pd.DataFrame(groups) - np.nanmean(groups, 0)) / np.nanstd(groups, 0).clip(1e-12))
-        effects: Maps = _fit_effects(design, used, sample, is_control, groups, curves)
+        effects: Maps = _fit_effects(design, used, sample, is_control, curves)
         inside = training.surface.mask[:, None]
         if not curves:
             return cls(design, (effects * inside).astype(np.float32))
@@ -125,47 +125,46 @@ class Adjustment:
         return cls(**restored_model(description, arrays, "adjustment"))
 
 
-def _fit_effects(
-    design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], groups: Array, shareable: bool
-) -> Array:
-    """[terms, V, C]
+def _fit_effects(design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], shareable: bool) -> Array:
+    """[terms, V, C] from the estimate among everyone, corrected step by step towards that among the controls.
 
     The controls' effects are free of disease, but their sampling error is subtracted from every scan of a site, and a
-    model reads that as easily as the site itself. So they are compared with the effects among all the training people,
-    whose error no model can use. The difference, which is the disease, is kept only at the spatial scales where it is
-    twice the error: on real brains a scale has few independent values, and often exceeds its error by chance.
+    model reads that as easily as the site itself. The error of the effects among all the training people is of no use
+    to a model, but they hold part of the disease. Between the two lies the fit to everyone with a term for being ill.
+    Each step is kept only at the spatial scales where it has twice the power of its error: on real brains a scale has
+    few independent values, and often exceeds its error by chance.
     """
-    bounded = ~design.is_level if shareable else None
-    controls, rows, own_terms = sample[is_control], is_control, terms[is_control]
-    sizes = [controls.count(level > 0) for level in terms[is_control][:, design.is_level].T]
-    if shareable and min(sizes, default=FEWEST_PEOPLE) < FEWEST_PEOPLE:
-        # Too few controls to stand for their level alone: its patients join in, with a term for being one.
-        rows, own_terms = np.ones_like(is_control), np.hstack([terms, groups[:, :1]])
-    own_bounds = None if bounded is None else np.append(bounded, False)[: own_terms.shape[1]]
-    own = LeastSquares.fit(own_terms, sample[rows], own_bounds, spare=0)
+    everyone, controls = np.ones_like(is_control), sample[is_control]
+    steps = [(everyone, terms)]
+    if shareable and sample.count(~is_control) >= FEWEST_PEOPLE:
+        steps.append((everyone, np.column_stack([terms, is_control])))
+    smallest = min(map(controls.count, terms[is_control].T[design.is_level] > 0), default=FEWEST_PEOPLE)
+    if not is_control.all() and (smallest >= FEWEST_PEOPLE or not shareable):
+        steps.append((is_control, terms[is_control]))
     contrasts = design.contrasts(controls.weights @ terms[is_control] / controls.n_people)
-    effects = np.tensordot(contrasts, own.slopes[: design.size], 1)
-    if shareable:
-        require_cover(design, own_terms, own.sample, own.regression)
-    elif own.regression.exposure(own.sample).max() > 0.99:
-        raise InputError(
-            f"One person alone decides an effect of {some(design.varying, 5)}, so it would give back their own maps, "
-            "in a model that can be shared. Leave that covariate out."
-        )
-    if is_control.all():
-        return effects
-    pooled = Regression.of(terms, sample, bounded)
-    if shareable:
-        require_cover(design, terms, sample, pooled)
-    anchor, operator = np.tensordot(contrasts, pooled.fit(sample)[1], 1), -pooled.operator
-    operator[:, rows] += own.regression.operator[: design.size]
-    error = np.square(sample.by_person((contrasts @ operator).T)).sum(axis=0)
-    surface = sample.surface
-    bands = (
-        Bands.on_surface(surface, own.mean) if surface and len(surface.faces) else Bands.around(own.mean, own.sd, None)
-    )
-    share = bands.signal_share(effects - anchor, error[:, None, None] * own.noise(bands)[0])
-    return anchor + bands.scaled(effects - anchor, share * (share > 0.5))
+    estimates, operators = [], np.zeros((len(steps), design.size, len(sample)))
+    for (rows, own_terms), operator in zip(steps, operators, strict=True):
+        bounded = np.append(~design.is_level, False)[: own_terms.shape[1]] if shareable else None
+        regression = Regression.of(own_terms, own := sample[rows], bounded)
+        if shareable:
+            require_cover(design, own_terms, own, regression)
+        elif regression.exposure(own).max() > 0.99:
+            raise InputError(
+                f"One person alone decides an effect of {some(design.varying, 5)}, so it would give back their own "
+                "maps, in a model that can be shared. Leave that covariate out."
+            )
+        operator[:, rows] = contrasts @ regression.operator[: design.size]
+        estimates.append(own.weighted_sums(operator[:, rows]))
+    if len(steps) == 1:
+        return estimates[0]
+    last, surface, effects = LeastSquares.fit(own_terms, own, bounded, spare=0), sample.surface, estimates[0]
+    on_mesh = surface is not None and len(surface.faces) > 0
+    bands = Bands.on_surface(surface, last.mean) if surface and on_mesh else Bands.around(last.mean, last.sd, None)
+    noise = last.noise(bands)[0]
+    for change, operator in zip(np.diff(estimates, axis=0), np.diff(operators, axis=0), strict=True):
+        share = bands.signal_share(change, np.square(sample.by_person(operator.T)).sum(axis=0)[:, None, None] * noise)
+        effects = effects + bands.scaled(change, share * (share > 0.5))
+    return effects
 
 
 def _check_covariates(

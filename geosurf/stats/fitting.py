@@ -161,7 +161,9 @@ def fit_table(
 
 def shaped(model: NormativeModel, shape: tuple[int, ...], dtype: Any = np.float64) -> NormativeModel:
     """The same model for values of another shape with as many entries, such as [V] for [V, 1]."""
-    shapes = {"mean": shape, "sd": shape} | dict.fromkeys(("effects", "log_spreads"), (model.design.size, *shape))
+    shapes = {"mean": shape, "sd": shape} | dict.fromkeys(
+        ("effects", "log_spreads", "log_stretches"), (model.design.size, *shape)
+    )
     arrays = {name: array for name in shapes if (array := getattr(model, name)) is not None}
     return replace(model, **{name: array.reshape(shapes[name]).astype(dtype) for name, array in arrays.items()})
 

@@ -88,6 +88,8 @@ class Layout:
         surface = self.surface
         if isinstance(surface, Cortex) and isinstance(cohort.surface, Cortex) and cohort.surface.order > surface.order:
             cohort = cohort.at_order(surface.order)
+        if surface and self.provenance and self.features:
+            cohort = cohort.aligned_to(surface, self.provenance, self.features)
         if surface is None or not same_triangles(surface, cohort.surface):
             raise InputError(
                 f"The norms are of {surface or f'{len(self.names):,} features'}, but the cohort is on "

@@ -34,10 +34,17 @@ class NormativeModel:
     """[terms, terms] of the effects over the residual variance. It widens the SD where the expected value is unsure."""
     mean_error: Array | None = None
     """[1] the variance of ``mean`` over the residual variance, where ``sd`` does not allow for it."""
+    log_stretches: NDArray[Any] | None = None
+    """By how much a site that was added later magnifies the effects of the other covariates."""
 
     def expected(self, terms: Array) -> NDArray[Any]:
         """[rows, …] for ``terms`` [rows, terms]."""
-        return self.mean + np.tensordot(terms.astype(self.effects.dtype), self.effects, 1)
+        terms = terms.astype(self.effects.dtype)
+        expected = self.mean + np.tensordot(terms, self.effects, 1)
+        if self.log_stretches is None:
+            return expected
+        others = terms * ~np.isin(np.arange(self.design.size), self.design.positions("site"))
+        return expected + np.expm1(np.tensordot(terms, self.log_stretches, 1)) * np.tensordot(others, self.effects, 1)
 
     def spread(self, terms: Array) -> NDArray[Any]:
         """[rows, …] the SD of a new control around the expected value; NaN where there is no norm."""
