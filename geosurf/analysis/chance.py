@@ -14,7 +14,8 @@ FALSE_ALARMS = 0.1
 """The share of controls whose findings may pass as more than chance."""
 _ANYWHERE = 0.2
 """The share of the weight that is spread over all regions, for a disease that the reference does not have."""
-_GRAVE = 0.01
+_GRAVE, _AS_GRAVE = 0.01, 0.04
+"""One finding passes alone below this p, corrected for all regions, if at most this share of controls match it."""
 _BY_CHANCE = 0.03
 
 
@@ -30,13 +31,17 @@ class ChanceFindings:
     weights: Array
     """[2, regions] for a low and for a high value."""
     controls: Array
+    """[controls] their evidence."""
+    gravest: Array
+    """[controls] the −log p of each one's worst finding."""
 
     @classmethod
     def fit(cls, w_scores: pd.DataFrame, is_control: NDArray[np.bool_]) -> "ChanceFindings":
         names, w = list(w_scores), w_scores.to_numpy()
         excess = ((_surprise(names, w[~is_control]) > 0).mean(axis=0) - _BY_CHANCE).clip(min=1e-9)
         weights = _ANYWHERE / excess.size + (1 - _ANYWHERE) * excess / excess.sum()
-        return cls(names, weights, _evidence(_surprise(names, _as_newcomers(w[is_control])), weights))
+        surprise = _surprise(names, _as_newcomers(w[is_control]))
+        return cls(names, weights, _evidence(surprise, weights), surprise.max(axis=(1, 2)))
 
     def share(self, w_scores: pd.DataFrame) -> Array:
         """[rows] the share of controls whose findings weigh as much as these people's, or more: a p-value."""
@@ -44,9 +49,11 @@ class ChanceFindings:
 
         surprise, count = _surprise(self.features, w_scores[self.features].to_numpy()), len(self.controls)
         ranked = (1 + (self.controls >= _evidence(surprise, self.weights)[:, None]).sum(axis=1)) / (1 + count)
-        # One grave finding must pass even where some controls have many, as with early disease: Bonferroni's bound.
-        gravest = stdtr(count / 2, ndtri_exp(-surprise.max(axis=(1, 2)).clip(min=1e-9))) * self.weights.size
-        return np.minimum(ranked, gravest * FALSE_ALARMS / _GRAVE)
+        # One grave finding must pass even where some controls have many mild ones, as with early disease.
+        worst = surprise.max(axis=(1, 2)).clip(min=1e-9)
+        bonferroni = stdtr(count / 2, ndtri_exp(-worst)) * self.weights.size
+        as_grave = (self.gravest >= worst[:, None]).mean(axis=1)
+        return np.minimum(ranked, FALSE_ALARMS * np.maximum(bonferroni / _GRAVE, as_grave / _AS_GRAVE))
 
 
 def _evidence(surprise: Array, weights: Array) -> Array:

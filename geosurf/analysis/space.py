@@ -58,7 +58,7 @@ class ExplanationSpace:
         """Fit to a reference cohort, in which each person counts once, with their first scan."""
         records = as_records(data)
         origin = records.origin
-        self.surface_ = origin and own_surface(origin.cohort, getattr(origin.crossfit, "atlas_", None))
+        self.surface_ = own_surface(origin.cohort, getattr(origin.crossfit, "atlas_", None)) if origin else None
         records = records.on_surface(self.surface_, records.provenance)
         sample = draw_sample(records, self.settings)
         self.reference_, self._scorer = fit_space(records, sample, self.settings)

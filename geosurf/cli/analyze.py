@@ -72,6 +72,7 @@ def command(
         _refuse_settings(settings)
         print(apply_analysis(inputs, reference, out, target=target, overwrite=overwrite))
         finish(f"{out}: summary.txt, and a table for each part.")
+        print(f"Next: read {out / 'summary.txt'}.")
         return
 
     settings |= {"trust_relevance": trust_relevance, "random_state": seed}

@@ -50,6 +50,10 @@ def command(
         method=method,
         overwrite=overwrite,
     )
-    finish(" and ".join(map(str, files)) if len(files) < 3 else f"{len(files):,} reports to {out}")
-    if not (person or everyone) and len(files) > 1:
-        print("Next: add --person ID, or --everyone, and another --out for other people's reports.")
+    wrote = " and ".join(map(str, files)) if len(files) < 3 else f"{len(files):,} reports to {out}"
+    if person or everyone or len(files) == 1:
+        finish(wrote)
+        print(f"Next: open {files[0]} in a browser.")
+    else:
+        chosen = ["--analysis", analysis] if analysis else []
+        finish(f"{wrote}, to open in a browser.", "report", run, source, *chosen, "--everyone", "--out", f"{out}-all")

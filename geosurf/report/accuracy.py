@@ -57,7 +57,7 @@ def accuracy_sections(
             "The baselines learned from the same people. 95% intervals resample people."
         )
         drawn = {each: trial.resampled(model.task, values) for each, values in outputs.items()}
-        blocks += [Table(_scores(model.task, drawn), caption), *lacking]
+        blocks += [Table(_scores(model.task, drawn), caption), *(each for each in lacking if each not in blocks)]
     sections = pages.results(name, trial, outputs)
     blocks += sections.pop("Held-out performance", [])
     if folds is not None and model.classes:
@@ -78,12 +78,17 @@ def _summary(task: Task, trial: HeldOut, drawn: dict[str, pd.DataFrame], where: 
             "Not clearly different from" if not gap.lower * gap.upper > 0 else f"{'Better' if better else 'Worse'} than"
         )
         verdicts.append(
-            f"{words} a {rival[0].lower()}{rival[1:].replace(',', ' model', 1)} ({drawn[rival][main][0]:.2f})."
+            f"{words} a {rival.replace('Linear', 'linear').replace(',', ' model', 1)} ({drawn[rival][main][0]:.2f})."
         )
     people = f"{trial.firsts.sum():,} people whom the model had not seen"
+    sure = f"95% interval {lower:.2f} to {upper:.2f}, on {people}."
+    if lower == upper:
+        # The rule of three.
+        unseen = min(1, 3 / trial.firsts.sum())
+        sure = f"That is on {people}: too few for an interval, as up to {unseen:.0%} of others could fare otherwise."
     return [
         Text(f"{name[0].upper()}{name[1:]}: {value:.2f}", "headline"),
-        Text(f"95% interval {lower:.2f} to {upper:.2f}, on {people}.{where} {' '.join(verdicts)}"),
+        Text(f"{sure}{where} {' '.join(verdicts)}"),
     ]
 
 

@@ -84,7 +84,8 @@ def cohort_report(
             needs = f"The comparison of spaces, clusters, trajectories and conversion need {NEEDS_ANALYSIS}."
             sections["Explanation space"] = [omitted(needs)]
     if space is not None:
-        sections |= analysis_sections(space.reference_, other_model(run, crossfit, "The analysis's sections"))
+        unlike = other_model(run, crossfit, "The analysis's sections")
+        sections |= analysis_sections(space.reference_, unlike, space.surface_)
     sections["Training"] = [_training(run)]
     simulated = model.simulated or cohort.simulated or bool(space and space.reference_.simulated)
     return Report("Report on the cohort", describe(model), simulated, sections)

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 import pandas as pd
 
 from geosurf.analysis.reference import Reference
+from geosurf.anatomy.names import region_name
+from geosurf.mesh.mesh import Mesh
 from geosurf.report.groups import plot_cluster_map, plot_spaces
 from geosurf.report.page import Block, Bullets, Image, Table, Text, interval, omitted
+from geosurf.report.patches import key_to
 from geosurf.report.prognosis import SCORE_NAMES, plot_survival, plot_trajectories
+from geosurf.report.style import RISING
+from geosurf.report.surface import plot_surface
 
 
-def analysis_sections(reference: Reference, cautions: Sequence[Block]) -> dict[str, list[Block]]:
+def analysis_sections(reference: Reference, cautions: Sequence[Block], surface: Mesh | None) -> dict[str, list[Block]]:
     return {
         "Comparison of spaces": [*cautions, *_spaces(reference)],
-        "Clusters": _clusters(reference),
+        "Clusters": [*_clusters(reference), *_key(reference, surface)],
         "Trajectories": _trajectories(reference),
         "Conversion": _conversion(reference),
     }
@@ -54,6 +59,18 @@ def _clusters(reference: Reference) -> list[Block]:
         caption = f"How often the regional pattern's {level:.0%} shortlist holds a held-out person's true diagnosis."
         blocks.append(Table(pd.DataFrame(coverage), caption))
     return [*blocks, Bullets(reference.notes, "Notes from the analysis")] if reference.notes else blocks
+
+
+def _key(reference: Reference, surface: Mesh | None) -> list[Block]:
+    """Where the numbered patches lie."""
+    if surface is None or (patches := key_to(surface, None)) is None:
+        return []
+    information = reference.selection.groupby("region").information.max()
+    information = information[information.index.isin(map(region_name, patches.names))]
+    if information.empty:
+        return []
+    figure = plot_surface(information, surface, outlines=patches, cmap=RISING, units="mutual information (nats)")
+    return [Image(figure, "Where the patches lie, and how much each tells about the diagnosis.")]
 
 
 def _trajectories(reference: Reference) -> list[Block]:

@@ -112,10 +112,12 @@ def percent(share: float) -> str:
 
 
 def interval(value: float, lower: float, upper: float, form: str = ".2f") -> str:
-    """A number with its interval, for a table or a sentence."""
+    """A number with its interval. One of no width, as resampling gives for a perfect score, is left out."""
     if pd.isna(value):
         return "–"
-    return f"{value:{form}}" if pd.isna(lower) else f"{value:{form}} ({lower:{form}} to {upper:{form}})"
+    return (
+        f"{value:{form}}" if pd.isna(lower) or lower == upper else f"{value:{form}} ({lower:{form}} to {upper:{form}})"
+    )
 
 
 @dataclass(frozen=True, eq=False)

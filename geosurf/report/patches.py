@@ -20,9 +20,9 @@ from geosurf.report.views import has_hemispheres, view_along
 CLOSE_UP_PIXELS, PLACE_PIXELS = 160, 300
 
 
-def patch_name(surface: Mesh, vertices: NDArray[np.int64]) -> str:
+def patch_name(surface: Mesh, vertices: NDArray[np.int64], atlas: Atlas | None = None) -> str:
     """The region that holds most of a patch, whose ``vertices`` may be padded with −1."""
-    atlas = atlas_for(surface)
+    atlas = atlas_for(surface, atlas)
     labels = atlas.labels[vertices[vertices >= 0]]
     if labels.max() < 0:
         return "medial wall" if has_hemispheres(surface) else "no region"

@@ -1,5 +1,7 @@
 """The parts of a person's report that come from the analysis: findings in words, the group and similar cases."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -40,7 +42,7 @@ def finding_blocks(person: PersonResult, model: TrainedModel, scan: Cohort) -> l
         verdict = "more than chance" if person.beyond_chance else "no sign of disease by themselves"
         blocks.append(
             Text(
-                f"Over this many regions, most healthy people have a deviation or two. Those below are {verdict}: "
+                f"Over this many regions, healthy people often have a deviation or two. Those below are {verdict}: "
                 f"{percent(person.chance)} of controls have as much."
             )
         )
@@ -74,7 +76,11 @@ def _on_surface(person: PersonResult, model: TrainedModel, scan: Cohort) -> list
     if scores.empty:
         return []
     maps = {kind.capitalize(): column for kind, column in scores.items()}
-    options = {"limits": (-4, 4), "cmap": LOW_IS_RED, "units": "standard deviations from comparable controls"}
+    options: dict[str, Any] = {
+        "limits": (-4, 4),
+        "cmap": LOW_IS_RED,
+        "units": "standard deviations from comparable controls",
+    }
     figure = plot_surface(
         maps, model.net.surface, atlas=atlas, outlines=key_to(model.net.surface, atlas) or True, **options
     )

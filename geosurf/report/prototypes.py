@@ -53,7 +53,7 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
     table, sources = _prototypes(run)
     net, measure = run.model.net, Measure.of(run.model, feature)
     channel, usual, patches = measure.channel, measure.usual, net.backbone.layout.vertices
-    rows = {}
+    rows: dict[str, NDArray[Any]] = {}
     for label, used in table[table.weight > 0].groupby("label", sort=False, dropna=False):
         vertices, values = patches[used.patch], sources[used.index, :, channel]
         total, count = (
@@ -64,8 +64,9 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
     if difference:
         figure = plot_surfaces(rows, net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
     else:
+        cmap = LOW_IS_RED if usual.min() < 0 else None
         rows[measure.baseline.replace("the m", "M", 1)] = usual
-        figure = plot_surfaces(rows, net.surface, units=measure.name + measure.bracketed_units)
+        figure = plot_surfaces(rows, net.surface, units=measure.name + measure.bracketed_units, cmap=cmap)
     return figure.marked(run.model.simulated)
 
 
@@ -124,13 +125,14 @@ def plot_looks_like(
     height = 2.2 + 1.1 * len(rows)
     figure = Picture(figsize=(PAGE_WIDTH, height))
     grid = figure.add_gridspec(
-        1 + len(rows), most, left=0.15, right=0.99, top=1 - 0.55 / height, bottom=0.65 / height, hspace=0.06
+        1 + len(rows), most, left=0.15, right=0.99, top=1 - 0.6 / height, bottom=0.65 / height, hspace=0.06
     )
     for column, (at, adds) in enumerate(zip(best.matched, best.adds, strict=True)):
         axes = figure.add_subplot(grid[0, column])
         draw_place(axes, surface, patches[at])
         share = f"weight {adds:.2g}" if evidence is None else f"{adds:+.2g} to {target}"
-        axes.set_title(f"{fill(patch_name(surface, patches[at]), 23)}\n{share}", loc="center", size=8, pad=3)
+        lines = (fill(each, 23) for each in (patch_name(surface, patches[at], scan.atlas), share))
+        axes.set_title("\n".join(lines), loc="center", size=8, pad=3)
         for row, (words, close_ups) in enumerate(rows.items(), 1):
             axes = figure.add_subplot(grid[row, column])
             draw_close_up(axes, surface, *close_ups[column], scale)

@@ -65,6 +65,6 @@ def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
         turn = f"found, {right[node]:.0%}" if found else f"not found, {1 - right[node]:.0%}"
         view = figure.add_subplot(grid[1, step])
         draw_place(view, surface, patches[token[node]])
-        where = fill(patch_name(surface, patches[token[node]]), 130 // levels)
+        where = fill(patch_name(surface, patches[token[node]], scan.atlas), 130 // levels)
         view.set_title(f"{step + 1}. Prototype {turn}\n{where}", loc="center", size=8.5)
     return figure.marked(model.simulated or scan.simulated)

@@ -163,7 +163,7 @@ def _views(mesh: Mesh, points: np.ndarray) -> dict[str, View]:
 
 def _camera(view: View) -> dict[str, Any]:
     return {
-        "eye": dict(zip("xyz", (1.55 * each for each in view.eye), strict=True)),
+        "eye": dict(zip("xyz", (1.75 * each for each in view.eye), strict=True)),
         "up": dict(zip("xyz", view.up, strict=True)),
         "center": {"x": 0, "y": 0, "z": 0},
     }

@@ -72,7 +72,7 @@ def test_the_cohort_s_report_sets_the_model_beside_the_linear_baseline(study, fi
     report = gs.report.cohort_report(fitted.folder, study.cohort)
     scores = report.sections["Held-out performance"][0].rows.set_index("")["Balanced accuracy"]
     assert scores["This model"].startswith(
-        f"{json.loads((fitted.folder / 'metrics.json').read_text())['balanced_accuracy']:.2f} ("
+        f"{json.loads((fitted.folder / 'metrics.json').read_text())['balanced_accuracy']:.2f}"
     )
     X, y, test = study.cohort.read()[..., 0], study.cohort.table.diagnosis, fitted.run.split.part == "test"
     train = fitted.run.saw(study.cohort)
@@ -80,7 +80,7 @@ def test_the_cohort_s_report_sets_the_model_beside_the_linear_baseline(study, fi
         X[train], y[train]
     )
     assert scores["Linear, on every vertex"].startswith(
-        f"{balanced_accuracy_score(y[test], linear.predict(X[test])):.2f} ("
+        f"{balanced_accuracy_score(y[test], linear.predict(X[test])):.2f}"
     )
     assert report.sections["Data"][0].rows.People.tolist() == ["44", "28", "12", "12", "96"]
     assert any("geosurf analyze" in line for line in lines(report, "omitted"))

@@ -43,7 +43,7 @@ def test_survival_has_a_risk_a_curve_and_the_concordance(study, tmp_path):
         and f"{held_out.hazard_ratio[held_out.index[0]]:.2g} times" in headline.text
     )
     chance = 1 - np.interp(20, *curve.figure.axes[0].lines[0].get_data())
-    assert float(re.search(r"(\d+)% by wait 20", headline.text)[1]) == pytest.approx(100 * chance, abs=1)
+    assert float(re.search(r"(\d+)% by wait = 20", headline.text)[1]) == pytest.approx(100 * chance, abs=1)
     expected = concordance_index(held_out.observed_wait, -held_out.prediction, held_out.observed_relapse)
     assert everyone.sections["Summary"][0].text == f"Concordance: {expected:.2f}"
     assert "Cox, on principal components" in words(everyone) and "Kaplan-Meier" in words(everyone)

@@ -1,5 +1,6 @@
 """The reports of a model that predicts the time to an event."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,10 +26,16 @@ class SurvivalPages(TaskPages):
         """The time that is quoted."""
         return float(f"{self.task.horizon / 2:.2g}")
 
+    def when(self, time: float) -> str:
+        """With the unit that the column's name gives, or else with that name."""
+        column = self.task.columns[0]
+        unit = re.search(r"(?<![a-z])(day|week|month|year)s?(?![a-z])", column.lower())
+        return f"{time:g} {unit[1]}{'s' * (time != 1)}" if unit else f"{column} = {time:g}"
+
     def headline(self, output: Output) -> str:
-        (time, event), chance = self.task.columns, 1 - self.task.curves(output[None], self.midway).iloc[0, 0]
+        event, chance = self.task.columns[1], 1 - self.task.curves(output[None], self.midway).iloc[0, 0]
         ratio = float(f"{np.exp(output[0]):.2g}")
-        return f"Risk of {event}: {percent(chance)} by {time} {self.midway:g}, at {ratio:g} times the usual rate"
+        return f"Risk of {event}: {percent(chance)} by {self.when(self.midway)}, at {ratio:g} times the usual rate"
 
     def sureness(self, output: Output, others: HeldOut) -> str:
         value, lower, upper = others.main_score(self.task)
@@ -46,14 +53,14 @@ class SurvivalPages(TaskPages):
         # Without any event, Greenwood's interval has no width; the exact binomial one stands in.
         low = 0.025 ** (1 / (alike[:, 0] >= self.midway).sum()) if free == 1 else low
         return (
-            f"{text} Of the {len(alike):,} with the nearest risk, {1 - free:.0%} had it by {self.task.columns[0]} "
-            f"{self.midway:g} (95% interval {1 - high:.0%} to {1 - low:.0%})."
+            f"{text} Of the {len(alike):,} with the nearest risk, {1 - free:.0%} had it by {self.when(self.midway)} "
+            f"(95% interval {1 - high:.0%} to {1 - low:.0%})."
         )
 
     def cautions(self, output: Output) -> list[str]:
         return [
             "The risk is that of people like those in training, and takes its ratio to the usual one to stay the same "
-            f"over time. Nothing is known beyond {self.task.columns[0]} {self.task.horizon:g}."
+            f"over time. Nothing is known beyond {self.when(self.task.horizon)}."
         ]
 
     def details(self, output: Output) -> list[Block]:
@@ -109,10 +116,10 @@ def plot_event_free(
     for label, (curve, colour) in predicted.items():
         axes.plot(curve.index, curve, "--" if observed else "-", color=colour, label=None if observed else label)
         if label in observed:
-            steps = observed[label]
-            axes.step(steps.index, steps.iloc[:, 0], where="post", color=colour, label=label)
-            axes.fill_between(steps.index, *steps.to_numpy().T[1:], step="post", color=colour, alpha=0.15, linewidth=0)
+            times, (free, lower, upper) = observed[label].index, observed[label].to_numpy().T
+            axes.step(times, free, where="post", color=colour, label=label)
+            axes.fill_between(times, lower, upper, step="post", color=colour, alpha=0.15, linewidth=0)
     axes.set(xlim=(0, curve.index[-1]), ylim=(0, 1.02), xlabel=columns[0], ylabel=f"Not yet {columns[1]}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower left")
+    figure.legend(loc="outside upper center", ncols=len(predicted))
     return figure
