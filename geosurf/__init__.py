@@ -29,6 +29,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "tasks.base": ["Task", "list_tasks", "register_task"],
         "data.batch": ["Batch"],
         "estimators.base": ["SurfaceEstimator"],
+        "estimators.encoder": ["SurfaceEncoder"],
         "estimators.survival": ["SurfaceSurvival"],
         "estimators.classifier": ["SurfaceClassifier"],
         "estimators.segmenter": ["SurfaceSegmenter"],

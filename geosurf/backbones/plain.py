@@ -6,7 +6,6 @@ import numpy as np
 from torch import Tensor
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.regions import area_shares
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.rings import padded_columns
@@ -36,6 +35,8 @@ class Regions(Backbone):
     attribution = "lrp"
 
     def __init__(self, surface: Mesh, in_channels: int, atlas: Sequence[int] | None = None) -> None:
+        from geosurf.anatomy.regions import area_shares  # which needs pandas, unlike the other backbones
+
         super().__init__()
         own = None if atlas is None else Atlas(np.array(atlas), tuple(map(str, range(max(atlas) + 1))))
         shares = area_shares(surface, own)

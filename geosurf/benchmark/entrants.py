@@ -21,6 +21,7 @@ from geosurf.estimators.loading import estimator_for
 from geosurf.heads.base import HEADS
 from geosurf.models.choice import choose_parts, choose_recipe
 from geosurf.models.presets import BASELINES, DEFAULT_MODEL, PRESETS, preset, recipe_for
+from geosurf.models.pretrained import with_backbone_named
 from geosurf.tasks.base import Task
 
 
@@ -42,8 +43,8 @@ class Entrant:
         if not own.keys() & {"model", "backbone", "head", "init"}:
             settings["model"] = name
         search = settings.pop("search", {})
-        entrant = cls(name, settings, search)
         try:
+            entrant = cls(name, with_backbone_named(settings), search)
             entrant._check(suite.budget)
         except InputError as error:
             raise InputError(f"Model {name}: {error}") from error

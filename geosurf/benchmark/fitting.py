@@ -30,6 +30,8 @@ def try_out(estimator: SurfaceEstimator, problem: Problem, split: Split, checkpo
 def fit_and_test(estimator: SurfaceEstimator, problem: Problem, split: Split, checkpoint: Path | None) -> Fit:
     """Train without the test rows, and predict them and the validation rows."""
     usage, validation = _train(estimator, problem, split, checkpoint, reserved=split.reserved)
+    if estimator.run_.init is not None and (seen := estimator.run_.init.saw(problem.cohort[split.test]).sum()):
+        raise GeosurfError(f"init has seen {seen:,} of the test scans. Pretrain within each fold, with init = {{}}.")
     rows = np.concatenate([validation, split.test])
     truth, predicted = problem.targets.task.tally(split.values[rows], _outputs(estimator, problem, rows))
     outputs = pd.DataFrame(predicted).add_prefix("output_")

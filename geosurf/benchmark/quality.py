@@ -25,7 +25,7 @@ def explanation_quality(
     A linear baseline is scored by its coefficients. It has no deletion score, which its maps would win by construction.
     """
     task, trained = problem.targets.task, estimator.trained_
-    if task.per_vertex:
+    if task.per_vertex or task.self_supervised:
         return {}
     target = task.classes[-1] if task.classes and (task.control is None or is_baseline) else None
     if is_baseline:

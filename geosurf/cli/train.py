@@ -31,6 +31,8 @@ def command(
     depth: Annotated[int | None, Option(help="A transformer's number of blocks.")] = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE for the backbone or head; repeatable.")] = None,
     augment: Annotated[list[str] | None, Option(help="NAME=VALUE, such as rotation=5; repeatable.")] = None,
+    init: Annotated[Path | None, Option(help="A run whose backbone to start from, such as a pretraining's.")] = None,
+    freeze: Annotated[bool, Option("--freeze", help="Keep the backbone of --init as it is.")] = False,
     recipe: Annotated[str | None, Option(help="published: train as the papers do.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs to train.")] = None,
     batch_size: int | None = None,
@@ -47,6 +49,7 @@ def command(
     from geosurf.data.targets import parse_selection
     from geosurf.estimators.evaluation import train_run
     from geosurf.estimators.loading import estimator_for
+    from geosurf.io import find_column
     from geosurf.models.processes import Processes
     from geosurf.tasks.targets import Targets
 
@@ -57,7 +60,7 @@ def command(
     estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=pairs(option))
     estimator.set_params(recipe=recipe, max_epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
     estimator.set_params(augmentation=pairs(augment), device=device, precision=precision, random_state=seed)
-    estimator.set_params(adjust=_names(adjust), covariates=_names(covariates))
+    estimator.set_params(adjust=_names(adjust), covariates=_names(covariates), init=init, freeze=freeze)
     result = train_run(
         estimator,
         people,
@@ -70,14 +73,11 @@ def command(
     )
     if Processes.launched().writes:
         print(result.summary())
-        finish(
-            f"{out}. Its model/ part can be shared; the rest names participants.",
-            "explain",
-            out,
-            cohort,
-            "--out",
-            "explanations",
-        )
+        words: list[str | Path] = ["explain", out, cohort, "--out", "explanations"]
+        if targets.task.self_supervised:
+            words = ["train", cohort, "--init", out, "--target", find_column(people.table, "diagnosis") or "COLUMN"]
+            words += ["--out", f"{out}-tuned"]
+        finish(f"{out}. Its model/ part can be shared; the rest names participants.", *words)
 
 
 def _names(text: str | None) -> list[str] | None:

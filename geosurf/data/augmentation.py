@@ -64,10 +64,8 @@ class Augmenter(nn.Module):
         for name, table in {"mask": torch.tensor(surface.mask), "mean": mean, "scale": scale}.items():
             self.register_buffer(name, table, persistent=False)
         self.motion = motion_on(surface, amounts.rotation, amounts.warp) if amounts.rotation or amounts.warp else None
-        if amounts.patch_dropout:
-            patch_of = _patch_of(surface)
-            self.n_patches = int(patch_of.max()) + 1
-            self.register_buffer("patch_of", torch.tensor(patch_of), persistent=False)
+        self.register_buffer("patch_of", torch.tensor(patch_of(surface)), persistent=False)
+        self.n_patches = int(self.patch_of.max()) + 1
 
     def forward(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         if self.motion is not None:
@@ -118,7 +116,7 @@ class Augmenter(nn.Module):
         return x
 
 
-def _patch_of(surface: Mesh) -> NDArray[np.int64]:
+def patch_of(surface: Mesh) -> NDArray[np.int64]:
     """[V] a division into SiT's patches, of about 128 vertices."""
     patches = surface.patches(max(surface.finest_grid - 4, 0))
     owner = np.zeros(surface.n_vertices, dtype=np.int64)

@@ -19,7 +19,9 @@ from geosurf.heads.base import HEADS
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.adaptation import adapt_run
 from geosurf.models.hardware import Precision, choose_device
+from geosurf.models.pretrained import initial_run, weights_name
 from geosurf.models.processes import Processes
+from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
 from geosurf.tasks.targets import Targets
@@ -54,6 +56,12 @@ class SurfaceEstimator(BaseEstimator):
     covariates
         Columns, such as ``["age", "sex"]``, that are inputs beside the maps. :meth:`covariate_evidence` gives their
         share of each prediction. An empty value counts as the average.
+    init
+        A fitted estimator, such as a :class:`SurfaceEncoder`, or its folder. It supplies the backbone and its weights,
+        and its people count as seen. A dict of an encoder's parameters, which may be empty, pretrains one on the
+        training people first.
+    freeze
+        Whether the backbone of ``init`` stays as it is, so that only the head learns.
     recipe
         How a network is trained: None for the default, ``"published"``, or the fields of a ``Recipe`` as a dict.
     max_epochs, batch_size, learning_rate, weight_decay, patience, validation_fraction, augmentation
@@ -87,6 +95,8 @@ class SurfaceEstimator(BaseEstimator):
     adjust: Sequence[str] | None = None
     adjust_method: str = "norms"
     covariates: Sequence[str] | None = None
+    init: Any = None
+    freeze: bool = False
     recipe: str | Mapping[str, Any] | None = None
     max_epochs: int | None = None
     batch_size: int | None = None
@@ -132,10 +142,15 @@ class SurfaceEstimator(BaseEstimator):
             A file from which a killed fit goes on, if it was written for the same data and parameters.
         """
         cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=self.surface)
+        targets, start = self.targets(cohort, y), self.initial_run()
+        if isinstance(self.init, Mapping):
+            shared = {name: getattr(self, name) for name in ("device", "precision", "progress", "random_state")}
+            start = SurfaceEstimator(task="reconstruction", **{**shared, **self.init}).fit(cohort[targets.known]).run_
         self.run_ = fit_run(
             self.settings(),
             cohort,
-            self.targets(cohort, y),
+            targets,
+            start=start,
             groups=groups,
             sample_weight=sample_weight,
             validation=validation,
@@ -173,6 +188,16 @@ class SurfaceEstimator(BaseEstimator):
         adapted = copy.copy(self)
         adapted.run_ = adapt_run(self.run_, controls, y)
         return adapted
+
+    def initial_run(self) -> Run | None:
+        """The run that ``init`` names, if it names one."""
+        return initial_run(self.init)
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn would clone a fitted ``init`` too, which takes its weights away."""
+        without = copy.copy(self)
+        without.init = None
+        return BaseEstimator.__sklearn_clone__(without).set_params(init=self.init)
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. ``options__keep=0.1`` changes one option, as ``GridSearchCV`` asks."""
@@ -250,6 +275,8 @@ class SurfaceEstimator(BaseEstimator):
     def settings(self) -> dict[str, Any]:
         """The parameters that decide what is learned, as JSON holds them."""
         chosen = {k: v for k, v in self.get_params(deep=False).items() if k not in ("surface", "device", "progress")}
+        if (start := self.initial_run()) is not None:
+            chosen["init"] = weights_name(start.model)
         for registry, part in ((BACKBONES, self.backbone), (HEADS, self.head)):
             if part is not None:
                 registry.get(part)  # refuses a class in place of its name

@@ -9,6 +9,7 @@ import torch
 from geosurf.data.cohort import Cohort
 from geosurf.data.splits import PersonSplit
 from geosurf.errors import InputError
+from geosurf.heads.base import PER_VERTEX
 from geosurf.io import find_column
 from geosurf.models.covariates import CovariateTerm
 from geosurf.stats.covariates import usual_covariates
@@ -43,7 +44,7 @@ def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] 
     people, targets = cohort[rows], targets[rows]
     names = usual_covariates(people, *targets.task.columns)
     smallest = np.bincount(targets.values.astype(int)).min() if targets.task.classes else len(rows)
-    if not names or targets.task.per_vertex or smallest < _FOLDS or len(rows) < 4 * _FOLDS:
+    if not names or targets.task.head_task in PER_VERTEX or smallest < _FOLDS or len(rows) < 4 * _FOLDS:
         return None
     if (together := _score(people, names, targets)) is None:
         return None

@@ -26,6 +26,7 @@ from geosurf.explanation.explanation import Explanation, join
 from geosurf.models.choice import choose_network
 from geosurf.models.digest import code_digest
 from geosurf.models.hardware import choose_device
+from geosurf.models.pretrained import with_backbone_named
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -269,8 +270,14 @@ class CrossFit:
             except InputError as error:
                 raise InputError(f"One of {self.n_splits} folds leaves too few; use more folds. {error}") from None
         task = targets.task.fit(targets.values[targets.known])
+        if (start := template.initial_run()) is not None and (seen := start.saw(cohort)).any():
+            raise InputError(
+                f"The pretraining has seen {seen.sum():,} of these scans, so no fold could hold them out. Pretrain on "
+                "other people, or within each fold with init={}."
+            )
+        settings = with_backbone_named(template.settings() | {"init": template.init})
         with torch.random.fork_rng(devices=[]):
-            untrained = TrainedModel(choose_network(template.settings(), task, cohort), cohort.features, task)
+            untrained = TrainedModel(choose_network(settings, task, cohort), cohort.features, task)
         CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
         return untrained
 

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
-from geosurf.data.splits import PersonSplit, holdout
+from geosurf.data.splits import PersonSplit, Rows, holdout, people_of
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning, shareable
 from geosurf.models.processes import Processes
+from geosurf.models.run import Run
 from geosurf.storage import PathLike, new_folder
 
 
@@ -73,11 +75,9 @@ def train_run(
     targets = estimator.targets(cohort, target)
     settings = estimator.settings()
     known, seed = targets.known, settings["random_state"]
-    if folds is None:
-        parts = [tuple(holdout(cohort[known], targets[known].strata, [test_fraction], seed))]
-    else:
-        everyone = np.arange(len(known))
-        parts = [*PersonSplit(folds, seed).split(cohort[known], targets[known].strata), (everyone, everyone[:0])]
+    start = estimator.initial_run()
+    seen = np.zeros(len(known), dtype=bool) if start is None else start.saw(cohort[known])
+    parts = _parts(cohort[known], targets[known].strata, seen, test_fraction, folds, seed)
     processes = Processes.launched()
     job = fingerprint(cohort, settings, targets.task, test_fraction, folds, sample_weight, processes.count)
     with new_folder(out, overwrite=overwrite, resume=job) if processes.writes else nullcontext() as staging:
@@ -100,10 +100,34 @@ def train_run(
         )
         confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
         fitted.trained_.confounds = shareable(confounds)
-        evaluation = Evaluation(fitted, predictions, metrics, [*cohort.identity().reasons, confounds])
+        evaluation = Evaluation(
+            fitted, predictions, metrics, [*cohort.identity().reasons, _overlap(start, seen), confounds]
+        )
         if staging:
             _write(evaluation, staging)
     return evaluation
+
+
+def _parts(
+    cohort: Cohort, strata: Any, seen: NDArray[np.bool_], test_fraction: float, folds: int | None, seed: int | None
+) -> list[tuple[Rows, Rows]]:
+    """The training and test rows of each fit. Those whom pretraining has ``seen`` always train."""
+    everyone, people = np.arange(len(cohort)), people_of(cohort)
+    new = everyone[~np.isin(people, people[seen])]
+    if folds is not None:
+        tests = [test for _, test in PersonSplit(folds, seed).split(cohort[new], strata[new])] if len(new) else []
+        tests.append(everyone[:0])
+    elif seen.any() and test_fraction * len(everyone) >= 0.8 * len(new):
+        tests = [np.arange(len(new))]
+    else:
+        tests = holdout(cohort[new], strata[new], [test_fraction * len(everyone) / max(len(new), 1)], seed)[1:]
+    return [(np.setdiff1d(everyone, new[test]), new[test]) for test in tests]
+
+
+def _overlap(start: Run | None, seen: NDArray[np.bool_]) -> str | None:
+    if start is not None and not start.knows_everyone:
+        return "Whether the held-out people took part in the pretraining is unknown: init has no record of its people."
+    return f"{seen.sum():,} scans are of people in the pretraining, so they were not held out." if seen.any() else None
 
 
 def _write(evaluation: Evaluation, folder: Path) -> None:

@@ -23,6 +23,7 @@ from geosurf.models.covariates import CovariateTerm
 from geosurf.models.digest import code_digest
 from geosurf.models.hardware import uses_bf16
 from geosurf.models.presets import preset
+from geosurf.models.pretrained import take_backbone, with_backbone_of
 from geosurf.models.processes import Processes
 from geosurf.models.run import Run, prototype_sources
 from geosurf.models.trained import TrainedModel
@@ -42,6 +43,7 @@ def fit_run(
     cohort: Cohort,
     targets: Targets,
     *,
+    start: Run | None,
     groups: Any,
     sample_weight: Any,
     validation: Any,
@@ -57,12 +59,16 @@ def fit_run(
     people, bf16 = people_of(cohort, groups), uses_bf16(settings["precision"], device)
     weights = _weights(cohort, sample_weight, targets)
     targets = targets.only(weights > 0)
+    if start is not None:
+        settings = with_backbone_of(start.model, settings, targets.task)
+    elif settings["freeze"]:
+        raise InputError("freeze keeps the backbone of init as it is, so it needs init (--init).")
     name, backbone, head = choose_parts(settings, targets.task, cohort.surface)
     recipe = choose_recipe(settings, backbone, head, targets.task.recipe(len(cohort)))
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
     check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)
     task = targets.task.fit(targets.values[rows])
-    cohort = _on_own_reference(cohort, rows)
+    cohort = _on_own_reference(cohort, rows) if start is None else start.model.cohort_of(cohort)
     recipe = choose_recipe(settings, backbone, head, task.recipe(len(rows)))
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
@@ -70,7 +76,7 @@ def fit_run(
         net = choose_network(settings, task, cohort)
         model = TrainedModel(
             net,
-            cohort.features,
+            cohort.features if start is None else start.model.features,
             task,
             simulated=cohort.simulated,
             provenance=cohort.provenance,
@@ -82,6 +88,8 @@ def fit_run(
         terms = model.input_terms(cohort)
         training = Scans(model, cohort, rows, targets.values, torch.tensor(people), relative, terms, processes)
         learn_normalisation(training)
+        if start is not None:
+            take_backbone(net, start.model, freeze=settings["freeze"])
         model.learn_value_range(cohort[rows])
         model.control_norms = control_norms(model, cohort[rows], targets.values[rows])
         start_covariates(training)
@@ -115,7 +123,10 @@ def fit_run(
     part = np.full(len(cohort), "unused", dtype=object)
     part[rows], part[held] = "train", "validation"
     run = Run(model, history, cohort.keys.assign(part=part), *prototype_sources(model, cohort))
-    return run.with_seen(cohort, part != "unused", task.observed(targets.values).get("observed"))
+    run = run.with_seen(cohort, part != "unused", task.observed(targets.values).get("observed"))
+    if start is None:
+        return run
+    return replace(run.with_seen(start), init=None if isinstance(settings["init"], dict) else start)
 
 
 def _adjustment(settings: Settings, training: Cohort, task: Task, values: Values) -> Adjustment | None:

@@ -6,13 +6,14 @@ from geosurf.anatomy.cortex import Cortex
 from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.baselines import LinearClassifier, LinearRegressor
 from geosurf.estimators.classifier import SurfaceClassifier
+from geosurf.estimators.encoder import SurfaceEncoder
 from geosurf.estimators.regressor import SurfaceRegressor
 from geosurf.estimators.segmenter import SurfaceSegmenter
 from geosurf.estimators.survival import SurfaceSurvival
 from geosurf.models.run import Run
 from geosurf.storage import PathLike
 
-_ESTIMATORS = {each.task: each for each in (SurfaceClassifier, SurfaceRegressor, SurfaceSurvival)}
+_ESTIMATORS = {each.task: each for each in (SurfaceClassifier, SurfaceRegressor, SurfaceSurvival, SurfaceEncoder)}
 _ESTIMATORS |= dict.fromkeys(["segmentation", "lesions"], SurfaceSegmenter)
 _BASELINES = {each.task: each for each in (LinearClassifier, LinearRegressor)}
 
@@ -31,6 +32,8 @@ def restore(run: Run) -> SurfaceEstimator:
     surface = run.model.net.surface
     own = None if isinstance(surface, Cortex) and surface.order >= 5 else surface
     estimator = estimator_for(run.model.task.kind, **run.model.settings, surface=own)
+    if run.init is not None:
+        estimator.init = restore(run.init)
     estimator.run_ = run
     return estimator
 

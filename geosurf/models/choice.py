@@ -8,7 +8,7 @@ from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.backbones.base import BACKBONES
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS
+from geosurf.heads.base import HEADS, PER_VERTEX
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.network import SurfaceModel, create_model
 from geosurf.models.presets import DEFAULT_MODEL, REGIONAL_MODEL, preset, recipe_for
@@ -29,7 +29,7 @@ def choose_parts(settings: Settings, task: Task, surface: Mesh | None = None) ->
     chosen = preset(model)
     if is_table and chosen.backbone == "contrast":  # a region has no detail within it, and no surroundings
         backbone = backbone or "regions"
-    if head is None and task.per_vertex and task.head_task not in HEADS.get(chosen.head).tasks:
+    if head is None and task.head_task in PER_VERTEX and task.head_task not in HEADS.get(chosen.head).tasks:
         head = task.default_head
     return model, backbone or chosen.backbone, head or chosen.head
 

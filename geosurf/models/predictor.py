@@ -69,7 +69,7 @@ class Predictor(nn.Module):
                 "Pass trained_.covariate_terms(cohort)."
             )
         adjusting, inputs = given.split(self.sizes, dim=1)
-        outputs = self.net(maps if self.adjustment is None else self.adjustment(maps, adjusting))
+        outputs = self.task.forward(self.net, maps if self.adjustment is None else self.adjustment(maps, adjusting))
         return self.net.head.logits(self.with_covariates(outputs, inputs))
 
     def with_covariates(self, outputs: Tensor, terms: Tensor) -> Tensor:

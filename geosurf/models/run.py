@@ -44,6 +44,9 @@ class Run:
     complete: bool = True
     """False if the model has also learned from people of whom there is no record."""
 
+    init: "Run | None" = None
+    """The run whose backbone this one started from, without which it could not be fitted again."""
+
     def with_seen(self, source: "Cohort | Run", rows: Any = slice(None), labels: Any = None) -> "Run":
         """This run, whose model has also seen the ``rows`` of a cohort, or everyone whom another run's model has.
 
@@ -122,8 +125,10 @@ class Run:
             write_table(getattr(self, name), folder / f"{name}.csv")
         if self.prototype_maps is not None:
             np.save(folder / "prototype_maps.npy", self.prototype_maps)
+        if self.init is not None:
+            self.init.save(folder / "init", overwrite=True)
         rosters = [each.write_into(folder, f"people-{number}") for number, each in enumerate(self.rosters)]
-        content = {"tables": tables, "rosters": rosters, "complete": self.complete}
+        content = {"tables": tables, "rosters": rosters, "complete": self.complete, "init": self.init is not None}
         write_manifest(folder, "run", FORMAT_VERSION, content)
 
     @classmethod
@@ -138,7 +143,8 @@ class Run:
             rosters = tuple(Roster.read(folder, each) for each in stored.get("rosters", ()))
             if not rosters and "split" in tables:
                 rosters = (roster_of(tables["split"], tables.get("predictions"), tables.get("prototypes")),)
-            return cls(model, **tables, prototype_maps=maps, rosters=rosters, complete=stored.get("complete", True))
+            init, complete = cls.load(folder / "init") if stored.get("init") else None, stored.get("complete", True)
+            return cls(model, **tables, prototype_maps=maps, rosters=rosters, complete=complete, init=init)
 
 
 def as_run(run: Any) -> Run:

@@ -181,7 +181,7 @@ class TrainedModel:
         batches = self.decoded(self.cohort_of(data), bf16=bf16, progress=progress)
         shape = [self.net.surface.n_vertices] * self.task.per_vertex + [self.task.num_outputs]
         none = self.task.decode(torch.empty(0, *shape).double())
-        return torch.cat([self.task.compact(none), *(self.task.compact(part) for _, part in batches)]).numpy()
+        return torch.cat([self.task.compact(part) for _, part in batches] or [self.task.compact(none)]).numpy()
 
     @torch.no_grad()
     def decoded(self, cohort: Cohort, *, bf16: bool = False, progress: bool = False) -> Iterator[tuple[slice, Tensor]]:

@@ -80,6 +80,8 @@ class Task:
     """The head that goes with a backbone if the user names none, or with a preset whose own can't do this task."""
     per_vertex: ClassVar[bool] = False
     """Whether outputs are [B, V, K] and not [B, K]."""
+    self_supervised: ClassVar[bool] = False
+    """Whether the maps are their own target, so that :meth:`forward` itself measures the error."""
     baselines: ClassVar[tuple[str, ...]] = ("linear-vertices", "linear-regions", "linear-covariates")
     """The simple rivals that every benchmark includes. Differences are taken from the first."""
 
@@ -193,6 +195,10 @@ class Task:
         return self
 
     # Results
+
+    def forward(self, net: Any, maps: Tensor) -> Tensor:
+        """The outputs of the network for maps [B, V, C] when it predicts."""
+        return net(maps)
 
     def decode(self, outputs: Tensor) -> Tensor:
         """The network's outputs as predictions: probabilities, or values in the target's units."""

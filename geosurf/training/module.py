@@ -78,6 +78,8 @@ class SurfaceTraining(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         torch.manual_seed(int(self.random(1 + self.global_rank).integers(2**62)))
+        if not any(each.requires_grad for each in self.net.backbone.parameters()):
+            self.net.backbone.eval()  # A frozen backbone keeps its running statistics too.
         self.loss_sum = torch.zeros((), device=self.device)
         self.started_at = time.monotonic()
 

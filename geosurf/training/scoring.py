@@ -20,6 +20,10 @@ def head_outputs(scans: Scans) -> Tensor:
 def validation_scores(scans: Scans, weights: Tensor) -> dict[str, float]:
     """The loss, and the task's main score."""
     task, head, device = scans.model.task, scans.model.net.head, scans.model.device
+    if task.self_supervised:
+        predicted = scans.model.predict(scans.cohort[scans.rows])
+        score = task.scores(scans.values, predicted)[task.main_score]
+        return {"validation_loss": float(predicted[:, 0].mean()), f"validation_{task.main_score}": score}
     # Outputs at every vertex are scored a batch at a time. Other losses may need all scans at once, as Cox's does.
     size = scans.model.batch_size * scans.processes.count if task.per_vertex else len(scans)
     loss, tallies = 0.0, []

@@ -1,0 +1,41 @@
+"""Pretraining a backbone on maps without labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import TransformerMixin
+
+from geosurf.estimators.base import SurfaceEstimator
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SurfaceEncoder(TransformerMixin, SurfaceEstimator, auto_wrap_output_keys=None):
+    """A backbone that learns to fill in hidden patches. :class:`SurfaceEstimator` describes the parameters.
+
+    ``fit`` needs no labels. Any estimator then takes it as ``init=``, and its people count as seen by that one.
+    ``score`` is the share of the hidden patches' variance that it explains, and ``predict`` each scan's error.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> encoder = gs.SurfaceEncoder(max_epochs=2).fit(cohort[:30])
+    >>> encoder.transform(cohort[30:]).shape
+    (10, 16)
+    >>> clf = gs.SurfaceClassifier(init=encoder, max_epochs=2).fit(cohort[:30], "diagnosis")
+    """
+
+    task: str = field(default="reconstruction", init=False)
+
+    @torch.no_grad()
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """[subjects, features] the class token, or all the tokens in a row if the backbone has none."""
+        model = self._placed()
+        net, layout = model.net.eval(), model.net.backbone.layout
+        tokens = (net.encode(batch) for batch in model.batches(model.cohort_of(X)))
+        has_class_token = layout.n_whole and not layout.covariates
+        parts = [each.whole if has_class_token and each.whole is not None else each.local for each in tokens]
+        return torch.cat(parts).flatten(1).cpu().numpy()
