@@ -1,15 +1,18 @@
 """Who the likeness of maps joins, on real and simulated people, and what that costs.
 
-python benchmarks/identity.py DATA          # wrongly joined people, and rescans found
-python benchmarks/identity.py --people 10000    # seconds and memory, on simulated maps
+python benchmarks/identity.py DATA                    # wrongly joined people, and rescans found
+python benchmarks/identity.py FOLDER --people 10000   # its share of prepare and train, on noise that is kept in FOLDER
 """
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,26 +84,52 @@ def accuracy(data: Path) -> None:
         )
 
 
-class Drawn:
-    """Maps of people who differ by noise, made when read."""
+def cost(folder: Path, people: int) -> None:
+    from geosurf.estimators.evaluation import train_run
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([np.random.default_rng(row).random((20_484, 1), np.float32) + 2 for row in rows])
-
-
-def cost(people: int) -> None:
     table = pd.DataFrame({"id": [f"p{row}" for row in range(people)], "diagnosis": np.resize(["CN", "AD"], people)})
-    with tempfile.TemporaryDirectory() as folder:
-        gs.Cohort(table, Drawn(), ["thickness"], gs.Cortex(5), id="id").save(Path(folder, "cohort"))
-        cohort, started = gs.Cohort.open(Path(folder, "cohort")), time.perf_counter()
-        groups = len(set(people_of(cohort)))
-        seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{people:,} simulated people in {groups:,} groups: {seconds:.2f} s, at most {peak:.2f} GB")
+    folder.mkdir(exist_ok=True)
+    for row, side in np.ndindex(people, 2):
+        if not (path := folder / f"p{row}.{'lr'[side]}h.mgh").exists():
+            gs.io.write_map(np.random.default_rng([row, side]).random(10_242, np.float32) + 2, path)
+    spent, depth = [], []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapped(*arguments: Any, **options: Any) -> Any:
+            depth.append(time.perf_counter())
+            result, started = function(*arguments, **options), depth.pop()
+            spent.extend([] if depth else [time.perf_counter() - started])
+            return result
+
+        return wrapped
+
+    gs.Cohort.identity, Roster.of, Roster.write_into = map(timed, (gs.Cohort.identity, Roster.of, Roster.write_into))
+    with tempfile.TemporaryDirectory() as scratch:
+        out, maps = Path(scratch, "cohort"), {"thickness": str(folder / "{id}.{hemi}.mgh")}
+        options = {"maps": maps, "out": out, "template_check": False, "progress": False}
+        model = gs.SurfaceClassifier(progress=False)
+        steps = {
+            "prepare": lambda: gs.Cohort.from_files(table, **options).summary(),
+            "train": lambda: train_run(model, gs.Cohort.open(out), "diagnosis", Path(scratch, "run")),
+        }
+        for name, step in steps.items():
+            spent.clear()
+            started = time.perf_counter()
+            step()
+            seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            if name == "prepare":  # a command also starts Python and imports what it needs
+                started = time.perf_counter()
+                subprocess.run([sys.executable, "-c", "import geosurf.data.preparation.pipeline"], check=True)
+                print(f"starting it: {time.perf_counter() - started:.2f} s")
+            share = sum(spent) / (seconds - sum(spent))
+            print(
+                f"{name}: {sum(spent):.2f} s of {seconds:.2f} s, adding {share:.1%}; {peak:.2f} GB so far", flush=True
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--people", type=int)
     given = parser.parse_args()
-    cost(given.people) if given.people else accuracy(given.data)
+    cost(given.data, given.people) if given.people else accuracy(given.data)

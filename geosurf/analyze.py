@@ -44,7 +44,7 @@ class Inputs:
     def crossfit(self) -> "CrossFit | None":
         """The fold models that made ``relevance``, if they lie with it."""
         path = self.relevance
-        return path and stored_crossfit(path.parent if path.name == "relevance.csv" else path)
+        return None if path is None else stored_crossfit(path.parent if path.name == "relevance.csv" else path)
 
     def records(self, cohort: "Cohort | None", target: str | None, relevance: Any = None) -> Records:
         """The records, with ``relevance`` where no file gives it."""

@@ -8,15 +8,15 @@ different people then correlate near 0, with a spread that the cohort itself sho
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, special
-from scipy.sparse import csgraph
+from scipy import sparse
 
 from geosurf.mesh.mesh import Mesh
-from geosurf.tables.identity import MOST_SCANS_OF_A_PERSON
+from geosurf.tables.identity import MOST_SCANS_OF_A_PERSON, linked
 
 Values = NDArray[np.float32]
 Rows = NDArray[np.int64]
@@ -61,8 +61,7 @@ def alike(sketches: Values) -> Rows:
         if likeness := Likeness.fit(sketches[np.unique(codes, return_index=True)[1]], scans_per_damped):
             found = codes
             for first, second, _ in likeness.pairs(likeness.points(sketches), farthest=farthest):
-                links = sparse.coo_array((np.ones(len(first)), (found[first], found[second])), shape=(count, count))
-                found = csgraph.connected_components(links, directed=False)[1][found]
+                found = linked(count, found[first], found[second])[found]
             codes = _plausible(found, codes)
     return codes
 
@@ -124,7 +123,7 @@ class Likeness:
 
     def threshold(self, pairs: float, false_pairs: float = _FALSE_PAIRS, margin: float = _MARGIN) -> float:
         """The correlation that none of so many ``pairs`` of different people is expected to reach."""
-        return float(np.tanh(self.centre - margin * special.ndtri(false_pairs / max(pairs, 1)) * self.spread))
+        return float(np.tanh(self.centre - margin * NormalDist().inv_cdf(false_pairs / max(pairs, 1)) * self.spread))
 
     def pairs(
         self, points: Values, others: Values | None = None, *, farthest: float = _FARTHEST
@@ -137,13 +136,14 @@ class Likeness:
         within, others = others is None, points if others is None else others
         least = max(_LEAST_CORRELATION, self.threshold(len(points) * len(others) / (1 + within)))
         squares, other_squares = (np.einsum("ij,ij->i", each, each) for each in (points, others))
+        lengths, units = np.sqrt(squares), others / np.sqrt(other_squares).clip(min=1e-30)[:, None]
         step = max(1, _BLOCK_PAIRS // len(others))
         for start in range(0, len(points), step):
             skipped = start if within else 0
-            products = points[start : start + step] @ others[skipped:].T
-            bound = least * np.sqrt(squares[start : start + step, None])
-            first, second = np.nonzero(products > bound * np.sqrt(other_squares[skipped:]))
-            products, first, second = products[first, second], first + start, second + skipped
+            products = points[start : start + step] @ units[skipped:].T
+            passing = np.flatnonzero(products > least * lengths[start : start + step, None])
+            first, second = np.divmod(passing, products.shape[1]) + np.array([[start], [skipped]])
+            products = products.ravel()[passing] * np.sqrt(other_squares[second])
             correlation, distance = _compared(products, squares[first], other_squares[second])
             kept = (distance < farthest * self.distance) & ((first < second) | (not within))
             yield first[kept], second[kept], correlation[kept]

@@ -54,7 +54,7 @@ class Roster:
     @classmethod
     def of_ids(cls, ids: Any, seen: Any = True, labels: Any = None) -> "Roster":
         """People of whom nothing but the ids is known."""
-        names, none = pd.Series(np.asarray(ids, dtype=str), dtype=object), [[]] * len(ids)
+        names, none = pd.Series(np.asarray(ids, dtype=str), dtype=object), [list[str]()] * len(ids)
         codes = pd.factorize(names)[0]
         scans = {"id": names, "other_ids": none, "families": none, "person": codes, "group": codes}
         return cls(

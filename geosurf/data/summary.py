@@ -20,6 +20,8 @@ _ROUTES = {
 _MAX_CLASSES = 8
 _MAX_COLUMNS = 6
 _MAX_LINES = 30
+_MAX_COMPARED = 1000
+"""Comparing more scans with each other is left to the first split, which has to do it anyway."""
 
 
 def summarise(cohort: CohortContents) -> str:
@@ -30,7 +32,7 @@ def summarise(cohort: CohortContents) -> str:
         smoothing = f"FWHM {total:g} mm" if total else "unsmoothed" if total == 0 else added and f"{added:g} mm added"
         by = {"freesurfer": ", FreeSurfer's smoother", "heat": ", heat diffusion"}.get(made.get("smoother"), "")
         features.append(f"{name} ({smoothing}{by})" if smoothing else name)
-    identity = cohort.identity()
+    identity = cohort.identity(maps=len(cohort) <= _MAX_COMPARED)
     scans, people = len(cohort), len(set(identity.persons))
     lines = [
         f"Loaded {scans:,} {'simulated ' if cohort.simulated else ''}{'scan' if scans == 1 else 'scans'} of "
@@ -58,6 +60,8 @@ def summarise(cohort: CohortContents) -> str:
             lines += [f"{title}:", *(f"  - {item}" for item in items[:_MAX_LINES])]
             if len(items) > _MAX_LINES:
                 lines.append(f"  … and {len(items) - _MAX_LINES:,} more, which cohort.json lists.")
+    if scans > _MAX_COMPARED:
+        lines.append("Training will also look for scans of one brain under several ids, and keep them together.")
     return "\n".join([*lines, *cohort.notes.get("remarks", []), *identity.reasons])
 
 

@@ -131,14 +131,19 @@ def rows_by_key(keys: pd.DataFrame, known: pd.DataFrame) -> Codes:
 
 def connect(codes: Codes, others: Codes) -> Codes:
     """[rows] one number for rows that share a number in either, in the order of ``codes``. −1 in ``others`` is none."""
+    rows, count = np.flatnonzero(others >= 0), codes.max(initial=-1) + 1
+    joined = linked(count + others.max(initial=-1) + 1, codes[rows], count + others[rows])
+    return np.unique(joined[codes], return_inverse=True)[1]
+
+
+def linked(count: int, first: Codes, second: Codes) -> Codes:
+    """[count] one number for the items that the pairs ``first``, ``second`` link, directly or through others."""
+    if not len(first):
+        return np.arange(count)
     from scipy.sparse import coo_array, csgraph
 
-    rows, count = np.flatnonzero(others >= 0), codes.max(initial=-1) + 1
-    size = count + others.max(initial=-1) + 1
-    if not len(rows):
-        return codes
-    links = coo_array((np.ones(len(rows)), (codes[rows], count + others[rows])), shape=(size, size))
-    return np.unique(csgraph.connected_components(links, directed=False)[1][codes], return_inverse=True)[1]
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1]
 
 
 @lru_cache(maxsize=8)
