@@ -20,7 +20,7 @@ from geosurf.stats.overlap import dice_by_label
 OTHER_LESIONS = {
     "small and deep": {"area": (150, 400), "depth": (0.4, 0.6)},
     "large and shallow": {"area": (1600, 4000), "depth": (0.1, 0.2)},
-    "thickened": {"area": (400, 1600), "depth": (-0.4, -0.2)},
+    "large and deep": {"area": (1600, 4000), "depth": (0.3, 0.5)},
 }
 
 
@@ -60,14 +60,23 @@ def lesions(*chosen: str) -> None:
 
 
 def other_lesions() -> None:
-    brains = real_brains()[0]
-    for name, kind in OTHER_LESIONS.items():
-        cohort = gs.simulation.draw_lesions(brains, fwhm=20, random_state=11, **kind)
-        print(name, compare(cohort, np.arange(len(cohort)) % 3, [0]), sep="\n")
+    """One fit on 120 brains with lesions of every kind, scored on the other 60 with each kind in turn."""
+    brains, count = real_brains()[0], len(OTHER_LESIONS)
+    training, new = brains[np.arange(len(brains)) % 3 > 0], brains[::3]
+    parts = [
+        gs.simulation.draw_lesions(training[number::count], share=0.75, fwhm=20, random_state=number, **kind)
+        for number, kind in enumerate(OTHER_LESIONS.values())
+    ]
+    for model in ("z-map", "unet"):
+        segmenter, rows = gs.SurfaceSegmenter(model, progress=False).fit(gs.Cohort.concat(parts), "lesion"), {}
+        for name, kind in OTHER_LESIONS.items():
+            cohort = gs.simulation.draw_lesions(new, share=1, fwhm=20, random_state=11, **kind)
+            rows[name] = segmenter.trained_.task.scores(cohort.labels["lesion"].values, segmenter.outputs(cohort))
+        print(model, pd.DataFrame(rows).dropna().round(3), sep="\n")
 
 
 def parcellation(*warps: str) -> None:
-    for warp in [*map(float, warps)] or [2, 3.5, 7]:
+    for warp in [*map(float, warps)] or [3.5, 7]:
         cohort = gs.simulation.warped_templates(60, warp=warp, random_state=11)
         started = time.perf_counter()
         segmenter = gs.SurfaceSegmenter(progress=False).fit(cohort[:40], "aparc")

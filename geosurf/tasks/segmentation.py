@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 _FEWEST_PEOPLE = 5
 _SAME_PLACE = 0.25
 """Labels belong to places if a vertex that has one in a scan has it in this share of the others that have it at all."""
-_SCANS_SHOWN = 3600
-_FEWEST_EPOCHS, _MOST_EPOCHS = 8, 200
+_SCANS_SHOWN = {True: 3600, False: 7000}
+"""In all of training, by whether labels belong to places. Those that don't are rare, and take longer to learn."""
+_FEWEST_EPOCHS, _MOST_EPOCHS = 8, 150
 
 
 @register_task("segmentation")
@@ -129,14 +130,15 @@ class Segmentation(Task):
 
     def recipe(self, scans: int) -> dict[str, Any]:
         """Every vertex is an example, so batches are small, and the number of steps matters and not that of epochs."""
-        epochs = int(np.clip(_SCANS_SHOWN // scans, _FEWEST_EPOCHS, _MOST_EPOCHS))
+        epochs = int(np.clip(_SCANS_SHOWN[self.place] // scans, _FEWEST_EPOCHS, _MOST_EPOCHS))
         return {
             "max_epochs": epochs,
             "batch_size": 2,
             "validation_fraction": 0,
             "validate_every": max(epochs // 10, 1),
             "patience": epochs,
-            "augmentation": {"warp": 5} if self.place else {"blending": 0.4},
+            "augmentation": {"warp": 5} if self.place else {"blending": 0.5},
+            "weight_decay": 0.1,
         }
 
     def prior(self, values: Values, *, by_place: bool) -> Tensor:
