@@ -63,6 +63,8 @@ def held_out_values(model: TrainedModel, observed: pd.DataFrame | pd.Series) -> 
         numbers = {label: number for number, label in enumerate(model.classes)}
         return np.array([numbers.get(label, np.nan) for label in table.observed], dtype=float)
     values = table.filter(regex="^observed(_|$)").apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    if not values.shape[1]:  # a task that needs no labels
+        return np.zeros(len(table))
     return values[:, 0] if values.shape[1] == 1 else values
 
 

@@ -73,14 +73,18 @@ class Reconstruction(Task):
         """The squared error where the targets are not NaN, per value of the whole maps."""
         return (outputs - torch.where(targets.isnan(), outputs.detach(), targets)).square().mean()
 
-    def forward(self, net: Any, maps: Tensor) -> Tensor:
+    def filled(self, net: Any, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, V, C] twice: the normalised maps, and each half of their patches as it is predicted from the other."""
         x, mask, patch = net.normalisation(maps), net.normalisation.mask, patch_of(net.surface)
         # The parity of the bits scatters the halves, where that of the number would follow the patches' order.
         hidden = torch.as_tensor(np.bitwise_count(patch) % 2 == 1, device=x.device)[:, None]
         filled = torch.where(hidden, *(net.decode(net.tokenise(x * shown)) for shown in (~hidden, hidden)))
-        return torch.stack([(each * mask).square().sum(dim=(1, 2)) for each in (filled - x, x)], dim=1) / (
-            mask.sum() * self.channels
-        )
+        return x * mask, filled * mask
+
+    def forward(self, net: Any, maps: Tensor) -> Tensor:
+        x, filled = self.filled(net, maps)
+        squares = torch.stack([each.square().sum(dim=(1, 2)) for each in (filled - x, x)], dim=1)
+        return squares / (net.normalisation.mask.sum() * self.channels)
 
     def table(self, predicted: Predicted) -> dict[str, Any]:
         """The prediction is the error, which is large for a scan unlike the training people's."""

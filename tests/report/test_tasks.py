@@ -97,6 +97,18 @@ def test_a_plug_in_task_gets_pages_from_its_scores_and_its_table(study, tmp_path
     )
 
 
+def test_an_encoder_s_reports_show_where_a_scan_is_unexpected(study, tmp_path):
+    run = tmp_path / "run"
+    trained = train_run(gs.SurfaceEncoder(max_epochs=3), study.cohort, None, run, test_fraction=0.2)
+    summary = gs.report.cohort_report(run, study.cohort).sections["Summary"]
+    assert summary[0].text == f"Hidden parts filled in: {trained.metrics['explained']:.0%} of their variance"
+    maps = gs.simulate({"CN": 1}, order=3, seed=9).cohort.read()
+    maps[0, study.cohort.surface.atlas.labels % 9 == 5] *= 0.3
+    odd = gs.Cohort(pd.DataFrame({"id": ["odd"]}), maps, ["thickness"], study.cohort.surface, id="id")
+    (file,) = gs.report.write_reports(run, odd, tmp_path / "reports")
+    assert ", 0 had as large an error" in file.read_text("utf-8")
+
+
 @pytest.fixture(scope="module")
 def dented():
     """Displacements on an open ring beside a ball. Every second person has a dent in the ring."""
