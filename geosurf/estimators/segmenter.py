@@ -48,7 +48,18 @@ class SurfaceSegmenter(SurfaceEstimator):
         return np.array(self._task.names)
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """[scans, vertices, labels] probabilities. The medial wall is never a lesion."""
+        """The probability of each label at each vertex. The medial wall is never a lesion.
+
+        Parameters
+        ----------
+        X
+            A cohort, or an array [subjects, vertices, channels].
+
+        Returns
+        -------
+        numpy.ndarray
+            [scans, vertices, labels], in the order of :attr:`classes_`.
+        """
         cohort = self.trained_.cohort_of(X)
         probabilities = np.empty((*cohort.shape[:2], len(self.classes_)), np.float32)
         for rows, decoded in self._batches(cohort):
@@ -142,6 +153,8 @@ class SurfaceSegmenter(SurfaceEstimator):
         return task
 
     def _batches(self, cohort: Cohort) -> Iterator[tuple[slice, Tensor]]:
+        if not len(cohort):
+            raise InputError("The cohort has no scans to segment.")
         return self._placed().decoded(cohort, bf16=self.precision == "bf16", progress=self.progress)
 
     def _keyed(self, tables: list[pd.DataFrame], cohort: Cohort) -> pd.DataFrame:

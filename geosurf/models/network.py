@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, Head
+from geosurf.heads.base import HEADS, PER_VERTEX, Head
 from geosurf.heads.several import SeveralTargets
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.presets import preset
@@ -125,6 +125,8 @@ def create_model(
     if in_channels < 1 or num_classes < 1:
         raise InputError(f"in_channels and num_classes must be at least 1; got {in_channels} and {num_classes}.")
     head = head or "linear"
+    if not task and set(HEADS.get(head).tasks) <= set(PER_VERTEX):
+        task = HEADS.get(head).tasks[0]
     of_backbone, of_head = BACKBONES.options(backbone), HEADS.options(head)
     for prefix, own in (("backbone.", for_backbone), ("head.", for_head)):
         own |= {name.removeprefix(prefix): options.pop(name) for name in list(options) if name.startswith(prefix)}

@@ -210,4 +210,5 @@ def _training(run: Run) -> Block:
         return omitted("Training curves need the whole run folder, not model/ alone.")
     if len(run.history) < 2:
         return omitted("Training curves need a model that trains over epochs. This one was fitted in one step.")
-    return Image(plot_training(run.history), "A validation score chose the epoch, so it is no estimate of accuracy.")
+    chosen = "A validation score chose the epoch, so it is no estimate of accuracy."
+    return Image(plot_training(run.history), chosen if "validation_loss" in run.history else "The last epoch was kept.")

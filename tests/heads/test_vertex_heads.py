@@ -30,9 +30,7 @@ def test_a_head_keeps_its_contract(head):
 def test_every_stage_of_every_backbone_reaches_the_vertices(backbone, surface, head):
     torch.manual_seed(0)
     surface, options = SURFACES[surface], {name: SMALL[name] for name in SMALL.keys() & BACKBONES.options(backbone)}
-    net = gs.create_model(
-        backbone=backbone, head=head, surface=surface, in_channels=2, num_classes=3, task="segmentation", **options
-    ).eval()
+    net = gs.create_model(backbone=backbone, head=head, surface=surface, in_channels=2, num_classes=3, **options).eval()
     with torch.no_grad():
         tokens = net.encode(torch.randn(2, surface.n_vertices, 2))
         outputs = net.decode(tokens)
