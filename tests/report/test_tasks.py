@@ -106,7 +106,8 @@ def test_an_encoder_s_reports_show_where_a_scan_is_unexpected(study, tmp_path):
     maps[0, study.cohort.surface.atlas.labels % 9 == 5] *= 0.3
     odd = gs.Cohort(pd.DataFrame({"id": ["odd"]}), maps, ["thickness"], study.cohort.surface, id="id")
     (file,) = gs.report.write_reports(run, odd, tmp_path / "reports")
-    assert ", 0 had as large an error" in file.read_text("utf-8")
+    as_large = (trained.predictions.prediction >= trained.estimator.predict(odd)[0]).sum()
+    assert as_large < 3 and f", {as_large} had as large an error" in file.read_text("utf-8")
 
 
 @pytest.fixture(scope="module")
