@@ -14,6 +14,7 @@ from geosurf.attribution.layers import attach, merge_batch_norms, rule_of
 from geosurf.attribution.operations import LinearOperations, Slope, per_unit
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
+from geosurf.nn.attention import AttentionMixing
 from geosurf.nn.tokens import Tokens
 
 EPSILON = 1e-9
@@ -54,6 +55,9 @@ def propagation(
     if epsilon <= 0:
         raise InputError(f"epsilon must be above 0; got {epsilon}.")
     merge_batch_norms(model)
+    for module in model.modules():
+        if type(module).forward is AttentionMixing.forward:  # the rule for attention knows it by torch's function
+            module.forward = nn.functional.scaled_dot_product_attention
     attach(model, {"convolution": convolution or Epsilon(epsilon), "dense": Epsilon(epsilon)})
 
     def run(mode: LinearOperations, x: Tensor) -> tuple[Tensor, bool]:

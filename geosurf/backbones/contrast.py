@@ -84,7 +84,7 @@ class ContrastEncoder(Backbone):
         parts: list[Tensor] = []
         for cells in self.cells:
             band = band - self.around(band) if parts else band
-            parts.append(cells(band).view(self.layout.n_local, -1, len(x), x.shape[2]))
+            parts.append(cells(band).view(self.layout.n_local, -1, x.shape[0], x.shape[2]))
         return torch.cat(parts, dim=1).permute(2, 0, 1, 3)
 
     def forward(self, x: Tensor) -> Tokens:

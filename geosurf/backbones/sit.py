@@ -65,5 +65,5 @@ class SiT(Backbone):
         embedded = self.embedding(x)
         patches = self.positions(embedded)
         first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
-        tokens = self.norm(self.blocks(torch.cat([first.expand(len(x), -1, -1), patches], dim=1)))
+        tokens = self.norm(self.blocks(torch.cat([first.expand(x.shape[0], -1, -1), patches], dim=1)))
         return StagedTokens(tokens[:, 1:], tokens[:, :1], [embedded])

@@ -61,7 +61,7 @@ class PatchSplitting(nn.Module):
         self.linear = Linear(width, count * narrow, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(self.norm(x)).reshape(len(x), -1, self.narrow)
+        return self.linear(self.norm(x)).unflatten(2, (-1, self.narrow)).flatten(1, 2)
 
 
 def _onto_vertices(patches: NDArray[np.int64], width: int, n_vertices: int) -> nn.Module:

@@ -163,11 +163,13 @@ class NeuralTreeHead(Head):
         """[B, nodes] the distance from each prototype to the nearest patch, and that patch."""
         sought = self.prototype_vectors - self._contexts(embedded[:, 0, 1])
         patches = embedded[:, :, 0]
-        distances = torch.cdist(sought - 0.5, patches - 0.5)
+        a, b = sought - 0.5, patches - 0.5
+        squares = a.square().sum(dim=2)[:, :, None] - 2 * a @ b.mT + b.square().sum(dim=2)[:, None]
+        distances = squares.clamp_min(1e-12).sqrt()
         candidates = distances.masked_fill(self.off_surface, torch.inf)
         token = candidates.argmin(dim=2)
-        # Measured again, because cdist's matrix product loses most digits of a distance near zero.
-        nearest = (patches.take_along_dim(token[..., None], dim=1) - sought).norm(dim=2)
+        # Measured again, because the matrix product loses most digits of a distance near zero.
+        nearest = (patches.gather(1, token[..., None].expand_as(sought)) - sought).norm(dim=2)
         if self.training:
             # The same value, but runners-up share its gradient: one patch in hundreds is too few to learn from.
             shares = (-candidates.detach() / self.distance_spread[:, None]).softmax(dim=2)
@@ -183,7 +185,7 @@ class NeuralTreeHead(Head):
 
     def _reach(self, right: Tensor) -> Tensor:
         """[B, nodes + leaves] the product of the turns on the way to each. Every level sums to 1."""
-        reach = [right.new_ones(len(right), 1)]
+        reach = [torch.ones_like(right[:, :1])]
         for turns in right.split([2**level for level in range(self.levels)], dim=1):
             reach.append(torch.stack([reach[-1] * (1 - turns), reach[-1] * turns], dim=2).flatten(1))
         return torch.cat(reach, dim=1)

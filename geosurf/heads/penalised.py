@@ -125,7 +125,7 @@ class ConstantHead(Head):
     tasks = ("binary", "multiclass", "regression")
 
     def forward(self, tokens: Tokens) -> Tensor:
-        return tokens.local.new_zeros(len(tokens.local), self.num_outputs)
+        return tokens.local.new_zeros(tokens.local.shape[0], self.num_outputs)
 
     def evidence(self, tokens: Tokens, target: int) -> Evidence:
         return Evidence(torch.zeros_like(tokens.local[..., 0]), self(tokens)[:, target])

@@ -23,7 +23,7 @@ class TemplateLabels(Head):
         self.register_buffer("prior", torch.zeros(layout.surface.n_vertices, num_outputs))
 
     def forward(self, tokens: Tokens) -> Tensor:
-        return self.prior.expand(len(tokens.local), -1, -1)
+        return self.prior.expand(tokens.local.shape[0], -1, -1)
 
     def solve(self, training: Examples) -> None:
         self.prior.copy_(self.task.prior(training.values, by_place=True))

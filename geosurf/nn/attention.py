@@ -1,14 +1,13 @@
 """Self-attention and the pre-norm transformer block."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geosurf.errors import InputError
+from geosurf.nn.kernels import Gradients, Kernel, gradients_of, is_tracing
 from geosurf.nn.products import Linear, product, suits_onednn
 
 
@@ -17,46 +16,72 @@ class AttentionMixing(nn.Module):
 
     def weights(self, q: Tensor, k: Tensor) -> Tensor:
         """[B, heads, N, N] how much each token (row) takes from each other. Rows sum to 1."""
-        return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
+        return _weights(q, k)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if is_tracing():
+            return functional.scaled_dot_product_attention(q, k, v)
         # On a CPU, torch's fused kernel is the slower way to train, and to predict in bf16 or with large heads. Past a
-        # thousand tokens, its saving of memory matters more. Relevance rules know it alone, so attribution takes it.
+        # thousand tokens, its saving of memory matters more.
         predicting = not torch.is_grad_enabled() and (q.dtype == torch.bfloat16 or _by_head(q))
-        if q.is_cpu and q.shape[2] <= 1024 and (self.training or predicting):
-            return _LeanAttention.apply(q, k, v)
-        return functional.scaled_dot_product_attention(q, k, v)
+        lean = q.is_cpu and k.shape[2] <= 1024 and (self.training or predicting)
+        return (_LeanAttention if lean else _FusedAttention)()(q, k, v)
 
 
-class _LeanAttention(torch.autograd.Function):
+def _weights(q: Tensor, k: Tensor) -> Tensor:
+    return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1)
+
+
+class _Attention(Kernel):
+    def plain(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return _weights(q, k) @ v
+
+
+class _FusedAttention(_Attention):
+    """torch's own kernel, which has first derivatives only."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        if not any(self.needs):
+            return functional.scaled_dot_product_attention(*inputs)
+        with torch.enable_grad():
+            leaves = [nn.Parameter(each.detach(), needed) for each, needed in zip(inputs, self.needs, strict=True)]
+            self.kept = [functional.scaled_dot_product_attention(*leaves), *leaves]
+        return self.kept[0].detach()
+
+    def backward(self, gradient: Tensor, q: Tensor, k: Tensor, v: Tensor, *kept: Tensor) -> Gradients:
+        return gradients_of(kept[0], kept[1:], self.needs, gradient, retain_graph=True)
+
+
+class _LeanAttention(_Attention):
     """Attention by matrix products, with one N × N array on the way forward and one on the way back."""
 
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = q.contiguous() * q.shape[-1] ** -0.5, k.contiguous(), v.contiguous()
-        result, kept = torch.empty_like(v), []
+        result, kept = v.new_empty(*q.shape[:3], v.shape[3]), []
         for query, key, value, out in _pieces(q, k, v, result):
             weights = _times(query, key.mT)
             torch.softmax(weights, -1, out=weights)
             _times(weights, value, out=out)
-            if any(ctx.needs_input_grad):
+            if any(self.needs):
                 kept.append(weights)
-        ctx.save_for_backward(q, k, v, *kept)
+        self.kept = kept
         return result
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        q, k, v, *kept = ctx.saved_tensors
+    def backward(self, gradient: Tensor, q: Tensor, k: Tensor, v: Tensor, *kept: Tensor) -> Gradients:
+        q, k, v = q.contiguous() * q.shape[-1] ** -0.5, k.contiguous(), v.contiguous()
         # Transposing the small factor, and then the product, spares a transposed read of the N × N one.
         dq, dk, dv = torch.empty_like(q), k.new_empty(k.mT.shape), v.new_empty(v.mT.shape)
         pieces = _pieces(q, k, v, gradient.contiguous(), dq, dk, dv)
         for weights, (query, key, value, given, *found) in zip(kept, pieces, strict=True):
-            scores = _times(given, value.mT)
-            torch.ops.aten._softmax_backward_data.out(scores, weights, -1, weights.dtype, grad_input=scores)
+            scores = _through_softmax(_times(given, value.mT), weights)
             for out, factors in zip(found, [(scores, key), (query.mT, scores), (given.mT, weights)], strict=True):
                 _times(*factors, out=out)
         return dq.mul_(q.shape[-1] ** -0.5), dk.mT, dv.mT
+
+
+def _through_softmax(gradient: Tensor, weights: Tensor) -> Tensor:
+    """``weights · (gradient − Σ weights · gradient)`` in place, by the private operator that autograd uses for it."""
+    return torch.ops.aten._softmax_backward_data.out(gradient, weights, -1, weights.dtype, grad_input=gradient)
 
 
 def _by_head(q: Tensor) -> bool:

@@ -1,7 +1,12 @@
 """Batch normalisation for maps whose channels come last."""
 
+import warnings
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from geosurf.nn.kernels import are_ordinary, is_tracing, is_transformed
 
 
 class VertexBatchNorm(nn.BatchNorm1d):
@@ -16,11 +21,35 @@ class VertexBatchNorm(nn.BatchNorm1d):
             self.register_parameter("bias", None)
 
     def forward(self, x: Tensor) -> Tensor:
+        assert self.running_var is not None and self.momentum is not None
+        tracks = is_tracing() or is_transformed(self.running_var) or not is_transformed(x)
+        if self.training and not tracks:
+            warnings.warn("Inside torch.func, batch normalisation does not learn its running statistics.", stacklevel=1)
         if self.bias is None and self.training:
-            assert self.running_var is not None and self.momentum is not None
             square = x.to(self.weight.dtype).square().mean(dim=(0, 1))
-            self.running_var.lerp_(square.detach(), self.momentum)
+            if tracks:
+                self.running_var.lerp_(square.detach(), self.momentum)
             return x * (self.weight * torch.rsqrt(square + self.eps)).to(x.dtype)
-        y = super().forward(x.flatten(0, 1))
-        # After a tracked view, an activation in place would copy the whole gradient. Nothing else refers to y.
-        return torch.ops.aten._unsafe_view(y, x.shape) if self.training else y.view(x.shape)
+        if self.training and not tracks:
+            y = nn.functional.batch_norm(x.flatten(0, 1), None, None, self.weight, self.bias, True, eps=self.eps)
+        else:
+            y = super().forward(x.flatten(0, 1))
+        return _UntrackedView.apply(y, x.shape) if self.training and are_ordinary(y) else y.view(x.shape)
+
+
+class _UntrackedView(torch.autograd.Function):
+    """For a tensor that nothing else uses. After a tracked view, an activation in place copies the whole gradient."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(y: Tensor, shape: torch.Size) -> Tensor:
+        return y.view(shape).detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.reshape(-1, gradient.shape[2]), None

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from geosurf.errors import InputError
-from geosurf.nn.stencil import Stencil, convolve
+from geosurf.nn.stencil import Stencil
+from geosurf.nn.stencil_products import Convolve
 
 
 def check_maps(x: Tensor, n_vertices: int, channels: int | None = None) -> None:
@@ -44,7 +45,7 @@ class MeshConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, self.n_parts * self.stencil.n_sources, self.in_channels)
-        return convolve(x, self.stencil, self.weight, self.bias, self.entries())
+        return Convolve(self.stencil)(x, self.weight, self.bias, self.entries())
 
     def unsigned(self) -> "MeshConv":
         """A plain MeshConv with these weights and the matrices |S_k|, for rules that need each contribution's size."""

@@ -35,8 +35,8 @@ class PatchEmbedding(nn.Module):
         self.linear = Linear(patches.shape[1] * in_channels, width, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        values = x.index_select(1, self.patches.flatten())
-        return self.linear(values.reshape(len(x), len(self.patches), self.linear.in_features))
+        values = x.index_select(1, self.patches.flatten().long())
+        return self.linear(values.unflatten(1, self.patches.shape).flatten(2))
 
 
 class Positions(nn.Module):

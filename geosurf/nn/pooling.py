@@ -7,7 +7,8 @@ from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import Pooling
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.convolution import check_maps
-from geosurf.nn.stencil import Stencil, multiply
+from geosurf.nn.stencil import Stencil
+from geosurf.nn.stencil_products import Multiply
 
 
 def pooling_of(mesh: Mesh) -> Pooling:
@@ -29,7 +30,7 @@ class MeshAverage(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, self.n_parts * self.stencil.n_sources)
-        return multiply(x, self.stencil)
+        return Multiply(self.stencil)(x)
 
 
 class MeshPool(MeshAverage):

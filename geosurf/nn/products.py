@@ -1,21 +1,30 @@
 """Dense matrix products by the faster of torch's two CPU libraries.
 
 torch gives fp32 products to MKL, which leaves AVX-512 unused on AMD's processors, and bf16 ones to oneDNN, which uses
-it everywhere. Here large fp32 products go to oneDNN too, through the operator that ``torch.compile`` uses.
+it everywhere. Here large fp32 products go to oneDNN too, through the private operator that ``torch.compile`` uses.
+``benchmarks/shortcuts.py`` measures what that gains.
 """
 
-from typing import Any
+from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from geosurf.nn.kernels import Gradients, Kernel, are_ordinary
 
 _HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _FEWEST_STEPS = 2**22
 """Below this many multiplications, oneDNN's set-up costs more than it saves."""
 
-# glibc keeps at most twice as much free memory as the largest block, up to 32 MiB, that it has seen freed (mallopt(3)).
-# Until it has seen a large one, it gives each product's few megabytes back to the system, to fault them in again.
-torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse the few megabytes of a product or a tile, which it would give back and then fault in again.
+
+    It keeps at most twice as much free memory as the largest block, up to 32 MiB, that it has seen freed (mallopt(3)).
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 def suits_onednn(like: Tensor, rows: int, inner: int, columns: int) -> bool:
@@ -26,6 +35,7 @@ def suits_onednn(like: Tensor, rows: int, inner: int, columns: int) -> bool:
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
     """``a @ b + bias`` for [M, K] and [K, N], without a gradient."""
+    keep_freed_memory()
     if not suits_onednn(a, len(a), len(b), b.shape[1]):
         result = torch.mm(a, b, out=out)
         return result if bias is None else result.add_(bias)
@@ -43,23 +53,24 @@ class Linear(nn.Linear):
     """``nn.Linear`` by :func:`product`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.shape[:-1].numel()
-        if torch.is_autocast_enabled("cpu") or not suits_onednn(x, rows, self.in_features, self.out_features):
-            return super().forward(x)
-        return _Affine.apply(x.contiguous().view(rows, -1), self.weight.T, self.bias).unflatten(0, x.shape[:-1])
+        if are_ordinary(x) and not torch.is_autocast_enabled("cpu"):
+            rows = x.shape[:-1].numel()
+            if x.shape[-1] == self.in_features and suits_onednn(x, rows, self.in_features, self.out_features):
+                return _Affine()(x.contiguous().view(rows, -1), self.weight, self.bias).unflatten(0, x.shape[:-1])
+        return super().forward(x)
 
 
-class _Affine(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(a, b)
-        return product(a, b, bias)
+class _Affine(Kernel):
+    def plain(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return functional.linear(x, weight, bias)
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (a, b), (for_a, for_b, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return product(x, weight.T, bias)
+
+    def backward(self, dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> Gradients:
+        for_x, for_weight, for_bias = self.needs
         return (
-            _Affine.apply(gradient, b.T, None) if for_a else None,
-            _Affine.apply(a.T, gradient, None) if for_b else None,
-            gradient.sum(dim=0) if for_bias else None,
+            product(dy, weight) if for_x else None,
+            product(x.T, dy).T if for_weight else None,
+            dy.sum(dim=0) if for_bias else None,
         )

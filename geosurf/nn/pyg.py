@@ -40,7 +40,7 @@ class PygConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_maps(x, self.n_parts * self.n_vertices)
-        count = len(x) * self.n_parts
+        count = x.shape[0] * self.n_parts
         first = self.n_vertices * torch.arange(count, device=x.device)
         edge_index = (self.edge_index[:, None] + first[:, None]).flatten(1)
         geometry = {name: self.get_buffer(name).repeat(count, 1) for name in self.geometry}

@@ -1,9 +1,4 @@
-"""The sparse products behind every mesh layer, taken in tiles that stay in the processor's cache.
-
-The published layers gather all neighbourhoods into one tensor, K times the size of the input, and keep it for the
-backward pass. Here a tile is gathered, multiplied and dropped, and the backward pass gathers through the transposed
-stencil instead of scattering.
-"""
+"""The sparse matrices behind every mesh layer, applied whole or in tiles that stay in the processor's cache."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,11 +11,9 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geosurf.errors import InputError
-from geosurf.nn.products import product
 
 _TILE_BYTES = 4 * 2**20
 _FEWEST_ROWS = 2048
@@ -57,6 +50,33 @@ class Stencil:
     n_targets: int
     n_sources: int
     _plans: dict[tuple[Any, ...], list[_Tile]] = field(default_factory=dict, init=False, repr=False)
+    _tensors: dict[str, Tensor] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """The entries as tensors on the same memory, for :meth:`gather`, which can't make them while it is traced."""
+        count, names = self.n_targets * self.n_slots, ["source"]
+        if len(self.source) != count or (self.target * self.n_slots + self.slot != np.arange(count)).any():
+            names += ["target", "slot"]
+        if (self.value != 1).any():
+            names += ["value"]
+        with torch.inference_mode(False):
+            self._tensors.update({n: torch.from_numpy(np.require(getattr(self, n), None, "CW")) for n in names})
+
+    def gather(self, x: Tensor, values: Tensor | None = None) -> Tensor:
+        """``[S_0 x, …, S_K−1 x]`` in plain torch. [B, parts·sources, C] → [B, parts·targets, K·C].
+
+        ``values`` replace those of the entries.
+        """
+        entries = {name: each.to(x.device) for name, each in self._tensors.items()}
+        scans, parts, channels = x.shape[0], x.shape[1] // self.n_sources, x.shape[2]
+        terms = x.reshape(scans, parts, self.n_sources, channels).index_select(2, entries["source"].long())
+        if (values := entries.get("value") if values is None else values) is not None:
+            terms = terms * values.to(x.dtype)[:, None]
+        if "target" in entries:  # or else there is one entry for each target and slot, in order
+            sums = terms.new_zeros(scans, parts, self.n_targets * self.n_slots, channels)
+            rows = entries["target"].long() * self.n_slots + entries["slot"]
+            terms = sums.scatter_add(2, rows[:, None].expand_as(terms), terms)
+        return terms.reshape(scans, parts * self.n_targets, self.n_slots * channels)
 
     @classmethod
     def of_matrices(cls, matrices: Sequence[sparse.sparray]) -> "Stencil":
@@ -96,10 +116,7 @@ class Stencil:
         return replace(self, value=np.abs(self.value)) if (self.value < 0).any() else self
 
     def tiles(self, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
-        """``[S_0 x, …, S_K−1 x]`` for each hemisphere of x [B, parts·sources, C], in pieces.
-
-        Each piece is a slice of the B·parts·targets rows, and those rows. ``values`` replace those of the entries.
-        """
+        """:meth:`gather` in pieces. Each is a slice of the B·parts·targets rows, and those rows."""
         x = x.reshape(-1, self.n_sources, x.shape[2])
         height = max(_FEWEST_ROWS, _TILE_BYTES // (self.n_slots * max(x.shape[2], 16) * dtype.itemsize))
         height = height if x.is_cpu else _GPU_ROWS
@@ -150,110 +167,3 @@ class Stencil:
             )
             values = torch.tensor(self.value[entries[span]], dtype=dtype, device=device) if scaled else None
             yield _Tile(slice(start, stop), listed, picked, bounds, values)
-
-
-def convolve(x: Tensor, stencil: Stencil, weight: Tensor, bias: Tensor | None, values: Tensor | None = None) -> Tensor:
-    """``Σ_k S_k x W_kᵀ + b`` with weight [out, K·in]. [B, parts·sources, in] → [B, parts·targets, out]."""
-    lowered = torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64
-    dtype = torch.get_autocast_dtype(x.device.type) if lowered else x.dtype
-    return _Convolve.apply(x, weight, bias, values, stencil, dtype)
-
-
-def multiply(x: Tensor, stencil: Stencil) -> Tensor:
-    """``S x`` for a stencil of one matrix. [B, parts·sources, C] → [B, parts·targets, C]."""
-    return _Multiply.apply(x, stencil)
-
-
-def _gathered(stencil: Stencil, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Tensor:
-    y = stencil.empty_result(x, x.shape[2], dtype)
-    for rows, block in stencil.tiles(x, dtype, values):
-        y.flatten(0, 1)[rows] = block
-    return y
-
-
-class _Multiply(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, stencil: Stencil) -> Tensor:
-        ctx.stencil = stencil
-        return _gathered(stencil, x, x.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
-        return multiply(dy, ctx.stencil.transposed), None
-
-
-class _Convolve(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        values: Tensor | None,
-        stencil: Stencil,
-        dtype: torch.dtype,
-    ) -> Tensor:
-        ctx.stencil = stencil
-        ctx.save_for_backward(x, weight, values)
-        y = stencil.empty_result(x, len(weight), dtype)
-        flat, matrix = y.flatten(0, 1), weight.to(dtype).T
-        for rows, block in stencil.tiles(x, dtype, values):
-            product(block, matrix, None if bias is None else bias.to(dtype), out=flat[rows])
-        return y
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, values = ctx.saved_tensors
-        for_x, for_weight, for_bias, for_values = ctx.needs_input_grad[:4]
-        dx = dweight = dvalues = None
-        dy = dy.contiguous()
-        with torch.autocast(x.device.type, enabled=False):
-            # In training, one gather through the transpose serves the weights too.
-            if for_x and not for_weight and weight.shape[1] <= len(weight):
-                dx = _narrowing_first(ctx.stencil, x, weight, values, dy)
-            elif for_x:
-                dx, dweight = _through_transpose(ctx.stencil, x, weight, values, dy, for_weight and not for_values)
-            if for_values or (for_weight and not for_x):
-                dweight, dvalues = _gathering_again(ctx.stencil, x, weight, values, dy, for_values)
-            dbias = dy.sum(dim=(0, 1)).to(weight.dtype) if for_bias else None
-        return dx, dweight, dbias, dvalues, None, None
-
-
-def _through_transpose(
-    stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor, for_weight: bool
-) -> tuple[Tensor, Tensor | None]:
-    """With ``G_k = S_kᵀ dy``, the gradient of x is ``Σ_k G_k W_k`` and that of W_k is ``G_kᵀ x``: one gather."""
-    dx = x.new_empty(x.shape)
-    stacked = weight.to(dy.dtype).unflatten(1, (stencil.n_slots, -1)).transpose(0, 1).flatten(0, 1)
-    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(stacked.shape)
-    for rows, block in stencil.transposed.tiles(dy, dy.dtype, values):
-        if x.dtype == dy.dtype:
-            product(block, stacked, out=flat_dx[rows])
-        else:
-            flat_dx[rows] = block @ stacked
-        if for_weight:
-            total += product(block.T, flat_x[rows].to(dy.dtype))
-    return dx, total.unflatten(0, (stencil.n_slots, -1)).transpose(0, 1).flatten(1) if for_weight else None
-
-
-def _narrowing_first(stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor) -> Tensor:
-    """The gradient of x as ``Σ_k S_kᵀ (dy W_k)``, for a first layer, whose few channels are cheaper to gather."""
-    narrow = product(dy.flatten(0, 1), weight.to(dy.dtype)).view(len(x), -1, x.shape[2])
-    return _gathered(stencil.returning, narrow, x.dtype, values)
-
-
-def _gathering_again(
-    stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor, for_values: bool
-) -> tuple[Tensor, Tensor | None]:
-    """The gradients of the weights and of learned entries. A first layer's input is far narrower to gather than dy."""
-    flat_dy, matrix, total = dy.flatten(0, 1), weight.to(dy.dtype), torch.zeros_like(weight)
-    values = None if values is None else values.detach().requires_grad_(for_values)
-    with torch.enable_grad():
-        # The gradient of the entries has no fast kernel in bf16.
-        for rows, block in stencil.tiles(x.detach(), weight.dtype if for_values else dy.dtype, values):
-            with torch.no_grad():
-                total += product(flat_dy[rows].T, block.to(dy.dtype))
-                if for_values:
-                    block.backward(product(flat_dy[rows], matrix).to(block.dtype))
-    return total, None if values is None else values.grad

@@ -1,16 +1,61 @@
 """The fast products equal torch's own, at sizes on both sides of where they change library."""
 
+import platform
+import subprocess
+import sys
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from geosurf.nn import products
 from geosurf.nn.attention import AttentionMixing
 from geosurf.nn.products import Linear, product
 
 SIZES = st.sampled_from([1, 15, 161, 300, 641])
 LAYOUTS = st.sampled_from(["rows", "columns", "strided", "repeated"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def onednn_on_any_processor():
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("This build of torch has no oneDNN.")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(products, "_HAS_AVX512", True)
+        yield
+
+
+def operators_in(step):
+    with torch.autograd.profiler.profile() as run:
+        step()
+    return {event.name for event in run.function_events}
+
+
+def test_the_sizes_of_these_tests_reach_the_private_operators():
+    onednn, softmax = "mkldnn::_linear_pointwise", "aten::_softmax_backward_data"
+    assert onednn in operators_in(lambda: product(torch.ones(161, 300), torch.ones(300, 161)))
+    assert onednn not in operators_in(lambda: product(torch.ones(161, 15), torch.ones(15, 641)))
+    assert onednn in operators_in(lambda: Linear(96, 130)(torch.ones(3, 200, 96)))
+    q = torch.ones(1, 1, 321, 64, requires_grad=True)
+    assert {onednn, softmax} <= operators_in(AttentionMixing()(q, q, q).sum().backward)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators have other rules.")
+def test_freed_memory_is_reused_from_the_first_product_on_and_not_from_import():
+    script = """
+import resource, torch
+from geosurf.nn.products import product
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(20):
+        [torch.ones(2**18) for _ in range(16)]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+print(faults(), product(torch.ones(1, 1), torch.ones(1, 1)).item() * faults())
+"""
+    before, after = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert after < before / 2
 
 
 def matrix(rows, columns, layout):
@@ -54,6 +99,8 @@ def test_attention_equals_torch_s_in_training_and_prediction(tokens):
     q, k, v = packed.transpose(1, 3).unbind(2)
     ours, theirs = AttentionMixing()(q, k, v), functional.scaled_dot_product_attention(q, k, v)
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(y, [q, k, v], gradient) for y in (ours, theirs)))
+    wanted = torch.autograd.grad(theirs, [q, k, v], gradient)
+    for y in (ours, AttentionMixing().eval()(q, k, v)):
+        torch.testing.assert_close(torch.autograd.grad(y, [q, k, v], gradient), wanted)
     with torch.no_grad():
         torch.testing.assert_close(AttentionMixing().eval()(q, k, v), theirs)
