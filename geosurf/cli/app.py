@@ -30,6 +30,7 @@ COMMANDS = (
     "faithfulness",
     "glm",
     "norms",
+    "export",
     "analyze",
     "report",
     "benchmark",

@@ -13,7 +13,7 @@ def command(
     out: Annotated[Path, Option(help="A .pt2 file.")] = Path("model.pt2"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a trained model as one file that PyTorch runs without geosurf. Like model/, it holds no one's id or maps."""
+    """Write a trained model as one file that PyTorch runs without geosurf. It holds no one's id or maps."""
     from geosurf.models.export import export_model
     from geosurf.models.trained import TrainedModel
 

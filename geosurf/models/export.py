@@ -96,7 +96,9 @@ def export_model(model: TrainedModel, path: PathLike, *, overwrite: bool = False
     example = [torch.zeros(2, *model.net.normalisation.mean.shape)]
     example += [torch.zeros(2, len(module.columns))] if module.columns else []
     try:
-        program = torch.export.export(module, tuple(example), dynamic_shapes=[{0: scans} for _ in example], strict=False)
+        program = torch.export.export(
+            module, tuple(example), dynamic_shapes=[{0: scans} for _ in example], strict=False
+        )
     except Exception as error:
         parts = model.net.architecture
         raise InputError(

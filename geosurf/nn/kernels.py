@@ -65,8 +65,10 @@ class Kernel:
 
 
 class _Fast(torch.autograd.Function):
-    # Inside vmap, a layer whose own tensors are not batched still comes here.
-    generate_vmap_rule = True
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], kernel: Kernel, *inputs: Tensor | None) -> tuple[Tensor, int]:
+        """Inside ``vmap`` torch asks for this rule, even of a layer whose own tensors are not batched."""
+        return torch.vmap(kernel.plain, in_dims[1:])(*inputs), 0
 
     @staticmethod
     def forward(kernel: Kernel, *inputs: Tensor | None) -> Tensor:

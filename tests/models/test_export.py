@@ -68,7 +68,11 @@ def test_the_file_predicts_alone_at_any_batch_size(cohort, adjusted, tmp_path):
 
 def test_a_scan_that_cannot_be_adjusted_has_no_prediction(cohort, adjusted):
     given = torch.tensor([[70, 0, 0, torch.nan], [torch.nan, 0, 0, 12], [70, 3, 0, 12]])
-    assert Standalone(adjusted.trained_)(torch.tensor(cohort.read([0, 1, 2])), given)[:, 0].isnan().tolist() == [0, 1, 1]
+    assert Standalone(adjusted.trained_)(torch.tensor(cohort.read([0, 1, 2])), given)[:, 0].isnan().tolist() == [
+        0,
+        1,
+        1,
+    ]
 
 
 def test_the_command_describes_a_file_that_names_nobody(cohort, adjusted, tmp_path):

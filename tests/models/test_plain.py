@@ -1,4 +1,4 @@
-"""Every preset under torch's own tools, which take the plain definitions, against the fast paths of an ordinary call."""
+"""Every preset under torch's own tools, which take the plain definitions, against an ordinary call's fast paths."""
 
 import copy
 
