@@ -29,8 +29,9 @@ _FALSE_PAIRS = 1e-3
 """How many pairs of different people would pass the threshold in a whole cohort, if the tails were Gaussian."""
 _MARGIN = 1.25
 """They are heavier than that."""
-_LEAST_CORRELATION = 0.4
-_FARTHEST, _NEAR = 0.55, 0.25
+_LEAST_WITHIN, _LEAST_BETWEEN = 0.4, 0.6
+"""Correlations. A small cohort understates how alike someone from outside it can be."""
+_FARTHEST, _NEAR = 0.45, 0.25
 """Of the usual squared distance. Two very ill patients can correlate, but are as far apart as any two people."""
 _BLOCK_PAIRS = 2**23
 
@@ -78,7 +79,7 @@ class Likeness:
     mean: Values
     scale: Values
     axes: Values
-    """[D, damped] the leading principal components."""
+    """[D, damped] the mean map and the leading principal components."""
     damping: Values
     """[damped] the share of each that is taken out."""
     centre: float
@@ -99,6 +100,10 @@ class Likeness:
         # Places where next to nothing varies would add only rounding errors.
         scale = np.maximum(spread, np.maximum(0.5 * spread.mean(axis=0), 1e-5 * np.abs(mean).max() + 1e-30))
         points = (centred / scale).reshape(len(some), -1)
+        # A scanner that measures everything larger moves a scan along the mean map, which is taken out whole.
+        gain = (mean / scale).ravel()
+        gain /= max(np.linalg.norm(gain), 1e-30)
+        points -= np.outer(points @ gain, gain)
         variances, directions = np.linalg.eigh((points @ points.T).astype(float))
         if not variances[-1] > 0:
             return None
@@ -107,6 +112,7 @@ class Likeness:
         axes = (points.T @ (directions[:, large] / np.sqrt(variances[large]))).astype(np.float32)
         damping = (1 - np.sqrt(cap / variances[large])).astype(np.float32)
         points -= points @ axes * damping @ axes.T
+        axes, damping = np.column_stack([gain, axes]), np.append(np.float32(1), damping)
         first, second = np.triu_indices(len(points), 1)
         squares = np.square(points).sum(axis=1)
         correlation, distance = _compared((points @ points.T)[first, second], squares[first], squares[second])
@@ -134,7 +140,9 @@ class Likeness:
         within ``points``, each once.
         """
         within, others = others is None, points if others is None else others
-        least = max(_LEAST_CORRELATION, self.threshold(len(points) * len(others) / (1 + within)))
+        least = max(
+            _LEAST_WITHIN if within else _LEAST_BETWEEN, self.threshold(len(points) * len(others) / (1 + within))
+        )
         squares, other_squares = (np.einsum("ij,ij->i", each, each) for each in (points, others))
         lengths, units = np.sqrt(squares), others / np.sqrt(other_squares).clip(min=1e-30)[:, None]
         step = max(1, _BLOCK_PAIRS // len(others))

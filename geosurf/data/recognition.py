@@ -11,6 +11,7 @@ _SAME_BRAIN = 0.8
 """The correlation beyond which a scan is a known person's whatever its id, and not only a twin's."""
 _LEAST_FOR_A_NAME, _MOST_FOR_A_NAME = 0.35, 0.75
 """A scan with a known id needs less. Where different people can reach the upper value, maps refute no id."""
+_FEWEST_FOR_A_MEAN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class KnownScans:
         borne_out = np.ones(len(listed), dtype=bool)
         if len(new) and (likeness := self._likeness):
             points, best = likeness.points(sketches), np.zeros(len(same))
+            if len(new) >= _FEWEST_FOR_A_MEAN:  # what all the new scans share is their scanner's doing
+                points[new] -= points[new].mean(axis=0)
             for first, second, correlation in likeness.pairs(points[new], self._points):
                 order = np.argsort(correlation)  # the last assignment to a row stands
                 near[new[first[order]]], best[new[first[order]]] = second[order], correlation[order]

@@ -91,3 +91,10 @@ def test_a_twin_and_a_relative_are_close_but_not_the_person(twice):
     twin = mean + 0.65 * (maps[0] - mean) + 0.6 * (maps[27] - mean)
     same, near = roster.saw(cohort_of([twin, maps[28], maps[29]], twice, list("abc"), family_id=[90, 4, 91]))
     assert (same.tolist(), near.tolist()) == ([False] * 3, [True, True, False])
+
+
+def test_people_are_recognised_on_another_scanner_under_other_ids(twice):
+    first, later = twice[::2], twice[1::2].read()
+    roster, pattern = Roster.of(first[:24]), later[-1] - later.mean(axis=0)
+    assert roster.saw(cohort_of(1.1 * later[:1], twice))[0].all()
+    assert roster.saw(cohort_of(1.05 * later[:-1] + pattern, twice))[1].tolist() == [True] * 24 + [False] * 5
