@@ -8,7 +8,7 @@ OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.13
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: test lint demo versions oldest newest
+.PHONY: test lint docs demo versions oldest newest
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
@@ -18,6 +18,11 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site. Its pages on Python are generated anew, so that none outlives its name.
+docs: .venv/dev
+	rm -rf docs/reference/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/manual
 
 demo: .venv/installed
 	$(BIN)/geosurf demo --out demo --overwrite

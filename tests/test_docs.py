@@ -1,7 +1,7 @@
 """The code in the README, the manual and the gallery runs as it stands.
 
-A page's blocks run in order in one folder. For the manual it holds a small simulated ``study/``, its ``cohort/`` and a
-``run/``. A block after ``<!-- not run: reason -->`` is left out.
+A page's blocks run in order in one folder. Except for the README and the tutorial, it holds a small simulated
+``study/``, its ``cohort/`` and a ``run/``. A block after ``<!-- not run: reason -->`` is left out.
 """
 
 import contextlib
@@ -55,7 +55,7 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_page_runs(page, tmp_path, request):
-    if page.name != "README.md":
+    if page.name not in ("README.md", "tutorial.md"):
         shutil.copytree(request.getfixturevalue("prepared"), tmp_path, dirs_exist_ok=True)
     names = {"__name__": "__main__"}
     for language, code in blocks(page):
@@ -81,9 +81,3 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
     targets = [link.partition("#")[0] for link in re.findall(r"\]\(([^)\s]+)\)", prose) if "://" not in link]
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_reference_names_all_that_is_public():
-    text = (ROOT / "docs/reference.md").read_text("utf-8")
-    names = [*gs.__all__, *(command.name for command in app.registered_commands)]
-    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []

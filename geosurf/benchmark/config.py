@@ -147,7 +147,7 @@ def _named(models: Any) -> Any:
 
 
 class Suite(_Table):
-    """Models, tasks and the protocol under which they are compared. ``docs/benchmarks.md`` describes every key."""
+    """Models, tasks and the protocol under which they are compared. The manual's "Suite files" has every key."""
 
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     models: Annotated[dict[str, Settings], BeforeValidator(_named)] = {}

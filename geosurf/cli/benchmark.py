@@ -10,7 +10,7 @@ from geosurf.cli.options import Device, finish
 
 
 def command(
-    suite: Annotated[Path, Argument(help="A TOML file of tasks and models; docs/benchmarks.md describes it.")],
+    suite: Annotated[Path, Argument(help="A TOML file of tasks and models; see Suite files in the manual.")],
     out: Annotated[Path, Option(help="The results' folder. Fits that it already holds are kept.")] = Path("benchmark"),
     model: Annotated[list[str] | None, Option(help="Only this model, beside the baselines; repeatable.")] = None,
     task: Annotated[list[str] | None, Option(help="Only this task; repeatable.")] = None,

@@ -1,0 +1,60 @@
+"""Sphinx's settings. The pages on the commands and on Python are filled in from the code."""
+
+import inspect
+from typing import Any
+
+import typer
+from sphinx.application import Sphinx
+
+import geosurf
+from geosurf.cli.app import app as commands
+
+project, release = "geosurf", geosurf.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+myst_heading_anchors = 3
+smartquotes = False  # they would turn --out into a dash
+templates_path = ["templates"]
+exclude_patterns = ["templates"]
+
+autosummary_ignore_module_all = False
+autosummary_context = {"subpackages": [name for name in geosurf.__all__ if inspect.ismodule(getattr(geosurf, name))]}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_inherit_docstrings = False
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+default_role = "code"
+
+html_theme = "furo"
+html_title = f"geosurf {release}"
+html_show_copyright = html_show_sourcelink = False
+
+
+def _row(parameter: Any) -> str:
+    is_option = parameter.param_type_name == "option"
+    names = [*parameter.opts, *parameter.secondary_opts] if is_option else [parameter.name.upper()]
+    default = parameter.default
+    if parameter.secondary_opts:
+        default = names[0] if default else names[-1]
+    shown = "required" if parameter.required else "" if default is None or default is False else f"`{default}`"
+    choices = ", ".join(f"`{each}`" for each in getattr(parameter.type, "choices", ()))
+    meaning = " ".join(filter(None, [parameter.help, choices and f"One of {choices}."]))
+    return f"| {', '.join(f'`{name}`' for name in names)} | {shown} | {meaning.replace('|', '&#124;')} |"
+
+
+def _section(name: str, command: Any) -> str:
+    arguments = [each.name.upper() for each in command.params if each.param_type_name == "argument"]
+    usage = f"```text\n{' '.join(['geosurf', name, *arguments])}{' [OPTIONS]' * bool(command.params)}\n```"
+    table = "\n".join(["| Argument | Default | Meaning |", "|---|---|---|", *map(_row, command.params)])
+    return "\n\n".join([f"## {name}", inspect.cleandoc(command.help), usage, table * bool(command.params)])
+
+
+def _add_commands(app: Sphinx, page: str, source: list[str]) -> None:
+    if page == "reference/commands":
+        group: Any = typer.main.get_command(commands)
+        source[0] += "".join(f"\n\n{_section(name, command)}" for name, command in group.commands.items())
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", _add_commands)
