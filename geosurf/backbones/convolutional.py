@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from geosurf.backbones.base import Backbone
+from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import cells
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.rings import padded_columns
@@ -24,7 +25,8 @@ class ConvBackbone(Backbone):
     """The layers ``stage(mesh, in_channels, out_channels)`` for each of ``channels``, each followed by pooling.
 
     There are fewer stages where the mesh runs out. The tokens are the vertices of the last mesh, and each stands for
-    the vertices of the surface that lie nearest to it.
+    the vertices of the surface that lie nearest to it. Smooth maps can first be pooled ``coarsen`` times, each of which
+    saves three quarters of the work.
     """
 
     attribution = "lrp-gamma"
@@ -36,24 +38,29 @@ class ConvBackbone(Backbone):
         channels: Sequence[int],
         stage: Callable[[Mesh, int, int], Sequence[nn.Module]],
         pool_last: bool = True,
+        coarsen: int = 0,
     ) -> None:
         super().__init__()
-        meshes = stage_meshes(surface, channels)
-        self.layers, steps = nn.Sequential(), []
+        if not isinstance(coarsen, int) or coarsen < 0:
+            raise InputError(f"coarsen is how often the maps are pooled first, 0 or more; got {coarsen!r}.")
+        *skipped, first = surface.hierarchy(coarsen + 1)
+        meshes = stage_meshes(first, channels)
+        self.layers, steps = nn.Sequential(*map(MeshPool, skipped)), [mesh.part.pooling for mesh in skipped]
+        widths = [*[in_channels] * len(skipped), *channels]
         for mesh, width in zip(meshes, channels, strict=False):
             self.layers.extend(nn.Sequential(*stage(mesh, in_channels, width)))
             in_channels = width
             if mesh is not meshes[-1] or (pool_last and mesh.part.coarser):
                 self.layers.append(MeshPool(mesh))
                 steps.append(mesh.part.pooling)
-        self._steps, self._widths = steps, channels[: len(steps)]
+        self._steps, self._widths = steps, widths[: len(steps)]
         field = _receptive_fields(self.layers)
         vertices = _on_every_part(surface, cells(surface.part.n_vertices, steps))
         self.layout = TokenLayout(
             surface, vertices, in_channels, field=None if field is None else _on_every_part(surface, field)
         )
         if not any(isinstance(layer, nn.BatchNorm1d) for layer in self.modules()):
-            self.scans_per_pass = max(1, _VALUES_PER_PASS // (surface.n_vertices * channels[0]))
+            self.scans_per_pass = max(1, _VALUES_PER_PASS // (first.n_vertices * channels[0]))
 
     def forward(self, x: Tensor) -> Tokens:
         return Tokens(self.layers(x))

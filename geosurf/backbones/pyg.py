@@ -34,7 +34,7 @@ class PygBackbone(ConvBackbone):
         conv: str = "SAGEConv",
         conv_options: Mapping[str, Any] | None = None,
         channels: Sequence[int] = CHANNELS,
-        bias: bool = True,
+        bias: bool = True, coarsen: int = 0,
     ) -> None:
         self.conv, self.conv_options, self.has_bias = conv, dict(conv_options or {}), bias
 
@@ -43,7 +43,7 @@ class PygBackbone(ConvBackbone):
             resize = [] if width == wide else [nn.Linear(width, wide, bias=bias)]
             return [PygConv(mesh, layer), *resize, nn.ReLU()]
 
-        super().__init__(surface, in_channels, channels, stage)
+        super().__init__(surface, in_channels, channels, stage, coarsen=coarsen)
 
     def convolution(self, in_channels: int, out_channels: int) -> nn.Module:
         """One stage's layer. If it gives another number of channels, as with several heads, a linear layer follows."""

@@ -9,6 +9,8 @@ from geosurf.errors import InputError
 from geosurf.heads.base import Examples, Head, register_head
 from geosurf.nn.tokens import TokenLayout, Tokens
 
+_DAMPED_INPUTS = 1500
+
 
 @register_head("linear")
 class LinearHead(Head):
@@ -16,6 +18,9 @@ class LinearHead(Head):
 
     ``pool`` is ``whole`` (the class token), ``mean`` (the average local token) or ``flatten`` (a weight for each
     place); ``auto`` takes ``whole`` where the backbone has a class token, and otherwise ``flatten``.
+
+    AdamW moves every weight at about the same pace, so the more inputs there are, the faster the output jumps and
+    overfits. ``damped`` scales the inputs down, so that it learns no faster than with 1,500 of them.
     """
 
     tasks = ("binary", "multiclass", "regression")
@@ -28,6 +33,7 @@ class LinearHead(Head):
         num_outputs: int,
         pool: Literal["auto", "whole", "mean", "flatten"] = "auto",
         bias: bool = True,
+        damped: bool = False,
     ) -> None:
         super().__init__(layout, num_outputs)
         self.pool = ("whole" if layout.n_whole and not layout.covariates else "flatten") if pool == "auto" else pool
@@ -40,6 +46,7 @@ class LinearHead(Head):
         if self.pool == "flatten":
             # Random weights for thousands of places are noise that a few hundred people can't train away.
             nn.init.normal_(self.linear.weight, std=1e-4)
+        self.gain = min(1, _DAMPED_INPUTS / self.linear.in_features) if damped else 1
         self.register_buffer("centre", torch.zeros(self.linear.in_features))
 
     def pooled(self, tokens: Tokens) -> Tensor:
@@ -47,7 +54,7 @@ class LinearHead(Head):
         return (self.average(pooled.transpose(1, 2)) if self.pool == "mean" else pooled).flatten(1)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        return self.linear(self.pooled(tokens) - self.centre)
+        return self.linear((self.pooled(tokens) - self.centre) * self.gain)
 
     def before_training(self, training: Examples) -> None:
         """Centre on the training scans: AdamW moves one bias far too slowly to offset thousands of weights."""

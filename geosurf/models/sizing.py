@@ -1,0 +1,109 @@
+"""A network's size and training, chosen from the cohort where the user leaves them open.
+
+The published networks are sized for thousands of people. With a few hundred, one that is narrow and shallow does better,
+if its tokens keep the maps' detail and its head has a weight for each place. That needs no people held out to choose an
+epoch: the learning rate decays to zero, and noise and mixing keep the last epoch from overfitting.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from geosurf.data.cohort import Cohort
+from geosurf.heads.base import HEADS, PER_VERTEX, Head
+from geosurf.tasks.base import Task
+
+# At each of these numbers of scans, a network gets twice as wide, and deeper.
+_GROWS_AT = (500, 2000)
+_SCANS_SHOWN, _FEWEST_EPOCHS, _MOST_EPOCHS = 3600, 20, 60
+_MOST_TOKENS = 1400
+# Maps are pooled before the first convolution only as far as that keeps this share of their variance between people.
+_LOSSLESS, _SAMPLE = 0.99, 16
+
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """What sizes depend on."""
+
+    training: Cohort
+
+    @property
+    def growth(self) -> int:
+        return sum(len(self.training) >= scans for scans in _GROWS_AT)
+
+    @property
+    def poolings(self) -> int:
+        """How often the surface must be pooled to have few enough tokens."""
+        return max(math.ceil(math.log(self.training.surface.n_vertices / _MOST_TOKENS, 4)), 1)
+
+    @cached_property
+    def lossless_poolings(self) -> int:
+        """How often the maps can be pooled and interpolated back with next to no loss, because they are smooth."""
+        surface, rows = self.training.surface, np.unique(np.linspace(0, len(self.training) - 1, _SAMPLE).astype(int))
+        maps = self.training.read(rows)
+        maps = ((maps - maps.mean(axis=0)) / (maps.std(axis=0) + 1e-30)).transpose(1, 0, 2)
+        # The parts of a cortex are pooled alike, so they can be columns.
+        columns = np.hstack(np.split(maps.reshape(surface.n_vertices, -1), surface.n_parts))
+        pooled, steps = columns, []
+        for mesh in surface.part.hierarchy(self.poolings)[:-1]:
+            steps.append(mesh.pooling)
+            back = pooled = mesh.pooling.down @ pooled
+            for step in reversed(steps):
+                back = step.up @ back
+            if np.square(back - columns)[columns != 0].sum() > (1 - _LOSSLESS) * np.square(columns).sum():
+                return len(steps) - 1
+        return len(steps)
+
+
+def _convolutions(study: _Study, more_stages: int = 0) -> Options:
+    coarsen = max(study.lossless_poolings - study.growth, 0) if study.poolings > 1 else 0
+    return {"coarsen": coarsen, "channels": [16 * 2**study.growth] * (study.poolings - coarsen + more_stages)}
+
+
+def _graph_convolutions(study: _Study) -> Options:
+    """A graph convolution is a mean over neighbours, and blurs the maps as pooling does."""
+    options = _convolutions(study)
+    return options | {"coarsen": max(options["coarsen"] - 1, 0)}
+
+
+def _transformer(study: _Study) -> Options:
+    finest = study.training.surface.finest_grid
+    return {"width": 32 * 2**study.growth, "depth": 2**study.growth, "grid": max(finest - 4, min(finest - 2, 1), 0)}
+
+
+_BACKBONES: dict[str, Callable[[_Study], Options]] = {
+    **dict.fromkeys(("spiral", "chebnet", "monet", "pyg"), _convolutions),
+    "gcn": _graph_convolutions,
+    "spherical": lambda study: _convolutions(study, more_stages=1),  # its last stage is not pooled
+    "sit": _transformer,
+    "ms-sit": lambda study: {"width": 16 * 2**study.growth, "depth": 1 + study.growth // 2},
+}
+_HEADS: dict[str, Options] = {"linear": {"pool": "flatten", "damped": True}}
+_STATES_THE_SIZE = {"channels", "size"}
+
+
+def is_sized(backbone: str, task: Task) -> bool:
+    """Whether the cohort decides. Other people's backbones keep their defaults, as do answers at each vertex."""
+    return backbone in _BACKBONES and task.head_task not in PER_VERTEX
+
+
+def sized_options(backbone: str, head: str, training: Cohort, given: Options) -> Options:
+    """Options for the backbone and the head, for those that the user has not ``given``."""
+    of_backbone = {} if _STATES_THE_SIZE & set(given) else _BACKBONES[backbone](_Study(training))
+    return of_backbone | _HEADS.get(head, {})
+
+
+def sized_recipe(head: str, task: Task, scans: int) -> Options:
+    """Fields of the ``Recipe`` for this many training scans."""
+    fields: Options = {
+        "max_epochs": int(np.clip(_SCANS_SHOWN // max(scans, 1), _FEWEST_EPOCHS, _MOST_EPOCHS)),
+        "augmentation": {"noise": 1 / (1 + scans / _GROWS_AT[0])} | ({"mixing": 0.4} if task.can_mix else {}),
+    }
+    calibrates = HEADS.get(head).calibrate is not Head.calibrate or type(task).calibrate is not Task.calibrate
+    return fields if calibrates else fields | {"validation_fraction": 0}
