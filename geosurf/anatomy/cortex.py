@@ -67,11 +67,6 @@ class Cortex(Mesh):
         others = {kind: template(kind, self.order) for kind in ("pial", "inflated")} | {"sphere": self.vertices}
         return self.replace(vertices=template("white", self.order), geometries=others).piece(name)
 
-    def patches(self, grid: int) -> NDArray[np.int64]:
-        """[2·20·4^grid, M] each hemisphere's :meth:`Icosphere.patches`, left before right."""
-        left = self.part.patches(grid)
-        return np.vstack([left, left + self.part.n_vertices])
-
 
 @cache
 def cortex(order: int) -> Cortex:

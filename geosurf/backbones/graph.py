@@ -16,7 +16,9 @@ CHANNELS = (32, 64, 128, 256)
 class GCN(ConvBackbone):
     """Graph convolution, ReLU and pooling for each of ``channels``, on any mesh."""
 
-    def __init__(self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, bias: bool = True, coarsen: int = 0) -> None:
+    def __init__(
+        self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, bias: bool = True, coarsen: int = 0
+    ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
             return [GCNConv(mesh, narrow, wide, bias), nn.ReLU(inplace=True)]
 
@@ -28,7 +30,13 @@ class ChebNet(ConvBackbone):
     """Chebyshev convolution with ``terms`` polynomials, ReLU and pooling for each of ``channels``, on any mesh."""
 
     def __init__(
-        self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, terms: int = 3, bias: bool = True, coarsen: int = 0
+        self,
+        surface: Mesh,
+        in_channels: int,
+        channels: Sequence[int] = CHANNELS,
+        terms: int = 3,
+        bias: bool = True,
+        coarsen: int = 0,
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
             return [ChebConv(mesh, narrow, wide, terms, bias), nn.ReLU(inplace=True)]
@@ -41,7 +49,13 @@ class MoNet(ConvBackbone):
     """Convolution with ``kernels`` learned Gaussians, ReLU and pooling for each of ``channels``, on any mesh."""
 
     def __init__(
-        self, surface: Mesh, in_channels: int, channels: Sequence[int] = CHANNELS, kernels: int = 3, bias: bool = True, coarsen: int = 0
+        self,
+        surface: Mesh,
+        in_channels: int,
+        channels: Sequence[int] = CHANNELS,
+        kernels: int = 3,
+        bias: bool = True,
+        coarsen: int = 0,
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
             return [MoNetConv(mesh, narrow, wide, kernels, bias), nn.ReLU(inplace=True)]

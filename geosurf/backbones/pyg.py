@@ -34,7 +34,8 @@ class PygBackbone(ConvBackbone):
         conv: str = "SAGEConv",
         conv_options: Mapping[str, Any] | None = None,
         channels: Sequence[int] = CHANNELS,
-        bias: bool = True, coarsen: int = 0,
+        bias: bool = True,
+        coarsen: int = 0,
     ) -> None:
         self.conv, self.conv_options, self.has_bias = conv, dict(conv_options or {}), bias
 

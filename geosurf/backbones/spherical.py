@@ -14,6 +14,13 @@ class SphericalEncoder(ConvBackbone):
     """Two normalised one-ring convolutions for each of ``channels``, with pooling between, on icospheres."""
 
     def __init__(
-        self, surface: Mesh, in_channels: int, channels: Sequence[int] = (32, 64, 128, 256, 512), bias: bool = True, coarsen: int = 0
+        self,
+        surface: Mesh,
+        in_channels: int,
+        channels: Sequence[int] = (32, 64, 128, 256, 512),
+        bias: bool = True,
+        coarsen: int = 0,
     ) -> None:
-        super().__init__(surface, in_channels, channels, partial(spherical_stage, bias=bias), pool_last=False, coarsen=coarsen)
+        super().__init__(
+            surface, in_channels, channels, partial(spherical_stage, bias=bias), pool_last=False, coarsen=coarsen
+        )

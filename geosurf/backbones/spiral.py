@@ -22,7 +22,8 @@ class SpiralNet(ConvBackbone):
         channels: Sequence[int] = (32, 32, 32, 64),
         length: int = 9,
         dilation: int = 1,
-        bias: bool = True, coarsen: int = 0,
+        bias: bool = True,
+        coarsen: int = 0,
     ) -> None:
         def stage(mesh: Mesh, narrow: int, wide: int) -> list[nn.Module]:
             return [SpiralConv(mesh, narrow, wide, length, dilation, bias), Elu()]

@@ -119,6 +119,6 @@ class Augmenter(nn.Module):
 def patch_of(surface: Mesh) -> NDArray[np.int64]:
     """[V] a division into SiT's patches, of about 128 vertices."""
     patches = surface.patches(max(surface.finest_grid - 4, 0))
-    owner = np.zeros(surface.n_vertices, dtype=np.int64)
-    owner[patches[patches >= 0]] = np.nonzero(patches >= 0)[0]
-    return owner
+    owner = np.zeros(surface.n_vertices + 1, dtype=np.int64)  # the last place takes the padding
+    owner[patches] = np.arange(len(patches))[:, None]
+    return owner[:-1]

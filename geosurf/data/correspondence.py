@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geosurf.anatomy.surfaces import same_triangles
-from geosurf.data.shapes import Coordinates, Rows, ShapeSettings, in_blocks
+from geosurf.data.shapes import FEWEST_PEOPLE, Coordinates, Rows, ShapeSettings, in_blocks
 from geosurf.errors import InputError, some
 from geosurf.mesh.alignment import Shapes, align
 from geosurf.mesh.mesh import Mesh
 
 # A newborn's structures are about two thirds as long as an adult's; centimetres are a tenth of millimetres.
 _SIZE_RATIO = 3
+# New people may differ in size from a model's own by these factors or standard deviations, as one and as a group.
+_ONE_SIZE, _ONE_SDS, _GROUP_SIZE, _GROUP_SDS = 1.4, 6, 1.3, 4
 # A shape is too far from the reference if its misfit exceeds both this, and the typical one by this factor.
 _LEAST_MISFIT, _MISFIT_RATIO = 0.25, 3.5
 _LARGEST_MISFIT = 0.75
@@ -49,6 +52,25 @@ def check_against(
     found = misfits(shapes, rows, reference, settings, whose, leeway=1.25) if settings.checked else ()
     if problems := [f"{names[place]}: the {theirs[piece] or 'mesh'} {cause}" for place, piece, cause in found]:
         raise InputError.listing(problems)
+    for (piece, run), sd in zip(reference.pieces.items(), settings.size_sds, strict=False):
+        if settings.checked and settings.keep_size and len(rows):
+            target, blocks = reference.piece(piece), in_blocks(shapes, rows, reference.n_vertices, run)
+            _check_sizes(np.concatenate([align(each, target).sizes for each in blocks]), sd, piece or "mesh", names)
+
+
+def _check_sizes(sizes: NDArray[np.float64], sd: float, piece: str, names: Sequence[str]) -> None:
+    apart, typical = np.abs(np.log(sizes)), np.median(sizes)
+    if len(sizes) >= FEWEST_PEOPLE and abs(np.log(typical)) > max(np.log(_GROUP_SIZE), _GROUP_SDS * sd):
+        whose, size = "these people", typical
+    elif (far := np.flatnonzero(apart > max(np.log(_ONE_SIZE), _ONE_SDS * sd))).size:
+        whose, size = some([names[place] for place in far]), sizes[far[0]]
+    else:
+        return
+    raise InputError(
+        f"The {piece} of {whose} is {size:.2f} times as long as the reference shape, whose own people vary by "
+        f"{sd:.0%}. If the files are in other units, such as voxels, scale them. If the size is real, prepare with "
+        "--no-template-check."
+    )
 
 
 def typical_shape(shapes: Coordinates, rows: Rows, like: Mesh, keep_size: bool) -> tuple[Mesh, ShapeSettings]:

@@ -46,6 +46,8 @@ class ShapeSettings:
     """In the meshes' units; None for a tenth of the root of each piece's area."""
     misfits: Sequence[float] = ()
     """For each piece, the median :attr:`Fit.misfit` of the people whose mean the reference is."""
+    size_sds: Sequence[float] = ()
+    """For each piece, the SD of the logarithm of those people's sizes, if they are enough to show it."""
     checked: bool = True
     """False where the user vouches that the shapes correspond."""
 
@@ -71,19 +73,21 @@ def in_blocks(shapes: Coordinates, rows: Rows, n_vertices: int, run: slice = sli
 
 def reference_shape(shapes: Coordinates, rows: Rows, like: Mesh, settings: ShapeSettings) -> tuple[Mesh, ShapeSettings]:
     """The mean of these ``rows``, with the pieces of ``like`` side by side; and ``settings`` with their misfits."""
-    points, misfits, edge = [], [], 0.0
+    points, misfits, sds, edge = [], [], [], 0.0
     for name, run in like.pieces.items():
         blocks = partial(in_blocks, shapes, rows, like.n_vertices, run)
         first = like.piece(name).replace(vertices=shapes[rows[:1]][0, run])
         mean = mean_shape(blocks, first, keep_size=settings.keep_size)
-        misfits.append(round(float(np.median(np.concatenate([align(each, mean).misfit for each in blocks()]))), 4))
+        sizes, apart = np.hstack([align(each, mean)[1:3] for each in blocks()])
+        misfits.append(round(float(np.median(apart)), 4))
+        sds.append(round(float(np.log(sizes).std()), 4))
         left, right = mean.vertices[:, 0].min(), mean.vertices[:, 0].max()
         shift = edge - left + (right - left) / 4 if points else 0
         points.append(mean.vertices + np.array([shift, 0, 0]))
         edge = right + shift
     if len(rows) < FEWEST_PEOPLE:  # too few to show how much shapes vary
-        misfits = [max(misfit, _USUAL_MISFIT) for misfit in misfits]
-    return like.replace(vertices=np.vstack(points)), replace(settings, misfits=misfits)
+        misfits, sds = [max(misfit, _USUAL_MISFIT) for misfit in misfits], []
+    return like.replace(vertices=np.vstack(points)), replace(settings, misfits=misfits, size_sds=sds)
 
 
 class ShapeMaps:

@@ -63,7 +63,8 @@ class SurfaceEstimator(BaseEstimator):
     freeze
         Whether the backbone of ``init`` stays as it is, so that only the head learns.
     recipe
-        How a network is trained: None for the default, ``"published"``, or the fields of a ``Recipe`` as a dict.
+        With None, a network's size, epochs and augmentation are chosen from the cohort, and it learns from everyone.
+        ``"published"`` has the papers' sizes and holds out 15% to choose the epoch. A dict has fields of ``Recipe``.
     max_epochs, batch_size, learning_rate, weight_decay, patience, validation_fraction, augmentation
         Each replaces the recipe's own, unless it is None.
     device, precision

@@ -18,7 +18,7 @@ from geosurf.data.smoothness import check_smoothed_alike
 from geosurf.data.splits import Rows, holdout, people_of, per_scan
 from geosurf.errors import InputError
 from geosurf.models.adaptation import control_norms, target_terms
-from geosurf.models.choice import Settings, choose_network, choose_parts, choose_recipe, explicit_recipe
+from geosurf.models.choice import Settings, choose_network, choose_parts, choose_recipe, explicit_recipe, usual_recipe
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.digest import code_digest
 from geosurf.models.hardware import uses_bf16
@@ -64,16 +64,16 @@ def fit_run(
     elif settings["freeze"]:
         raise InputError("freeze keeps the backbone of init as it is, so it needs init (--init).")
     name, backbone, head = choose_parts(settings, targets.task, cohort.surface)
-    recipe = choose_recipe(settings, backbone, head, targets.task.recipe(len(cohort)))
+    recipe = choose_recipe(settings, backbone, head, usual_recipe(settings, backbone, head, targets.task, len(cohort)))
     rows, held = _parts(cohort, targets, people, validation, recipe.validation_fraction, seed)
     check_smoothed_alike(cohort, targets.known, targets[targets.known].strata, targets.name)
     task = targets.task.fit(targets.values[rows])
     cohort = _on_own_reference(cohort, rows) if start is None else start.model.cohort_of(cohort)
-    recipe = choose_recipe(settings, backbone, head, task.recipe(len(rows)))
+    recipe = choose_recipe(settings, backbone, head, usual_recipe(settings, backbone, head, task, len(rows)))
 
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
-        net = choose_network(settings, task, cohort)
+        net = choose_network(settings, task, cohort[rows])
         model = TrainedModel(
             net,
             cohort.features if start is None else start.model.features,

@@ -10,6 +10,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.heads.base import HEADS, PER_VERTEX
 from geosurf.mesh.mesh import Mesh
+from geosurf.models import sizing
 from geosurf.models.network import SurfaceModel, create_model
 from geosurf.models.presets import DEFAULT_MODEL, REGIONAL_MODEL, preset, recipe_for
 from geosurf.models.recipe import Recipe
@@ -35,11 +36,13 @@ def choose_parts(settings: Settings, task: Task, surface: Mesh | None = None) ->
 
 
 def choose_network(settings: Settings, task: Task, cohort: Cohort) -> SurfaceModel:
-    """An untrained network for the cohort's surface and features."""
+    """An untrained network for the surface, the features and the number of the training scans, ``cohort``."""
     model, backbone, head = choose_parts(settings, task, cohort.surface)
     options = {name: value for name, value in task.head_options.items() if name in HEADS.options(head)}
     options |= settings.get("options") or {}
     options |= {name: int(settings[name]) for name in ("width", "depth") if settings.get(name) is not None}
+    if _is_sized(settings, backbone, task):
+        options |= sizing.sized_options(backbone, head, cohort, options)
     if cohort.atlas and "atlas" in BACKBONES.options(backbone):
         options.setdefault("atlas", cohort.atlas.labels.tolist())
     net = create_model(
@@ -60,10 +63,24 @@ def choose_network(settings: Settings, task: Task, cohort: Cohort) -> SurfaceMod
     return net
 
 
+def usual_recipe(settings: Settings, backbone: str, head: str, task: Task, scans: int) -> dict[str, Any]:
+    """The fields of the recipe that suit the task and this many training scans."""
+    if not _is_sized(settings, backbone, task):
+        return task.recipe(scans)
+    fields = sizing.sized_recipe(head, task, scans)
+    if settings.get("patience") is not None:  # which needs validation people
+        fields.pop("validation_fraction", None)
+    return fields | task.recipe(scans)
+
+
+def _is_sized(settings: Settings, backbone: str, task: Task) -> bool:
+    return settings.get("recipe") != "published" and settings.get("init") is None and sizing.is_sized(backbone, task)
+
+
 def choose_recipe(settings: Settings, backbone: str, head: str, usual: Mapping[str, Any] | None = None) -> Recipe:
     """The recipe that the settings name, with each field that they give themselves in place of its own.
 
-    ``usual`` are the task's defaults for some fields.
+    ``usual`` are defaults for some fields, from :func:`usual_recipe`.
     """
     named, names = settings.get("recipe"), [each.name for each in fields(Recipe)]
     own = named if isinstance(named, Mapping) else {}

@@ -1,6 +1,6 @@
 """A network's size and training, chosen from the cohort where the user leaves them open.
 
-The published networks are sized for thousands of people. With a few hundred, one that is narrow and shallow does better,
+The published networks are sized for thousands of people. With a few hundred, a narrow and shallow one does better,
 if its tokens keep the maps' detail and its head has a weight for each place. That needs no people held out to choose an
 epoch: the learning rate decays to zero, and noise and mixing keep the last epoch from overfitting.
 """
@@ -95,8 +95,10 @@ def is_sized(backbone: str, task: Task) -> bool:
 
 def sized_options(backbone: str, head: str, training: Cohort, given: Options) -> Options:
     """Options for the backbone and the head, for those that the user has not ``given``."""
-    of_backbone = {} if _STATES_THE_SIZE & set(given) else _BACKBONES[backbone](_Study(training))
-    return of_backbone | _HEADS.get(head, {})
+    states_size = not _STATES_THE_SIZE.isdisjoint(name.removeprefix("backbone.") for name in given)
+    parts = {"backbone": {} if states_size else _BACKBONES[backbone](_Study(training)), "head": _HEADS.get(head, {})}
+    found = {f"{part}.{name}": value for part, own in parts.items() for name, value in own.items()}
+    return {name: value for name, value in found.items() if given.keys().isdisjoint([name, name.partition(".")[2]])}
 
 
 def sized_recipe(head: str, task: Task, scans: int) -> Options:
@@ -105,5 +107,7 @@ def sized_recipe(head: str, task: Task, scans: int) -> Options:
         "max_epochs": int(np.clip(_SCANS_SHOWN // max(scans, 1), _FEWEST_EPOCHS, _MOST_EPOCHS)),
         "augmentation": {"noise": 1 / (1 + scans / _GROWS_AT[0])} | ({"mixing": 0.4} if task.can_mix else {}),
     }
+    if head in ("psp", "psp-contrastive", "neural-tree"):  # their outputs are bounded, and move slowly
+        fields["learning_rate"] = 3e-3
     calibrates = HEADS.get(head).calibrate is not Head.calibrate or type(task).calibrate is not Task.calibrate
     return fields if calibrates else fields | {"validation_fraction": 0}

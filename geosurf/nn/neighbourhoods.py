@@ -14,12 +14,12 @@ def membership(patches: NDArray[np.int64], n_vertices: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(vertices), np.float32), vertices, starts), (len(patches), n_vertices))
 
 
-def touching(members: sparse.csr_array, surface: Mesh | None = None) -> sparse.csr_array:
+def touching(members: sparse.csr_array, surface: Mesh) -> sparse.csr_array:
     """[N, N] 1 for each patch itself and for its ring.
 
     An icosphere's patches share the vertices on their borders. On other meshes, an edge leads across the border.
     """
-    reach = members if not surface or isinstance(surface.part, Icosphere) else members + members @ surface.adjacency
+    reach = members if isinstance(surface.part, Icosphere) else members + members @ surface.adjacency
     return ((reach @ members.T) > 0).astype(np.float32)
 
 

@@ -78,6 +78,8 @@ class Task:
     """The preset that is trained if the user names none, where that is not the usual default."""
     default_head: ClassVar[str] = "linear"
     """The head that goes with a backbone if the user names none, or with a preset whose own can't do this task."""
+    can_mix: ClassVar[bool] = False
+    """Whether a blend of two scans' encoded targets is the target of the blend of their maps, as mixup assumes."""
     per_vertex: ClassVar[bool] = False
     """Whether outputs are [B, V, K] and not [B, K]."""
     self_supervised: ClassVar[bool] = False

@@ -29,6 +29,7 @@ class Classification(Task):
     """The user's choice of classes to keep or to merge."""
 
     main_score = "balanced_accuracy"
+    can_mix = True
     score_names: ClassVar[Mapping[str, str]] = {"balanced_accuracy": "balanced accuracy", "f1": "F1", "auc": "AUC"}
 
     @classmethod

@@ -149,6 +149,13 @@ def test_a_mesh_that_does_not_correspond_is_refused_by_name(cause, study, cohort
         fitted.predict(prepared(tmp_path, table[:1]))
 
 
+def test_a_model_refuses_a_whole_cohort_in_voxels_unless_told(cohort, fitted, tmp_path):
+    larger = 1.35 * cohort.read_shapes()
+    with pytest.raises(gs.InputError, match=r"these people is 1.3\d times as long"):
+        fitted.predict(rewritten(cohort, tmp_path, larger))
+    assert len(fitted.predict(prepared(tmp_path, cohort.table, template_check=False))) == 60
+
+
 def test_no_real_hippocampus_is_refused_or_taken_for_another(real_data, tmp_path):
     table, left = (
         read(real_data / "hippocampus" / name)
