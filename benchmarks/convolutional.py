@@ -51,7 +51,9 @@ def main() -> None:
     for model in given.models:
         theirs = published_seconds(model, cortex, torch.from_numpy(maps), torch.from_numpy(y), given.epochs)
         for precision in given.precision:
-            clf = gs.SurfaceClassifier(model, surface=cortex, precision=precision, device="cpu", progress=False)
+            clf = gs.SurfaceClassifier(
+                model, recipe="published", surface=cortex, precision=precision, device="cpu", progress=False
+            )
             clf.set_params(max_epochs=given.epochs, batch_size=BATCH, validation_fraction=0, augmentation={})
             ours = clf.fit(maps, y).history_["seconds"][1:].min()
             rates = f"{given.scans / theirs:14.2f}{given.scans / ours:14.2f}"

@@ -46,7 +46,7 @@ def main() -> None:
         for model in given.models:
             spent: Counter[str] = Counter()
             head = HEADS.get(preset(model).head)
-            clf = gs.SurfaceClassifier(model, patience=1000, progress=False)
+            clf = gs.SurfaceClassifier(model, recipe="published", patience=1000, progress=False)
             with (
                 patch.object(TrainedModel, "read", timed(TrainedModel.read, spent, "reading")),
                 patch.object(head, "before_scoring", timed(head.before_scoring, spent, "projection")),

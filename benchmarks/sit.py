@@ -53,7 +53,7 @@ def peak_megabytes() -> float:
 def ours(model: str, precision: str, scans: int, epochs: int) -> Measured:
     maps, y = random_maps(scans)
     cohort = gs.Cohort.from_array(maps, surface=gs.Cortex(6))
-    clf = gs.SurfaceClassifier(model, precision=precision, device="cpu", progress=False)
+    clf = gs.SurfaceClassifier(model, recipe="published", precision=precision, device="cpu", progress=False)
     clf.set_params(max_epochs=epochs, batch_size=BATCH, validation_fraction=0, augmentation={})
     baseline = peak_megabytes()
     clf.fit(cohort, y)

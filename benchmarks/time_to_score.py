@@ -19,7 +19,7 @@ TASKS = {"planted": ("planted", "label", None), "ADULT": ("real", "ADULT", "mino
 
 
 def race(cohort: gs.Cohort, target: str, control: str | None, held: np.ndarray) -> dict[str, float]:
-    xsit = gs.SurfaceClassifier("xsit", control=control, progress=False)
+    xsit = gs.SurfaceClassifier("xsit", recipe="published", control=control, progress=False)
     history = xsit.fit(cohort, target, validation=np.flatnonzero(held)).history_
     first_best = history["validation_balanced_accuracy"].idxmax()
     started = time.perf_counter()

@@ -19,7 +19,9 @@ def watched(examples, match):
 
 
 for name, size in {"xsit": {"width": 16, "depth": 1}, "sunet": {"channels": [8, 8]}}.items():
-    clf = gs.SurfaceClassifier(name, options=size, max_epochs=3, batch_size=4, device="cpu").fit(cohort, "diagnosis")
+    clf = gs.SurfaceClassifier(name, options=size, max_epochs=3, batch_size=4, recipe="published", device="cpu").fit(
+        cohort, "diagnosis"
+    )
     np.save(f"{name}{rank}", clf.predict_proba(cohort))
 
 psp.nearest_patches = watched
