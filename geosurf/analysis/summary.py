@@ -43,7 +43,10 @@ def _findings(person: PersonResult) -> str:
     worst, more = shown.iloc[0], len(shown) - 1
     rest = f", and {more} further finding{'s' * (more > 1)}" if more else ""
     words = worst.sentence.rpartition(" (w-scores")[0].removesuffix(",")
-    return f"{words} ({worst.score:.1f} standard deviations from comparable controls){rest}."
+    kinds = person.w_scores.loc[worst.region].dropna().index.drop("relevance", errors="ignore")
+    # "Elevation" and "reduction" don't say of what.
+    what = f"{', '.join(kinds).replace('_', ' ')}: " * (worst.direction in ("raised", "lowered"))
+    return f"{words} ({what}{worst.score:.1f} standard deviations from comparable controls){rest}."
 
 
 def _change(person: PersonResult) -> str | None:
