@@ -52,7 +52,7 @@ class Segmentation(Task):
     baselines: ClassVar[tuple[str, ...]] = ("template-labels",)
 
     @classmethod
-    def of(cls, cohort: "Cohort", y: Any) -> "Segmentation":  # type: ignore[override]
+    def of(cls, cohort: "Cohort", y: Any) -> "Segmentation":
         """Lesions, where one label comes first and covers most of the surface; or else regions."""
         from geosurf.anatomy.names import BACKGROUND
 

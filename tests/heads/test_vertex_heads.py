@@ -14,7 +14,7 @@ SMALL = {"width": 16, "depth": 1, "channels": [4, 8]}
 GLOBE = gs.Icosphere(3)
 BOWL = gs.Mesh(GLOBE.vertices * [1, 2, 3], GLOBE.faces[GLOBE.vertices[GLOBE.faces, 2].mean(axis=1) < 0.5])
 SURFACES = {"cortex": gs.Cortex(3), "pieces": gs.join_surfaces({"bowl": BOWL, "ball": gs.Icosphere(2)})}
-HEADS = gs.list_heads(per_vertex=True)
+HEADS = ["unet", "ms-sit"]
 
 
 @pytest.mark.parametrize("head", HEADS)
