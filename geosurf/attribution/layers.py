@@ -12,9 +12,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from geosurf.attribution.operations import identity_rule, per_unit
 from geosurf.backbones.contrast import Peak
 from geosurf.errors import InputError
+from geosurf.heads.additive import Stretch
 from geosurf.heads.base import Head
 from geosurf.heads.neural_tree import NeuralTreeHead
-from geosurf.heads.psp_ridge import Stretch
+from geosurf.heads.psp_mix import Shares
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.modes import WithResiduals
@@ -34,6 +35,7 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     Peak: "gradient",
     WithResiduals: "gradient",
     Stretch: "constant",
+    Shares: "constant",
     # With its path held constant, the tree's constant leaves would leave nothing to pass back.
     NeuralTreeHead: "evidence",
 }

@@ -26,7 +26,10 @@ def write_predictions(
             raise InputError(f"--format is for labels at each vertex, and this model predicts {run.model.target}.")
         with new_file(out, overwrite=overwrite) as staging:
             run.model.net.to(choose_device(device))
-            write_table(table := run.prediction_table(cohort, run.model.predict(cohort, progress=True)), staging)
+            table = run.prediction_table(cohort, run.model.predict(cohort, progress=True))
+            if run.model.subtypes and run.model.subtypes.split:
+                table = table.assign(**run.model.subtype_columns(run.model.cohort_of(cohort, check_values=False)))
+            write_table(table, staging)
         return table, [out]
 
     # Estimators load scikit-learn, which other predictions do without.

@@ -52,6 +52,17 @@ class Prototypes(NamedTuple):
         return cls(rows.flatten(), places.flatten(), label.flatten(), weights.detach().flatten())
 
 
+class Subtypes(NamedTuple):
+    """The S kinds of patient that a head tells apart, ordered by class and then from the largest."""
+
+    label: Tensor
+    """[S] the class that each is a kind of."""
+    stability: Tensor
+    """[S] how well its members are found again in resamples of the training people: the mean Jaccard index."""
+    of_prototype: Tensor
+    """[P] for each of the head's :class:`Prototypes`, the subtype that it stands for or, as a control's, against."""
+
+
 class Examples(Protocol):
     """Scans that a head may look at in its hooks, which run without gradients, dropout or augmentation."""
 
@@ -148,6 +159,14 @@ class Head(nn.Module):
     def prototypes(self) -> Prototypes | None:
         """The training patches that a case-based head reasons from, once it is trained."""
         return None
+
+    def subtypes(self) -> Subtypes | None:
+        """The kinds of patient, for a head that finds them. It then also has :meth:`subtype_scores`."""
+        return None
+
+    def subtype_scores(self, tokens: Tokens) -> Tensor:
+        """[B, S] the log odds of each of :meth:`subtypes` against the controls. Their softmax gives a scan's shares."""
+        raise NotImplementedError
 
     def before_training(self, training: Examples) -> None:
         """Hook: called once, before the first epoch."""

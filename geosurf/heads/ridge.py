@@ -47,16 +47,20 @@ class Places:
     """How many tokens may be kept."""
     groups: Tensor
     levels: tuple[int, ...]
+    size: Tensor
+    """[N] how many vertices each token stands for, as a share of the most."""
 
     @classmethod
     def of(cls, layout: TokenLayout, keep: float, like: Tensor) -> "Places":
         groups = np.zeros(layout.width, int) if layout.groups is None else layout.groups
+        sizes = np.diff(layout.shares.indptr)
         return cls(
             torch.tensor(touching(layout.shares, layout.surface).toarray()).to(like),
             torch.tensor(layout.on_surface, device=like.device),
             max(1, int(keep * layout.on_surface.sum())),
             torch.tensor(groups, device=like.device),
             layout.levels,
+            torch.tensor(sizes / sizes.max()).to(like),
         )
 
     def blur(self, values: Tensor, share: float) -> Tensor:
@@ -104,11 +108,11 @@ class Solution(NamedTuple):
 
 def learn_priors(sample: Sample, places: Places) -> Priors:
     """Weigh the groups of a token's entries and the covariates by MacKay's updates, and then the places."""
-    (tokens, covariates, targets), groups = _centred(sample)[0], places.groups
+    (tokens, covariates, targets), groups = centred(sample)[0], places.groups
     sizes = torch.bincount(groups)
     kernels = torch.stack(
-        [_gram(tokens[:, :, groups == group]) for group in range(len(sizes))]
-        + [_gram(column) for column in covariates.T[..., None]]
+        [gram(tokens[:, :, groups == group]) for group in range(len(sizes))]
+        + [gram(column) for column in covariates.T[..., None]]
     )
     variances = kernels.diagonal(dim1=1, dim2=2).mean(dim=1).clamp_min(1e-8)
     kernels /= variances[:, None, None]
@@ -141,9 +145,9 @@ def learn_priors(sample: Sample, places: Places) -> Priors:
 
 def solve(sample: Sample, priors: Priors, token_prior: Tensor) -> Solution:
     """The posterior mean, where ``token_prior`` [N] sums to 1."""
-    (tokens, covariates, targets), means = _centred(sample)
+    (tokens, covariates, targets), means = centred(sample)
     used, variance = token_prior > 0, token_prior[:, None] * priors.entry
-    kernel = _gram(tokens[:, used].mul_(variance[used].sqrt())) + _gram(covariates * priors.covariate.sqrt())
+    kernel = gram(tokens[:, used].mul_(variance[used].sqrt())) + gram(covariates * priors.covariate.sqrt())
     dual = torch.cholesky_solve(targets.double(), _factor(kernel)).to(tokens)
     filters = variance[..., None] * (dual.T @ tokens.flatten(1)).T.unflatten(0, variance.shape)
     slopes = priors.covariate[:, None] * (covariates.T @ dual)
@@ -168,7 +172,7 @@ def _level_effect(cells: Tensor, targets: Tensor) -> Tensor:
     return torch.where(z * (z_scores(whole) + 2 * skew) > 0, z, z / 2).square().sum(dim=0)
 
 
-def _centred(sample: Sample) -> tuple[list[Tensor], list[Tensor]]:
+def centred(sample: Sample) -> tuple[list[Tensor], list[Tensor]]:
     """The weighted problem as an unweighted one without an intercept; and the means that were taken out."""
     weight = sample.weight / sample.weight.mean()
     means = [torch.tensordot(weight, field, 1) / len(weight) for field in sample[:3]]
@@ -176,7 +180,7 @@ def _centred(sample: Sample) -> tuple[list[Tensor], list[Tensor]]:
     return [(field - mean).mul_(root) for field, mean, root in zip(sample, means, roots, strict=False)], means
 
 
-def _gram(values: Tensor) -> Tensor:
+def gram(values: Tensor) -> Tensor:
     flat = values.flatten(1)
     return product(flat, flat.T).double()
 

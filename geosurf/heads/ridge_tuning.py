@@ -25,7 +25,7 @@ class Tuning(NamedTuple):
     """``gain · prediction + shift`` gives calibrated logits, or bent values."""
 
     def solve(self, sample: Sample) -> Solution:
-        return solve(_bent(sample, self.bend), self.priors, self.token_prior)
+        return solve(with_bend(sample, self.bend), self.priors, self.token_prior)
 
 
 def stretch(bent: Tensor, bend: Tensor | float) -> Tensor:
@@ -38,8 +38,8 @@ def stretch(bent: Tensor, bend: Tensor | float) -> Tensor:
 def tune(sample: Sample, folds: Tensor, places: Places) -> Tuning:
     """The priors are learned again in each of ``folds`` [n], so that the scores that choose are honest."""
     trials = []
-    for bend in _bends(sample.targets):
-        bent, held_out = _bent(sample, bend), sample.targets.new_empty(len(_FOCUS), *sample.targets.shape)
+    for bend in possible_bends(sample.targets):
+        bent, held_out = with_bend(sample, bend), sample.targets.new_empty(len(_FOCUS), *sample.targets.shape)
         for fold in folds.unique():
             inside, outside = bent.take(folds != fold), bent.take(folds == fold)
             priors = learn_priors(inside, places)
@@ -48,24 +48,25 @@ def tune(sample: Sample, folds: Tensor, places: Places) -> Tuning:
                 held_out[number, folds == fold] = solve(inside, priors, token_prior).predict(outside)
         for focus, predicted in zip(_FOCUS, held_out, strict=True):
             if sample.targets.shape[1] == 1:
-                trials.append((focus, bend, *_calibrate_values(predicted, sample, bend)))
+                trials.append((focus, bend, *calibrate_values(predicted, sample, bend)))
             else:
                 trials.append((focus, bend, *_calibrate_classes(predicted, sample)))
     good_enough = min(trial[2] for trial in trials) + _SLACK
     focus, bend, _, gain, shift = min((t for t in trials if t[2] <= good_enough), key=lambda t: (-t[0], t[2]))
-    priors = learn_priors(_bent(sample, bend), places)
+    priors = learn_priors(with_bend(sample, bend), places)
     return Tuning(priors, *places.credit(priors.importance**focus * places.usable), bend, gain, shift)
 
 
-def _bends(targets: Tensor) -> list[float]:
+def possible_bends(targets: Tensor) -> list[float]:
     """0 and, for skewed values, a logarithm whose pole lies somewhat beyond their short tail. Values have mean 0."""
     skew = float(targets.pow(3).mean() / targets.square().mean() ** 1.5)
     if targets.shape[1] > 1 or not abs(skew) > 0.3 or not targets.min() < 0 < targets.max():
         return [0.0]
-    return [0.0, -0.7 / float(targets.min() if skew > 0 else targets.max())]
+    # Rounded, since it is stored, and would give away the value of the person at that end.
+    return [0.0, float(f"{-0.7 / float(targets.min() if skew > 0 else targets.max()):.1g}")]
 
 
-def _bent(sample: Sample, bend: float) -> Sample:
+def with_bend(sample: Sample, bend: float) -> Sample:
     return sample._replace(targets=(bend * sample.targets).clamp_min(-0.9).log1p() / bend) if bend else sample
 
 
@@ -73,16 +74,18 @@ def _calibrate_classes(predicted: Tensor, sample: Sample) -> tuple[float, Tensor
     """1 − AUC, and the gain and shift for classes that are equally likely beforehand."""
     centre = sample.weight @ predicted / sample.weight.sum()
     gain = calibrating_factor(predicted - centre, sample.targets.argmax(dim=1))
-    pairs = [
-        column[member][:, None] < column[~member]
-        for column, member in zip(predicted.T, sample.targets.T > 0, strict=True)
-    ]
-    return float(torch.stack([wrong.float().mean() for wrong in pairs]).nanmean()), gain, -gain * centre
+    return misranked(predicted, sample.targets), gain, -gain * centre
 
 
-def _calibrate_values(predicted: Tensor, sample: Sample, bend: float) -> tuple[float, Tensor, Tensor]:
+def misranked(predicted: Tensor, members: Tensor) -> float:
+    """1 − AUC of ``predicted`` [n, K] for the one-hot ``members`` [n, K], averaged over the classes."""
+    pairs = [column[own][:, None] < column[~own] for column, own in zip(predicted.T, members.T > 0, strict=True)]
+    return float(torch.stack([wrong.float().mean() for wrong in pairs]).nanmean())
+
+
+def calibrate_values(predicted: Tensor, sample: Sample, bend: float) -> tuple[float, Tensor, Tensor]:
     """The mean absolute error after a least-squares gain and a median shift, and those two."""
-    targets, centred = _bent(sample, bend).targets, predicted - predicted.mean()
+    targets, centred = with_bend(sample, bend).targets, predicted - predicted.mean()
     gain = ((centred * targets).sum() / centred.square().sum().clamp_min(1e-12)).clamp(0.02, 3)
     shift = (targets - gain * predicted).median()
     fitted = gain * predicted + shift

@@ -30,8 +30,15 @@ REGIONAL_MODEL = "linear-table"
 
 
 PRESETS = {
+    "xsit-mix": Preset(
+        "Real prototypes for each kind of patient, with exact evidence, solved in seconds",
+        "contrast",
+        "psp-mix",
+        recipe=Recipe(validation_fraction=0),
+        tuned=("keep", 3**0.5, 1),
+    ),
     "xsit-local": Preset(
-        "Our default: local contrasts, real prototypes and exact evidence, solved in seconds",
+        "Ridge regression on local contrasts, with real patches as examples",
         "contrast",
         "psp-ridge",
         recipe=Recipe(validation_fraction=0),

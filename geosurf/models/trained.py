@@ -26,6 +26,7 @@ from geosurf.models.covariates import CovariateTerm
 from geosurf.models.migration import upgraded
 from geosurf.models.network import Architecture, SurfaceModel
 from geosurf.models.predictor import Predictor
+from geosurf.models.subtypes import SubtypeMeans
 from geosurf.progress import track
 from geosurf.stats.adjustment import Adjustment
 from geosurf.stats.covariates import Covariate
@@ -61,6 +62,8 @@ class TrainedModel:
     """What the network's input is like in the training controls, to which a new site's can be brought."""
     value_range: ValueRange | None = None
     """How far the level of a map varies among the training people, beyond which new maps are refused."""
+    subtypes: SubtypeMeans | None = None
+    """The kinds of patient that the head found, if it looks for any."""
 
     def __post_init__(self) -> None:
         self.net.head.task = self.task = self.task.on(self.net.surface)
@@ -198,6 +201,30 @@ class TrainedModel:
         table = cohort.keys.assign(**self.task.table(predicted))
         return table.assign(simulated=True) if self.simulated or cohort.simulated else table
 
+    def require_subtypes(self) -> SubtypeMeans:
+        """:attr:`subtypes`, or an error that says how to get them."""
+        if self.subtypes is None:
+            cause = "Its head does not look for any: use the model xsit-mix."
+            if self.control is None:
+                cause = "They are kinds of departure from a control class: train on classes, with --control (control=)."
+            raise InputError(f"This model has no subtypes. {cause}")
+        return self.subtypes
+
+    @torch.no_grad()
+    def subtype_scores(self, cohort: Cohort) -> NDArray[np.float64]:
+        """[scans, subtypes] the log odds of each against the controls, for a cohort from :meth:`cohort_of`."""
+        net, none = self.net.eval(), torch.empty(0, len(self.require_subtypes().names))
+        parts = [net.head.subtype_scores(net.encode(batch)).cpu() for batch in self.batches(cohort)]
+        return torch.cat([none, *parts]).double().numpy()
+
+    def subtype_shares(self, cohort: Cohort) -> NDArray[np.float64]:
+        """[scans, subtypes] the softmax of :meth:`subtype_scores`."""
+        return torch.from_numpy(self.subtype_scores(cohort)).softmax(dim=1).numpy()
+
+    def subtype_columns(self, cohort: Cohort) -> dict[str, Any]:
+        """What a prediction table says of subtypes: nothing, unless a class has several."""
+        return self.subtypes.columns(self.subtype_shares(cohort)) if self.subtypes and self.subtypes.split else {}
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``model.json`` and ``weights.safetensors`` into a new folder."""
         surface, mesh = describe_surface(self.net.surface)
@@ -209,6 +236,7 @@ class TrainedModel:
         tensors |= {name: torch.tensor(values) for name, values in effects.items()}
         norms, arrays = stored_model(self.control_norms, "control_norms") if self.control_norms else (None, {})
         arrays |= self.value_range.stored() if self.value_range else {}
+        arrays |= self.subtypes.stored() if self.subtypes else {}
         tensors |= {name: torch.tensor(values) for name, values in arrays.items()}
         content = {
             "geosurf": __version__,
@@ -243,5 +271,7 @@ class TrainedModel:
                 term.load_state_dict({name: tensors.pop(f"covariates.{name}") for name in term.state_dict()})
                 plain["covariates"] = term
             plain["value_range"] = ValueRange.restore(tensors)
+            task = Task.restore(stored["task"])
+            plain["subtypes"] = SubtypeMeans.restore(tensors, task.classes)
             net.load_state_dict(tensors)
-            return cls(net.eval(), tuple(stored["features"]), Task.restore(stored["task"]), **plain)
+            return cls(net.eval(), tuple(stored["features"]), task, **plain)

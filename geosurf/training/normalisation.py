@@ -1,9 +1,11 @@
 """Learning a network's normalisation from its training scans."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from geosurf.anatomy.region_surface import RegionSurface
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.training.scans import Scans
 
 # No vertex is scaled up by more than this over the typical one, or near-constant vertices would turn into noise.
@@ -12,11 +14,13 @@ _MAX_GAIN = 4
 
 @torch.no_grad()
 def learn_normalisation(training: Scans) -> None:
-    """Centre on the mean control (or on everyone, if there is no control class); scale by everyone's SD."""
+    """Centre on the mean control (or on everyone, if there are fewer than five); scale by everyone's SD."""
     model = training.model
     layer = model.net.normalisation
     centre = model.read(training.cohort, training.rows[:1])[0]
     is_control = torch.tensor(model.task.controls(training.values))
+    if len(np.unique(training.persons[is_control.numpy()])) < FEWEST_PEOPLE:
+        is_control = torch.ones_like(is_control)
     controls, others = (_sums(training.take(members), centre) for members in (is_control, ~is_control))
     first, second = (controls + others) / len(training)
     spread = (second - first**2).clamp_min(0).sqrt()

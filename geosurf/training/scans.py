@@ -51,6 +51,11 @@ class Scans(Examples):
         return self.groups[self.rows]
 
     @property
+    def persons(self) -> NDArray[np.int64]:
+        """[scans] a number for each person, where :attr:`people` has one for all who must stay together."""
+        return self.cohort.identity().persons[self.rows]
+
+    @property
     def weights(self) -> Tensor:
         return self.all_weights[self.rows]
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from geosurf.tasks.base import Task
 from geosurf.training.scans import Scans
+from geosurf.training.subtypes import subtype_means
 
 
 def head_outputs(scans: Scans) -> Tensor:
@@ -48,3 +49,4 @@ def finish(training: Scans, validation: Scans) -> None:
     head.before_scoring(replace(training, bf16=False))
     if len(validation):
         head.calibrate(replace(validation, bf16=False))
+    training.model.subtypes = subtype_means(replace(training, bf16=False))

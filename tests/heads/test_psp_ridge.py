@@ -1,4 +1,4 @@
-"""The default model, xsit-local."""
+"""The linear model xsit-local."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import geosurf as gs
-from geosurf.heads import psp_ridge, ridge
+from geosurf.heads import additive, ridge
 
 SIZES = {"CN": 40, "AD": 25, "FTD": 15}
 
@@ -20,8 +20,8 @@ def cohort():
 @pytest.fixture(scope="module", params=["two classes", "three classes", "regression"])
 def fitted(request, cohort):
     if request.param == "regression":
-        return gs.SurfaceRegressor().fit(cohort, "mmse")
-    return gs.SurfaceClassifier(classes=["CN", "AD"] if request.param == "two classes" else None).fit(
+        return gs.SurfaceRegressor("xsit-local").fit(cohort, "mmse")
+    return gs.SurfaceClassifier("xsit-local", classes=["CN", "AD"] if request.param == "two classes" else None).fit(
         cohort, "diagnosis"
     )
 
@@ -71,7 +71,7 @@ def test_patches_covariates_and_offset_add_up_to_the_output(fitted, cohort):
 
 
 def test_a_patch_is_judged_by_its_own_neighbourhood(cohort):
-    clf = gs.SurfaceClassifier(classes=["CN", "AD"]).fit(cohort, "diagnosis")
+    clf = gs.SurfaceClassifier("xsit-local", classes=["CN", "AD"]).fit(cohort, "diagnosis")
     maps = cohort.read([0, 0])
     left = np.arange(maps.shape[1]) < maps.shape[1] // 2
     maps[1, left, 0] *= 0.8
@@ -81,7 +81,7 @@ def test_a_patch_is_judged_by_its_own_neighbourhood(cohort):
 
 
 def test_one_artefact_has_a_bounded_say(cohort):
-    net = gs.SurfaceClassifier(classes=["CN", "AD"]).fit(cohort, "diagnosis").trained_.net
+    net = gs.SurfaceClassifier("xsit-local", classes=["CN", "AD"]).fit(cohort, "diagnosis").trained_.net
     maps = torch.tensor(cohort.read([0, 0]))
     maps[:, np.flatnonzero(cohort.surface.mask)[100], 0] = torch.tensor([5e3, 5e4])
     large, larger = net.head.covariate_evidence(net.encode(maps))
@@ -92,15 +92,15 @@ def test_repeat_scans_do_not_make_chance_look_certain():
     random = np.random.default_rng(0)
     people, surface = np.repeat(np.arange(40), 3), gs.Icosphere(2)
     maps = random.normal(size=(40, 162))[people] + 0.1 * random.normal(size=(120, 162))
-    clf = gs.SurfaceClassifier(surface=surface).fit(maps, people % 2, groups=people)
+    clf = gs.SurfaceClassifier("xsit-local", surface=surface).fit(maps, people % 2, groups=people)
     assert np.abs(clf.predict_proba(random.normal(size=(200, 162))) - 0.5).mean() < 0.12
 
 
 def test_a_cohort_solved_in_parts_does_as_well(monkeypatch):
     train, test = (gs.simulate({"CN": 60, "AD": 60}, order=2, effect=2, seed=seed).cohort for seed in (0, 1))
-    whole = gs.SurfaceClassifier().fit(train, "diagnosis").predict_proba(test)[:, 0]
-    monkeypatch.setattr(psp_ridge, "_MOST_SCANS", 50)
-    parts = gs.SurfaceClassifier().fit(train, "diagnosis").predict_proba(test)[:, 0]
+    whole = gs.SurfaceClassifier("xsit-local").fit(train, "diagnosis").predict_proba(test)[:, 0]
+    monkeypatch.setattr(additive, "MOST_SCANS", 50)
+    parts = gs.SurfaceClassifier("xsit-local").fit(train, "diagnosis").predict_proba(test)[:, 0]
     patients = test.table["diagnosis"] == "AD"
     assert not np.allclose(whole, parts)
     assert roc_auc_score(patients, parts) > roc_auc_score(patients, whole) - 0.03 > 0.85
@@ -111,7 +111,7 @@ def test_a_skewed_target_is_fitted_on_its_own_scale(sign):
     random = np.random.default_rng(0)
     cause = random.uniform(-1, 1, 240)
     maps, y = 0.5 * cause[:, None] + random.normal(size=(240, 162)) / 4, sign * np.exp(1.5 * cause)
-    model = gs.SurfaceRegressor(surface=gs.Icosphere(2)).fit(maps[:160], y[:160])
+    model = gs.SurfaceRegressor("xsit-local", surface=gs.Icosphere(2)).fit(maps[:160], y[:160])
     best_line = np.polyval(np.polyfit(cause, y, 1), cause[160:])
     assert np.abs(model.predict(maps[160:]) - y[160:]).mean() < 0.6 * np.abs(best_line - y[160:]).mean()
 
