@@ -1,11 +1,12 @@
 """Norms on real people: held-out calibration, a new site, and simulated sites beside neuroCombat.
 
-GEOSURF_TEST_DATA=... python benchmarks/norms.py
+GEOSURF_TEST_DATA=... python benchmarks/norms.py calibration | sites | shortcuts
 """
 
 import contextlib
 import io
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,26 @@ def sites(draws: int = 10) -> None:
     print(pd.DataFrame(rows).groupby(["kind", "method"], sort=False).mean().round(2).to_string())
 
 
+def shortcuts(draws: int = 5) -> None:
+    """Nobody is ill, but 80% of one site and 20% of the other are called so. A held-out AUC above 0.5 is the site."""
+    brains, table = real_brains()
+    real, rows = gs.Cohort.from_array(brains).at_order(4), []
+    maps, mean = real.read(), real.read().mean(axis=0)
+    for name, level, spread in (("spread × 1.5", 0, 1.5), ("level + 0.2 mm, spread × 0.7", 0.2, 0.7)):
+        for seed in range(draws):
+            place = np.random.default_rng(seed).permutation(len(maps))
+            second, called = place < 90, np.where(place < 90, place % 5 > 0, place % 5 == 0)
+            changed = np.where(second[:, None, None], mean + level * (mean > 0) + spread * (maps - mean), maps)
+            people = real.table.assign(age=table["AGE"], site=np.where(second, "b", "a"))
+            cohort = gs.Cohort(people, changed.astype(np.float32), ["thickness"], CORTEX, id="id")
+            for method in ("linear", "norms"):
+                model = gs.SurfaceClassifier(adjust=["age", "site"], adjust_method=method, progress=False)
+                found = cross_val_predict(
+                    model, cohort, called.astype(int), cv=gs.PersonSplit(5), method="predict_proba"
+                )
+                rows.append({"site": name, "adjust_method": method, "AUC": roc_auc_score(called, found[:, 1])})
+    print(pd.DataFrame(rows).groupby(["site", "adjust_method"], sort=False)["AUC"].agg(["mean", "max"]).round(2))
+
+
 if __name__ == "__main__":
-    calibration()
-    sites()
+    {"calibration": calibration, "sites": sites, "shortcuts": shortcuts}[sys.argv[1]]()

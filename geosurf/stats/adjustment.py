@@ -36,7 +36,7 @@ class Adjustment:
     effects: Maps
     """[terms, V, C] the change for one SD of a number, or a level's difference from the average control."""
     mean: Maps | None = None
-    """[V, C] the average control."""
+    """[V, C] the average control, around which the spread is taken out."""
     log_spreads: Maps | None = None
     """[terms, V, C]"""
     bounds: Array | None = None
@@ -79,22 +79,15 @@ class Adjustment:
         used = terms * usable_terms(design, terms[is_control], sample[is_control])
         groups = np.column_stack([~is_control, np.zeros((len(terms), 0)) if kept is None else kept]).astype(float)
         groups = np.nan_to_num((pd.DataFrame(groups) - np.nanmean(groups, 0)) / np.nanstd(groups, 0).clip(1e-12))
-        effects: Maps = _fit_effects(design, used, sample, is_control, curves)
+        effects, scales = _fit_effects(design, used, sample, is_control, curves)
         inside = training.surface.mask[:, None]
         if not curves:
             return cls(design, (effects * inside).astype(np.float32))
         everyone = LeastSquares.fit(np.hstack([used, groups]), sample, spare=1)
-        log_spreads: Maps
-        _, log_spreads, bounds, _ = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1])
-        effects, log_spreads = (np.asarray(each * inside, np.float32) for each in (effects, log_spreads))
-        # The centre is the mean of the adjusted controls, which a network stores too. Two means that differ mostly in
-        # one person's weight would give that person away.
-        sums, own, own_terms = np.zeros((2, *sample.shape)), sample[is_control], terms[is_control]
-        for rows in own.batches():
-            weights = np.exp(-np.tensordot(own_terms[rows].clip(*bounds).astype(np.float32), log_spreads, 1))
-            levelled = own.read(rows) - np.tensordot(own_terms[rows], effects, 1)
-            sums += [(levelled * weights).sum(axis=0), weights.sum(axis=0, dtype=float)]
-        return cls(design, effects, (sums[0] / sums[1] * inside).astype(np.float32), log_spreads, bounds)
+        _, log_spreads, bounds, _ = everyone.spread(design, np.hstack([terms, groups]), groups.shape[1], levelling=True)
+        arrays = (np.asarray(each * inside, np.float32) for each in (effects, log_spreads))
+        model = cls(design, next(arrays), None, next(arrays), bounds)
+        return replace(model, mean=(_centre(model, terms, sample, is_control, scales) * inside).astype(np.float32))
 
     @property
     def covariates(self) -> tuple[Covariate, ...]:
@@ -125,14 +118,58 @@ class Adjustment:
         return cls(**restored_model(description, arrays, "adjustment"))
 
 
-def _fit_effects(design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], shareable: bool) -> Array:
+@dataclass(frozen=True, eq=False)
+class _Scales:
+    """The spatial scales of a map, and the power that one person's residuals have in each: ``noise`` [C, bands]."""
+
+    bands: Bands
+    noise: Array
+
+    @classmethod
+    def of(cls, fit: LeastSquares) -> "_Scales":
+        surface = fit.sample.surface
+        is_mesh = surface is not None and len(surface.faces) > 0
+        bands = Bands.on_surface(surface, fit.mean) if surface and is_mesh else Bands.around(fit.mean, fit.sd, None)
+        return cls(bands, fit.noise(bands)[0])
+
+    def beyond_chance(self, maps: Array, errors: Array) -> Array:
+        """``maps`` [n, V, C], whose variances are ``errors`` [n] of a person's, where they have twice that power.
+
+        On real brains a scale has few independent values, and often exceeds its error by chance.
+        """
+        share = self.bands.signal_share(maps, errors[:, None, None] * self.noise)
+        return self.bands.scaled(maps, share * (share > 0.5))
+
+
+def _centre(model: Adjustment, terms: Array, sample: Sample, is_control: Maps, scales: _Scales | None) -> Array:
+    """[V, C] around which the spread is taken out: everyone's mean, moved to the controls' as far as that is no chance.
+
+    A chance difference between the classes would be stretched at one site and shrunk at another, and so mark them.
+    Both means are those of the adjusted scans, as a network stores them: two that differed mostly in one person's
+    weight would give that person away.
+    """
+    assert model.bounds is not None and model.log_spreads is not None
+    members, sums = np.array([np.ones(len(terms)), is_control]), np.zeros((2, 2, *sample.shape))
+    for rows in sample.batches():
+        weights = np.exp(-np.tensordot(terms[rows].clip(*model.bounds).astype(np.float32), model.log_spreads, 1))
+        levelled = sample.read(rows) - np.tensordot(terms[rows], model.effects, 1)
+        sums += [np.tensordot(members[:, rows], each, 1) for each in (levelled * weights, weights)]
+    everyone, controls = sums[0] / sums[1]
+    if scales is None or sample.count(~is_control) < FEWEST_PEOPLE:
+        return controls
+    error = 1 / sample.count(is_control) - 1 / sample.n_people
+    return everyone + scales.beyond_chance((controls - everyone)[None], np.array([error]))[0]
+
+
+def _fit_effects(
+    design: Design, terms: Array, sample: Sample, is_control: NDArray[np.bool_], shareable: bool
+) -> tuple[Array, _Scales | None]:
     """[terms, V, C] from the estimate among everyone, corrected step by step towards that among the controls.
 
     The controls' effects are free of disease, but their sampling error is subtracted from every scan of a site, and a
     model reads that as easily as the site itself. The error of the effects among all the training people is of no use
     to a model, but they hold part of the disease. Between the two lies the fit to everyone with a term for being ill.
-    Each step is kept only at the spatial scales where it has twice the power of its error: on real brains a scale has
-    few independent values, and often exceeds its error by chance.
+    Each step is kept only at the spatial scales where it is beyond chance.
     """
     everyone, controls = np.ones_like(is_control), sample[is_control]
     steps = [(everyone, terms)]
@@ -156,15 +193,11 @@ def _fit_effects(design: Design, terms: Array, sample: Sample, is_control: NDArr
         operator[:, rows] = contrasts @ regression.operator[: design.size]
         estimates.append(own.weighted_sums(operator[:, rows]))
     if len(steps) == 1:
-        return estimates[0]
-    last, surface, effects = LeastSquares.fit(own_terms, own, bounded, spare=0), sample.surface, estimates[0]
-    on_mesh = surface is not None and len(surface.faces) > 0
-    bands = Bands.on_surface(surface, last.mean) if surface and on_mesh else Bands.around(last.mean, last.sd, None)
-    noise = last.noise(bands)[0]
+        return estimates[0], None
+    scales, effects = _Scales.of(LeastSquares.fit(own_terms, own, bounded, spare=0)), estimates[0]
     for change, operator in zip(np.diff(estimates, axis=0), np.diff(operators, axis=0), strict=True):
-        share = bands.signal_share(change, np.square(sample.by_person(operator.T)).sum(axis=0)[:, None, None] * noise)
-        effects = effects + bands.scaled(change, share * (share > 0.5))
-    return effects
+        effects = effects + scales.beyond_chance(change, np.square(sample.by_person(operator.T)).sum(axis=0))
+    return effects, scales
 
 
 def _check_covariates(

@@ -63,20 +63,31 @@ class LeastSquares:
         """[rows, V, C]"""
         return self.sample.read(rows) - self.mean - np.tensordot(self.regression.terms[rows], self.slopes, 1)
 
-    def spread(self, design: Design, terms: Array, others: int = 0) -> tuple[Array, Array, Array, Array]:
-        """The SD, log spreads, bounds and excess kurtosis for ``terms``: the design's, then ``others``."""
+    def spread(
+        self, design: Design, terms: Array, others: int = 0, *, levelling: bool = False
+    ) -> tuple[Array, Array, Array, Array]:
+        """The SD, log spreads, bounds and excess kurtosis for ``terms``: the design's, then ``others``.
+
+        For ``levelling`` these very people, any difference left between sites is one that a model can learn. So it is
+        not shrunk, and is measured without each person's overall level, which would be most of its error.
+        """
         bounds = term_bounds(terms, np.r_[design.is_level, np.zeros(others, bool)], self.sample)
         room = (1 - self.sample.by_person(self.regression.leverage)[self.sample.persons]).clip(0.1)
         sd = np.where(self.sd > 0, self.sd, np.nan)
 
         def squares(rows: Rows) -> NDArray[np.float32]:
-            return (np.square(self.residuals(rows) / sd) / room[rows, None, None]).astype(np.float32)
+            scores = self.residuals(rows) / sd
+            if levelling and len(sd) > 1:
+                scores -= np.nansum(scores, axis=1, keepdims=True) / (self.sd > 0).sum(axis=0).clip(1)
+            return (np.square(scores) / room[rows, None, None]).astype(np.float32)
 
         groups = [part for each, where in design.parts() for part in ([where] if each.levels else where[:, None])]
         groups += list(np.arange(design.size, terms.shape[1])[:, None])
         age = design.positions("age")
         held, age = terms.clip(*bounds), age[~design.is_level[age]]
-        level, slopes, kurtosis = fit_spread(squares, self.sample, held, groups, age, design.positions("site"))
+        level, slopes, kurtosis = fit_spread(
+            squares, self.sample, held, groups, age, design.positions("site"), not levelling
+        )
         # A level's spread is stated against the average, which a level that has no estimate of its own then gets.
         centre = (self.regression.weights @ held)[: design.size]
         own = slopes[: design.size]

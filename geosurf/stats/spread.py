@@ -30,16 +30,18 @@ def term_bounds(terms: Array, is_level: NDArray[np.bool_], sample: Sample) -> Ar
 
 
 def fit_spread(
-    squares: Squares, sample: Sample, terms: Array, groups: Sequence[Rows], age: Rows, site: Rows
+    squares: Squares, sample: Sample, terms: Array, groups: Sequence[Rows], age: Rows, site: Rows, shrink_sites: bool
 ) -> tuple[Array, Array, Array]:
     """The log of the SD: its value where all terms are 0 [V, C], and its slopes [terms, V, C]; and the excess kurtosis.
 
     ``groups`` are the positions of terms that are shrunk together, such as a category's levels. Those at ``age`` and
-    ``site`` may also differ from feature to feature.
+    ``site`` may also differ from feature to feature. Without ``shrink_sites``, what all features share of a site's
+    spread is taken as it is.
     """
     squares = _cached(squares, sample)
     overall = np.vstack([_mean(squares(rows), axis=1) for rows in sample.batches()])
-    shared = np.stack([_shared(each, terms, sample.weights, groups) for each in overall.T], axis=1)
+    free = site[: 0 if shrink_sites else None]
+    shared = np.stack([_shared(each, terms, sample.weights, groups, free) for each in overall.T], axis=1)
     slopes = np.repeat(shared[1:, None], sample.shape[0], axis=1)
     level = np.repeat(shared[:1], sample.shape[0], axis=0)
 
@@ -85,7 +87,7 @@ def moments(squares: Squares, sample: Sample, members: Array) -> tuple[Array, Ar
     return means, (sums[2] / counts.clip(1e-9) - means**2).clip(0), counts
 
 
-def _shared(overall: Array, terms: Array, weights: Array, groups: Sequence[Rows]) -> Array:
+def _shared(overall: Array, terms: Array, weights: Array, groups: Sequence[Rows], unshrunk: Rows) -> Array:
     """[1 + terms] for each person's mean square. An effect is kept as far as it exceeds its sampling error."""
     x, penalty = np.column_stack([np.ones(len(terms)), terms]), np.r_[0, np.full(terms.shape[1], 1e-4)]
     free = _gamma_regression(overall, x, weights, penalty)
@@ -98,6 +100,7 @@ def _shared(overall: Array, terms: Array, weights: Array, groups: Sequence[Rows]
     for group in groups:
         between = np.mean(np.square(free[group + 1]) - errors[group + 1] * (2 if len(group) == 1 else 1))
         penalty[group + 1] = np.clip(dispersion / max(between, 1e-12), 1e-4, 1e9)
+    penalty[unshrunk + 1] = 1e-4
     return _gamma_regression(overall, x, weights, penalty)
 
 
