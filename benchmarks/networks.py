@@ -1,6 +1,6 @@
 """Trained networks with their defaults beside logistic regression, on the five folds of 180 real brains.
 
-    python benchmarks/networks.py [model ...]
+python benchmarks/networks.py [model ...]
 """
 
 import os
