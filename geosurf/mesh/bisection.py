@@ -3,11 +3,15 @@
 Lengths and weights are whole numbers, and ties go to the lower node, so that every machine cuts in the same places.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+# Paths are searched in blocks of whole parts, of at most this many nodes where possible, which stay in the CPU's cache.
+_BLOCK = 12_000
 
 
 def distances(points: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -52,11 +56,7 @@ class Bisection:
         slack: float = 0.0,
     ) -> None:
         self._points, self._weights, self._slack = points, weights, slack
-        self._edges = (
-            np.repeat(np.arange(len(points), dtype=np.int32), np.diff(graph.indptr)),
-            graph.indices,
-            graph.data,
-        )
+        self._blocks = [(np.arange(len(points)), graph)]
         self.parts = Parts(np.argsort(labels, kind="stable"), np.r_[0, np.bincount(labels).cumsum()])
         centres = np.stack([np.bincount(labels, weights * axis) for axis in points.T], axis=1)
         self._from_end = distances(points, (centres / np.bincount(labels, weights)[:, None])[labels]).astype(np.int64)
@@ -74,9 +74,9 @@ class Bisection:
     def cut(self, first: NDArray[np.int64] | int = 1, whole: NDArray[np.int64] | int = 2) -> None:
         """Cut part p into parts 2p, with ``first / whole`` of its weight, and 2p + 1. One node alone goes to 2p."""
         labels, starts, ends = self.parts.labels, self.parts.bounds[:-1], self.parts.bounds[1:]
-        graph = self._inside(labels)
-        from_a = self._from_farthest(graph, labels, self._from_end)
-        from_b = self._from_farthest(graph, labels, from_a)
+        self._blocks = [block for each in self._blocks for block in _inside(*each, labels)]
+        from_a = self._from_farthest(labels, self._from_end)
+        from_b = self._from_farthest(labels, from_a)
         along = from_a - from_b
         along += labels * (np.ptp(along) + 1)
         order = np.argsort(along, kind="stable")
@@ -93,25 +93,31 @@ class Bisection:
         self.parts = Parts(order, np.r_[np.stack([starts, cuts], axis=1).ravel(), len(order)])
         self._from_end = np.where(self.parts.labels % 2, from_b, from_a)
 
-    def _inside(self, labels: NDArray[np.int64]) -> sparse.csr_array:
-        """The graph without its edges between parts, which are dropped for good."""
-        short = labels.astype(np.int32)
-        kept = short.take(self._edges[0]) == short.take(self._edges[1])
-        start, end, length = self._edges = self._edges[0][kept], self._edges[1][kept], self._edges[2][kept]
-        rows = np.r_[0, np.bincount(start, minlength=len(labels)).cumsum()]
-        return sparse.csr_array((length, end.astype(np.int32), rows.astype(np.int32)), shape=(len(labels),) * 2)
-
-    def _from_farthest(
-        self, graph: sparse.csr_array, labels: NDArray[np.int64], remoteness: NDArray[np.int64]
-    ) -> NDArray[np.int64]:
+    def _from_farthest(self, labels: NDArray[np.int64], remoteness: NDArray[np.int64]) -> NDArray[np.int64]:
         """[n] the distance from the node of the same part that has the greatest ``remoteness``."""
         from scipy.sparse.csgraph import dijkstra
 
         count = len(labels)
         best = np.full(len(self.parts), -1)
         np.maximum.at(best, labels, remoteness * count + np.arange(count)[::-1])
-        farthest = count - 1 - best % count
-        found = dijkstra(graph, indices=farthest[best >= 0].astype(np.int32), min_only=True)
+        farthest, found = (count - 1 - best % count)[labels], np.empty(count)
+        for nodes, graph in self._blocks:
+            found[nodes] = dijkstra(graph, indices=np.flatnonzero(farthest[nodes] == nodes), min_only=True)
         if (apart := np.isinf(found)).any():
-            found[apart] = distances(self._points[apart], self._points[farthest[labels[apart]]])
+            found[apart] = distances(self._points[apart], self._points[farthest[apart]])
         return found.astype(np.int64)
+
+
+def _inside(
+    nodes: NDArray[np.int64], graph: sparse.csr_array, labels: NDArray[np.int64]
+) -> Iterator[tuple[NDArray[np.int64], sparse.csr_array]]:
+    """The ``graph`` of some ``nodes`` without its edges between parts; as two such blocks if it is large."""
+    own = labels[nodes].astype(np.int32)
+    kept = own.repeat(np.diff(graph.indptr)) == own.take(graph.indices)
+    rows = np.r_[0, kept.cumsum(dtype=np.int32)][graph.indptr].astype(np.int32)
+    graph = sparse.csr_array((graph.data[kept], graph.indices[kept].astype(np.int32), rows), shape=graph.shape)
+    first = own <= (own.min() + own.max()) // 2
+    if len(nodes) <= _BLOCK or first.all():
+        yield nodes, graph
+    else:
+        yield from ((nodes[half], graph[half][:, half]) for half in (first, ~first))
