@@ -10,6 +10,7 @@ from geosurf.estimators.encoder import SurfaceEncoder
 from geosurf.estimators.regressor import SurfaceRegressor
 from geosurf.estimators.segmenter import SurfaceSegmenter
 from geosurf.estimators.survival import SurfaceSurvival
+from geosurf.models.presets import BASELINES, PRESETS
 from geosurf.models.run import Run
 from geosurf.storage import PathLike
 
@@ -32,6 +33,8 @@ def restore(run: Run) -> SurfaceEstimator:
     surface = run.model.net.surface
     own = None if isinstance(surface, Cortex) and surface.order >= 5 else surface
     estimator = estimator_for(run.model.task.kind, **run.model.settings, surface=own)
+    if estimator.model not in (None, *PRESETS, *BASELINES):  # a registered model, whose settings say all that it stated
+        estimator.model = None
     if run.init is not None:
         estimator.init = restore(run.init)
     estimator.run_ = run

@@ -119,12 +119,14 @@ def _has_prototypes_of(scans: Scans) -> bool:
         return False
     again = copy.deepcopy(head)
     again.before_scoring(scans)
-    own, found, (tokens, _, _) = head.prototypes(), again.prototypes(), next(iter(scans))
-    if found is None:
+    if again.prototypes() is None:
         return False
+    tokens, _, _ = next(iter(scans))
+    own, found = (each.logits(each(tokens)).ravel() for each in (head, again))
     # A calibration may have rescaled the outputs since.
-    alike = torch.corrcoef(torch.stack([each.logits(each(tokens)).ravel() for each in (head, again)]).double())[0, 1]
-    if own is not None and (own.row == found.row).all() and not alike < 1 - 1e-6:
+    if torch.allclose(own, found * (own @ found) / (found @ found), rtol=1e-4, atol=1e-5):
+        # The rows that it holds may count in another cohort with these scans.
+        head.load_state_dict({k: v for k, v in again.state_dict().items() if not v.is_floating_point()}, strict=False)
         return True
     warnings.warn(
         "The head's prototypes are not patches of these training scans, so reports will not show them. Call "

@@ -29,6 +29,8 @@ def model_sentences(trial: Trial) -> list[str]:
             else f"at {surface.n_vertices:,} vertices."
         )
     )
+    if model.settings.get("trained_elsewhere"):
+        said.append("It was trained outside geosurf, by a procedure that is not recorded here.")
     if adjusted := model.settings.get("adjust"):
         said.append(f"The effects of {listed(adjusted)}, estimated in the training data, were taken out of the maps.")
     if model.covariates is not None:

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 
 from geosurf.errors import InputError
 from geosurf.models.recipe import Recipe
@@ -17,6 +18,13 @@ from geosurf.progress import track
 from geosurf.training.cluster import KeepTermination, placement
 from geosurf.training.module import SurfaceTraining
 from geosurf.training.scans import Scans
+
+_NOT_FOR_USERS = (
+    r"[GT]PU available but not used",  # the user chose the device
+    r"Found \d+ module\(s\) in eval mode",  # a frozen backbone
+    r"The `srun` command is available",
+    r"`isinstance\(treespec, LeafSpec\)` is deprecated",  # Lightning's own use of torch
+)
 
 
 def fit_network(
@@ -28,12 +36,17 @@ def fit_network(
     device: torch.device,
     progress: bool,
     checkpoint: tuple[Path, str] | None = None,
+    callbacks: Callback | Sequence[Callback] | None = None,
+    logger: Any = None,
 ) -> pd.DataFrame:
     """Train ``training.model.net`` in place, and return a row per epoch; ``kept`` marks the one whose weights it has.
 
     ``checkpoint`` is a file and this fit's fingerprint. A fit that finds its own there goes on from it.
     """
-    processes = training.processes
+    processes, own = training.processes, list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
+    own = [] if callbacks is None else own
+    if wrong := [each for each in own if not isinstance(each, Callback)]:
+        raise InputError(f"callbacks takes instances of lightning.pytorch.Callback; got {wrong[0]!r}.")
     if len(training) < processes.count:
         raise InputError(f"{processes.count} processes can't share {len(training)} training scans. Start fewer.")
     module = SurfaceTraining(training, validation, recipe, seed, checkpoint if processes.writes else None)
@@ -41,8 +54,8 @@ def fit_network(
     with _quiet(), closing(steps):
         trainer = Trainer(
             max_epochs=recipe.max_epochs,
-            callbacks=[KeepTermination(), _Advance(steps)],
-            barebones=True,
+            callbacks=[KeepTermination(), _Advance(steps), *own],
+            **(_watched(own, logger) if own or logger else {"barebones": True}),
             use_distributed_sampler=False,
             **placement(processes, device),
         )
@@ -54,6 +67,17 @@ def fit_network(
     module.net.eval()
     history = pd.DataFrame(module.history)
     return history.assign(kept=history["epoch"] == module.best_epoch)
+
+
+def _watched(callbacks: Sequence[Callback], logger: Any) -> dict[str, Any]:
+    """A ``Trainer``'s arguments for these callbacks and this logger, and for none of its default ones."""
+    return {
+        "logger": logger or False,
+        "log_every_n_steps": 1,
+        "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
+        "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
+        "enable_model_summary": False,
+    }
 
 
 class _Advance(Callback):
@@ -72,13 +96,14 @@ class _Advance(Callback):
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hide Lightning's banners and tips, which speak of settings that our users don't have."""
+    """Hide Lightning's banners, and those warnings that speak of settings which our users don't have."""
     loggers = {log: log.level for log in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"lightning\.")
+            for message in _NOT_FOR_USERS:
+                warnings.filterwarnings("ignore", message, module=r"lightning\.")
             for log in loggers:
-                log.setLevel(logging.ERROR)
+                log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
             yield
     finally:
         for log, level in loggers.items():

@@ -132,7 +132,9 @@ class SurfaceTraining(LightningModule):
                 row |= self._validate(ready is True)
         self.history.append(row | {"seconds": time.monotonic() - self.started_at})
         stale = self.best and epoch - self.best_epoch >= self.recipe.patience
-        self.trainer.should_stop = bool(stale) or epoch == self.recipe.max_epochs
+        self.trainer.should_stop |= bool(stale) or epoch == self.recipe.max_epochs
+        if not self.trainer.barebones:
+            self.log_dict({name: value for name, value in self.history[-1].items() if name != "epoch"}, sync_dist=True)
         due = time.monotonic() - self.saved_at > _SECONDS_BETWEEN_CHECKPOINTS
         if self.checkpoint and due and not self.trainer.should_stop:
             self._save(*self.checkpoint)
