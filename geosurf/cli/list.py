@@ -5,9 +5,10 @@ def command() -> None:
     """Show the models, backbones, heads and tasks that can be trained, with their options."""
     from geosurf.backbones.base import BACKBONES
     from geosurf.heads.base import HEADS
-    from geosurf.models.presets import BASELINES, PRESETS
+    from geosurf.models.presets import BASELINES, PRESETS, load_installed
     from geosurf.tasks.base import TASKS
 
+    load_installed()
     print("Models (--model)")
     for name, preset in (PRESETS | BASELINES).items():
         print(f"  {name:<18}{preset.summary} ({preset.backbone} + {preset.head})")

@@ -127,6 +127,29 @@ def create_model(
     head = head or "linear"
     if not task and set(HEADS.get(head).tasks) <= set(PER_VERTEX):
         task = HEADS.get(head).tasks[0]
+    for_backbone, for_head = split_options(backbone, head, for_backbone, for_head, **options)
+    architecture = Architecture(
+        backbone,
+        BACKBONES.resolve(backbone, for_backbone),
+        head,
+        HEADS.resolve(head, for_head),
+        in_channels,
+        num_classes,
+        task,
+    )
+    return SurfaceModel(architecture, surface)
+
+
+def split_options(
+    backbone: str,
+    head: str,
+    /,
+    backbone_options: Mapping[str, Any] | None = None,
+    head_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The backbone's options and the head's, each with those of the other keywords that it has."""
+    for_backbone, for_head = dict(backbone_options or {}), dict(head_options or {})
     of_backbone, of_head = BACKBONES.options(backbone), HEADS.options(head)
     for prefix, own in (("backbone.", for_backbone), ("head.", for_head)):
         own |= {name.removeprefix(prefix): options.pop(name) for name in list(options) if name.startswith(prefix)}
@@ -140,13 +163,4 @@ def create_model(
             for_backbone[name] = value
         if name in of_head:
             for_head[name] = value
-    architecture = Architecture(
-        backbone,
-        BACKBONES.resolve(backbone, for_backbone),
-        head,
-        HEADS.resolve(head, for_head),
-        in_channels,
-        num_classes,
-        task,
-    )
-    return SurfaceModel(architecture, surface)
+    return for_backbone, for_head

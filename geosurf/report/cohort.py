@@ -206,6 +206,8 @@ def _prototypes(run: Run) -> list[Block]:
 
 
 def _training(run: Run) -> Block:
+    if run.model.settings.get("trained_elsewhere"):
+        return omitted("Training curves need a model that geosurf trained. This one was trained elsewhere.")
     if run.history is None:
         return omitted("Training curves need the whole run folder, not model/ alone.")
     if len(run.history) < 2:
