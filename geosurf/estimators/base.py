@@ -3,24 +3,27 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.data.cohort import Cohort
+from geosurf.errors import InputError
 from geosurf.estimators.fitting import fit_run
 from geosurf.heads.base import HEADS
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.adaptation import adapt_run
+from geosurf.models.export import export_model
 from geosurf.models.hardware import Precision, choose_device
 from geosurf.models.pretrained import initial_run, weights_name
 from geosurf.models.processes import Processes
+from geosurf.models.registration import spelt_out
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
@@ -124,6 +127,8 @@ class SurfaceEstimator(BaseEstimator):
         sample_weight: Any = None,
         validation: Sequence[int] | NDArray[Any] | None = None,
         checkpoint: PathLike | None = None,
+        callbacks: Any = None,
+        logger: Any = None,
     ) -> Self:
         """Learn ``y`` from ``X``. Scans without a target are left out.
 
@@ -141,6 +146,9 @@ class SurfaceEstimator(BaseEstimator):
             The rows that choose the epoch, in place of a stratified share.
         checkpoint
             A file from which a killed fit goes on, if it was written for the same data and parameters.
+        callbacks, logger
+            Lightning's, as its ``Trainer`` takes them. After each epoch they are given the columns of ``history_``,
+            such as ``loss`` and ``validation_loss``. In a callback the network is ``pl_module.net``.
         """
         cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=self.surface)
         targets, start = self.targets(cohort, y), self.initial_run()
@@ -156,6 +164,8 @@ class SurfaceEstimator(BaseEstimator):
             sample_weight=sample_weight,
             validation=validation,
             checkpoint=checkpoint,
+            callbacks=callbacks,
+            logger=logger,
             device=choose_device(self.device),
             progress=self.progress,
         )
@@ -198,14 +208,21 @@ class SurfaceEstimator(BaseEstimator):
         """scikit-learn would clone a fitted ``init`` too, which takes its weights away."""
         without = copy.copy(self)
         without.init = None
-        return BaseEstimator.__sklearn_clone__(without).set_params(init=self.init)
+        new = BaseEstimator.__sklearn_clone__(without)
+        for name in without._fields().keys() - new.get_params(deep=False).keys():
+            setattr(new, name, clone(getattr(without, name), safe=False))
+        new.init = self.init
+        return new
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. ``options__keep=0.1`` changes one option, as ``GridSearchCV`` asks."""
-        nested = {name: params.pop(name) for name in list(params) if name.startswith(("options__", "augmentation__"))}
+        prefixes = ("options__", "augmentation__", "recipe__")
+        nested = {name: params.pop(name) for name in list(params) if name.startswith(prefixes)}
         super().set_params(**params)
         for name, value in nested.items():
             parameter, _, key = name.partition("__")
+            if isinstance(getattr(self, parameter), str):
+                raise InputError(f"{name} sets an entry of a dict, but {parameter} is {getattr(self, parameter)!r}.")
             setattr(self, parameter, {**(getattr(self, parameter) or {}), key: value})
         return self
 
@@ -273,9 +290,39 @@ class SurfaceEstimator(BaseEstimator):
         if Processes.launched().writes:
             self.run_.save(path, overwrite=overwrite)
 
+    def export(self, path: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
+        """Write the predictor as one file that ``torch.export.load`` runs without geosurf, on any number of scans.
+
+        It takes float32 maps [scans, vertices, features] and, if the model adjusts for covariates or reads them, those
+        as [scans, columns]. It gives what ``predict_proba`` gives, or else :meth:`outputs`. It names no participant.
+
+        Parameters
+        ----------
+        path
+            A file name that ends in ``.pt2``.
+        overwrite
+            Whether an earlier file is replaced.
+
+        Returns
+        -------
+        dict
+            What the file also holds as ``model.json``, such as its ``features``, ``covariates`` and ``outputs``. A
+            covariate with ``levels`` is given as a position among them.
+
+        Examples
+        --------
+        >>> cohort = gs.simulate({"CN": 10, "AD": 10}, order=2).cohort
+        >>> gs.SurfaceClassifier().fit(cohort, "diagnosis").export("model.pt2")["outputs"]
+        ['AD', 'CN']
+        >>> torch.export.load("model.pt2").module()(torch.tensor(cohort.read())).shape
+        torch.Size([20, 2])
+        """
+        return export_model(self.trained_, path, overwrite=overwrite)
+
     def settings(self) -> dict[str, Any]:
         """The parameters that decide what is learned, as JSON holds them."""
-        chosen = {k: v for k, v in self.get_params(deep=False).items() if k not in ("surface", "device", "progress")}
+        ours, others = self._fields(), self.get_params(deep=False)
+        chosen = {k: v for k, v in (ours | others).items() if k not in ("surface", "device", "progress")}
         if (start := self.initial_run()) is not None:
             chosen["init"] = weights_name(start.model)
         for registry, part in ((BACKBONES, self.backbone), (HEADS, self.head)):
@@ -283,7 +330,11 @@ class SurfaceEstimator(BaseEstimator):
                 registry.get(part)  # refuses a class in place of its name
         if isinstance(self.random_state, np.random.RandomState):
             chosen["random_state"] = int(self.random_state.randint(2**31))
-        return json.loads(json.dumps(chosen, default=lambda value: np.asarray(value).tolist()))
+        return spelt_out(json.loads(json.dumps(chosen, default=_as_json)))
+
+    def _fields(self) -> dict[str, Any]:
+        """Every parameter, also those that a subclass's own ``__init__`` hides from scikit-learn."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
     def _task_options(self) -> dict[str, Any]:
         return {}
@@ -299,3 +350,9 @@ class SurfaceEstimator(BaseEstimator):
     def _placed(self) -> TrainedModel:
         self.trained_.net.to(choose_device(self.device))
         return self.trained_
+
+
+def _as_json(value: Any) -> Any:
+    """Arrays and the like as lists, and any other object of a subclass by its name alone, which is not private."""
+    listed = np.asarray(value).tolist()
+    return getattr(value, "__qualname__", type(value).__name__) if listed is value else listed

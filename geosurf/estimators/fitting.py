@@ -48,6 +48,8 @@ def fit_run(
     sample_weight: Any,
     validation: Any,
     checkpoint: PathLike | None,
+    callbacks: Any,
+    logger: Any,
     device: torch.device,
     progress: bool,
 ) -> Run:
@@ -112,9 +114,12 @@ def fit_run(
                 device=device,
                 progress=progress,
                 checkpoint=resume,
+                callbacks=callbacks,
+                logger=logger,
             )
         else:
-            if idle := [name for name, value in explicit_recipe(settings).items() if value and "fraction" not in name]:
+            given = explicit_recipe(settings) | {"callbacks": callbacks, "logger": logger}
+            if idle := [name for name, value in given.items() if value and "fraction" not in name]:
                 warnings.warn(f"This model is solved without epochs, so {', '.join(idle)} has no effect.", stacklevel=3)
             history = solve(training, replace(training, rows=held), device)
         calibrate(training, replace(training, rows=held))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from geosurf.data.value_range import ValueRange
 from geosurf.errors import InputError
 from geosurf.estimators.loading import estimator_for, restore
 from geosurf.heads.base import Head
