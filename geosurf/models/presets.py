@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from typing import Any
 
 from geosurf.errors import InputError
@@ -119,10 +120,24 @@ BASELINES = {
 
 def list_models(*, per_vertex: bool = False) -> list[str]:
     """The names of the presets that answer for a whole scan or, if ``per_vertex``, at each vertex."""
+    load_installed()
     return sorted(name for name, each in PRESETS.items() if each.per_vertex == per_vertex)
 
 
+def load_installed(wanted: str | None = None) -> None:
+    """Import the modules by which other packages register models, or only the one ``wanted``, which must import."""
+    for entry in entry_points(group="geosurf.models"):
+        if wanted in (None, entry.name):
+            try:
+                entry.load()
+            except ImportError as error:
+                if wanted:
+                    raise InputError(f"The model {wanted!r} ({entry.value}) fails to import: {error}") from error
+
+
 def preset(name: str) -> Preset:
+    if name not in PRESETS | BASELINES:
+        load_installed(name)
     if name not in (known := PRESETS | BASELINES):
         raise InputError(f"There is no model named {name!r}. Choose from {', '.join([*sorted(PRESETS), *BASELINES])}.")
     return known[name]
