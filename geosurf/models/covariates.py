@@ -61,7 +61,7 @@ class CovariateTerm(nn.Module):
 
     def forward(self, outputs: Tensor, terms: Tensor) -> Tensor:
         added = terms @ self.weight + self.bias
-        return self.log_gain.exp() * outputs + added.view(len(added), *[1] * (outputs.ndim - 2), -1)
+        return self.log_gain.exp() * outputs + added.view(added.shape[0], *[1] * (outputs.ndim - 2), -1)
 
     def in_turn(self, outputs: Tensor, terms: Tensor) -> Tensor:
         """[B, 1 + covariates, K] the result without covariates, and then as each one is added."""

@@ -31,11 +31,11 @@ class AdjustmentLayer(nn.Module):
         with torch.autocast(maps.device.type, enabled=False):
             if self.log_gains is not None:
                 maps = maps * (terms @ self.log_gains).exp()[:, None]
-            maps = maps - torch.tensordot(terms, self.effects, 1)
+            maps = maps - torch.einsum("bt,tvc->bvc", terms, self.effects)
             if self.mean is None or self.log_spreads is None or self.bounds is None:
                 return maps
             held = terms.clamp(self.bounds[0], self.bounds[1])
-            return self.mean + (maps - self.mean) * torch.tensordot(-held, self.log_spreads, 1).exp()
+            return self.mean + (maps - self.mean) * torch.einsum("bt,tvc->bvc", -held, self.log_spreads).exp()
 
 
 class Predictor(nn.Module):

@@ -101,3 +101,13 @@ def test_a_head_that_fixes_the_batch_size_is_named(cohort, tmp_path):
     with pytest.raises(gs.InputError, match=r"'fixed-batch'.*x\.shape\[0\]"):
         gs.SurfaceClassifier(head="fixed-batch").fit(cohort, "diagnosis").export(tmp_path / "model.pt2")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_predictor_works_with_torchs_tools(cohort, adjusted):
+    model = adjusted.trained_
+    predictor, maps, terms = model.predictor, torch.tensor(cohort.read([0, 1, 2])), model.covariate_terms(cohort[:3])
+    wanted = predictor(maps.requires_grad_(), terms)
+    torch.testing.assert_close(torch.vmap(predictor)(maps[:, None], terms[:, None])[:, 0], wanted)
+    torch.testing.assert_close(torch.compile(predictor, fullgraph=True, backend="aot_eager")(maps, terms), wanted)
+    (slope,) = torch.autograd.grad(wanted[:, 1].log().sum(), maps, create_graph=True)
+    assert torch.autograd.grad(slope.square().sum(), maps)[0].any()

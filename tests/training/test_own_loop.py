@@ -1,6 +1,5 @@
 """A network that is trained outside ``fit``, and ``fit`` with other people's parts."""
 
-import copy
 import warnings
 from dataclasses import dataclass
 
@@ -174,7 +173,7 @@ class OwnInit(gs.SurfaceClassifier):
 @dataclass(eq=False, repr=False, kw_only=True)
 class OwnField(gs.SurfaceClassifier):
     model: str = "xsit-local"
-    note: object = copy
+    note: object = np.abs
 
 
 @pytest.mark.parametrize(("estimator", "key"), [(OwnInit(control="AD"), "keep"), (OwnField(), "options__keep")])
