@@ -98,8 +98,8 @@ def command(
     options = dict(locals(), tables=tables or [], columns=named_texts(columns, "--column", "impaired=CDR > 0"))
     options["maps"] = named_texts(maps, "--map", "thickness=maps/{id}_{hemi}.mgh")
     options["labels"] = named_texts(labels, "--label", "lesion=masks/{id}_{hemi}.label")
-    is_alone = meshes and len(meshes) == 1 and not re.match(r"[\w -]+=", meshes[0])
-    options["meshes"] = meshes[0] if meshes and is_alone else named_texts(meshes, "--mesh", "amygdala=shapes/{id}.vtk")
+    if any(re.match(r"[\w -]+=", text) for text in meshes or ()):
+        options["meshes"] = named_texts(meshes, "--mesh", "amygdala=shapes/{id}.vtk")
     options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
 
     from geosurf.data.cohort import Cohort

@@ -18,6 +18,8 @@ _ONE_SIZE, _ONE_SDS, _GROUP_SIZE, _GROUP_SDS = 1.4, 6, 1.3, 4
 # A shape is too far from the reference if its misfit exceeds both this, and the typical one by this factor.
 _LEAST_MISFIT, _MISFIT_RATIO = 0.25, 3.5
 _LARGEST_MISFIT = 0.75
+# Below this misfit a shape is nearly flat, and its mirror image is only the same sheet with its bumps turned over.
+_LEAST_MIRRORED = 0.12
 # An edge is torn if it is this many times as long as the reference's own edge and its median edge together.
 _STRETCH = 3
 _SAMPLE = 21
@@ -108,7 +110,7 @@ def _causes(shapes: Shapes, piece: Mesh, limit: float, whose: str, keep_size: bo
     )
     torn = (own > _STRETCH * (usual + np.median(usual))).sum(axis=1)
     for size, misfit, mirrored, edges in zip(*fit[1:], torn, strict=True):
-        if mirrored < misfit / 1.5:
+        if misfit > max(1.5 * mirrored, _LEAST_MIRRORED):
             yield (
                 f"is the mirror image of {whose}: the other side of the brain, or a flipped axis. Give each side its "
                 "own --mesh or cohort, or mirror the file."

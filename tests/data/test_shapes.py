@@ -119,6 +119,20 @@ def test_several_structures_are_aligned_each_on_its_own(cli, study, cohort, tmp_
     assert both.surface.piece("bean").vertices[:, 0].max() < both.surface.piece("ball").vertices[:, 0].min()
 
 
+def test_flat_sheets_with_opposite_bumps_are_no_mirror_images(tmp_path):
+    x, y = np.divmod(np.arange(100), 10)
+    corners = np.flatnonzero((x < 9) & (y < 9))[:, None]
+    faces, table = (
+        np.vstack([corners + step for step in ([0, 10, 1], [1, 10, 11])]),
+        pd.DataFrame({"id": list("abcde")}),
+    )
+    heights = np.outer([0.5, 0.6, 0.4, 0.5, -0.5], np.exp(-((x - 4) ** 2 + (y - 5) ** 2) / 4))
+    write_posed(np.array([np.c_[x, y, height] for height in heights]), faces, table.id, tmp_path / "shapes", seed=0)
+    cohort = gs.Cohort.from_files(table, meshes=[tmp_path / "shapes/{id}.ply"], progress=False)
+    assert np.sign(cohort.read()[:, 45, 0]).tolist() == [1, 1, 1, 1, -1]
+    assert not len(cohort.regions.columns), "an open sheet has no volume"
+
+
 def turned_over(mesh):
     """The same shape, parametrised from its other pole: the faces stay, and every vertex lies elsewhere."""
     sphere = gs.Icosphere(3).vertices

@@ -1,6 +1,7 @@
 """Everything that can be asked of preparing."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -30,7 +31,7 @@ class Options:
     columns: Mapping[str, str] | None = None
     where: str | None = None
     maps: Mapping[str, PathLike] | None = None
-    meshes: PathLike | Mapping[str, PathLike] | None = None
+    meshes: PathLike | Sequence[PathLike] | Mapping[str, PathLike] | None = None
     keep_size: bool = True
     subjects_dir: PathLike | None = None
     bids: PathLike | None = None
@@ -64,8 +65,10 @@ class Options:
     def __post_init__(self) -> None:
         if sum(bool(source) for source in (self.maps, self.meshes, self.subjects_dir, self.bids)) > 1:
             raise InputError("Say where the maps are with only one of --map, --mesh, --subjects-dir and --bids.")
-        if not isinstance(self.meshes, Mapping | str | os.PathLike | None):
+        if not isinstance(self.meshes, Mapping | Sequence | os.PathLike | None):
             raise InputError("meshes is a path such as 'shapes/{id}.ply', or a dict with one for each structure.")
+        if odd := [name for name in self.mesh_paths if not re.fullmatch(r"[\w -]*", name)]:
+            raise InputError(f"A structure's name goes into file names, so use letters, digits and _; got {odd[0]!r}.")
         if self.meshes and isinstance(self.fwhm, Mapping):
             raise InputError("All the features of meshes are smoothed alike, so fwhm is one number.")
         if not (self.keep_size or self.meshes):
@@ -132,8 +135,11 @@ class Options:
 
     @property
     def mesh_paths(self) -> Mapping[str, PathLike]:
-        """Each structure's path. One that is given alone has no name."""
-        return self.meshes if isinstance(self.meshes, Mapping) else {"": self.meshes} if self.meshes else {}
+        """Each structure's path. Those without names are numbered, unless there is only one."""
+        if isinstance(self.meshes, Mapping):
+            return self.meshes
+        paths = [self.meshes] if isinstance(self.meshes, str | os.PathLike) else list(self.meshes or ())
+        return {f"structure_{number}" * (len(paths) > 1): path for number, path in enumerate(paths, 1)}
 
     def smoothed_of(self, feature: str) -> float | None:
         return self.smoothed.get(feature) if isinstance(self.smoothed, Mapping) else self.smoothed
