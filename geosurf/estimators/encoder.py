@@ -24,7 +24,7 @@ class SurfaceEncoder(TransformerMixin, SurfaceEstimator, auto_wrap_output_keys=N
     >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
     >>> encoder = gs.SurfaceEncoder(max_epochs=2).fit(cohort[:30])
     >>> encoder.transform(cohort[30:]).shape
-    (10, 16)
+    (10, 640)
     >>> clf = gs.SurfaceClassifier(init=encoder, max_epochs=2).fit(cohort[:30], "diagnosis")
     """
 
@@ -32,10 +32,7 @@ class SurfaceEncoder(TransformerMixin, SurfaceEstimator, auto_wrap_output_keys=N
 
     @torch.no_grad()
     def transform(self, X: Any) -> NDArray[np.float32]:
-        """[subjects, features] the class token, or all the tokens in a row if the backbone has none."""
+        """[subjects, features] each scan's tokens in a row."""
         model = self._placed()
-        net, layout = model.net.eval(), model.net.backbone.layout
-        tokens = (net.encode(batch) for batch in model.batches(model.cohort_of(X)))
-        has_class_token = layout.n_whole and not layout.covariates
-        parts = [each.whole if has_class_token and each.whole is not None else each.local for each in tokens]
-        return torch.cat(parts).flatten(1).cpu().numpy()
+        tokens = [model.net.eval().encode(batch).local.cpu() for batch in model.batches(model.cohort_of(X))]
+        return torch.cat(tokens).flatten(1).numpy()

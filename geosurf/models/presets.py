@@ -59,12 +59,6 @@ PRESETS = {
     "gcn": Preset("Graph convolutions", "gcn", "linear"),
     "chebnet": Preset("Chebyshev graph convolutions", "chebnet", "linear"),
     "monet": Preset("Gaussian mixture convolutions", "monet", "linear"),
-    "mixer": Preset(
-        "A narrow encoder for pretraining on a few hundred people",
-        "mixer",
-        "linear",
-        recipe=Recipe(learning_rate=1e-4, validation_fraction=0),
-    ),
     "unet": Preset(
         "Our default for labels at each vertex: a small U-Net whose convolutions know no direction",
         "isotropic",

@@ -15,6 +15,8 @@ from geosurf.models.trained import TrainedModel
 from geosurf.tasks.base import Task
 from geosurf.tasks.reconstruction import Reconstruction
 
+_HEAD = "psp-ridge"
+"""On few people, a head that is solved makes more of pretrained tokens than one that is descended to."""
 _WEIGHTS = "weights:"
 """Starts the text that stands for ``init`` in stored settings, which may hold no path."""
 
@@ -50,10 +52,14 @@ def with_backbone_of(start: TrainedModel, settings: Settings, task: Task) -> dic
         raise InputError(f"init has the backbone {parts.backbone}, not {named}. Name a head alone, or leave out init.")
     options |= {f"backbone.{name}": value for name, value in parts.backbone_options.items()}
     chosen = {**settings, "backbone": parts.backbone, "options": options}
-    if not (settings["head"] or settings["model"]) and task.head_task in HEADS.get(parts.head).tasks:
-        chosen["head"] = parts.head
-    if settings["recipe"] is None and task.head_task not in PER_VERTEX:
-        chosen["recipe"] = {"learning_rate": 1e-2 if settings["freeze"] else 1e-4, "validation_fraction": 0}
+    if task.head_task in PER_VERTEX:
+        return chosen
+    if not (settings["head"] or settings["model"]):
+        chosen["head"] = parts.head if task.head_task in HEADS.get(parts.head).tasks else _HEAD
+    if settings["recipe"] is None:
+        is_solved = hasattr(HEADS.get(choose_parts(chosen, task)[2]), "solve")
+        rate = 1e-3 if settings["freeze"] else 1e-4
+        chosen["recipe"] = {"learning_rate": rate, "max_epochs": 10 if is_solved else 40, "validation_fraction": 0}
     return chosen
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from geosurf.data.cohort import Cohort
-from geosurf.heads.base import HEADS, PER_VERTEX, Head
+from geosurf.heads.base import HEADS, Head
 from geosurf.tasks.base import Task
 
 # At each of these numbers of scans, a network gets twice as wide, and deeper.
@@ -77,6 +77,12 @@ def _transformer(study: _Study) -> Options:
     return {"width": 32 * 2**study.growth, "depth": 2**study.growth, "grid": max(finest - 4, min(finest - 2, 1), 0)}
 
 
+def _pretrained_transformer(study: _Study) -> Options:
+    """Smaller patches and narrower tokens, so that a head can later weigh each place in detail."""
+    grid = int(np.clip(study.training.surface.finest_grid - 3, 0, 2))
+    return {"width": 16 * 2**study.growth, "depth": 2**study.growth, "grid": grid}
+
+
 _BACKBONES: dict[str, Callable[[_Study], Options]] = {
     **dict.fromkeys(("spiral", "chebnet", "monet", "pyg"), _convolutions),
     "gcn": _graph_convolutions,
@@ -90,13 +96,14 @@ _STATES_THE_SIZE = {"channels", "size"}
 
 def is_sized(backbone: str, task: Task) -> bool:
     """Whether the cohort decides. Other people's backbones keep their defaults, as do answers at each vertex."""
-    return backbone in _BACKBONES and task.head_task not in PER_VERTEX
+    return backbone in _BACKBONES and not task.per_vertex
 
 
 def sized_options(backbone: str, head: str, training: Cohort, given: Options) -> Options:
     """Options for the backbone and the head, for those that the user has not ``given``."""
     states_size = not _STATES_THE_SIZE.isdisjoint(name.removeprefix("backbone.") for name in given)
-    parts = {"backbone": {} if states_size else _BACKBONES[backbone](_Study(training)), "head": _HEADS.get(head, {})}
+    size = _pretrained_transformer if (backbone, head) == ("sit", "patches") else _BACKBONES[backbone]
+    parts = {"backbone": {} if states_size else size(_Study(training)), "head": _HEADS.get(head, {})}
     found = {f"{part}.{name}": value for part, own in parts.items() for name, value in own.items()}
     return {name: value for name, value in found.items() if given.keys().isdisjoint([name, name.partition(".")[2]])}
 

@@ -34,7 +34,7 @@ class Reconstruction(Task):
 
     main_score = "explained"
     score_names: ClassVar[Mapping[str, str]] = {"explained": "share of the hidden variance explained"}
-    default_model = "mixer"
+    default_model = "sit"
     default_head = "patches"
     baselines = ()
     self_supervised = True
@@ -59,9 +59,9 @@ class Reconstruction(Task):
         return "reconstruction"
 
     def recipe(self, scans: int) -> dict[str, Any]:
-        """About 600 steps, however few the scans. All of them train, since masks leave little to learn by heart."""
-        epochs = max(10, min(200, 600 // math.ceil(scans / 16)))
-        return {"max_epochs": epochs, "learning_rate": 1e-3, "validation_fraction": 0}
+        """About 400 steps, however few the scans. All of them train, since masks leave little to learn by heart."""
+        epochs = max(10, min(200, 400 // math.ceil(scans / 16)))
+        return {"max_epochs": epochs, "learning_rate": 3e-3, "validation_fraction": 0, "augmentation": {}}
 
     def augment(self, batch: "Batch", augmenter: Any) -> "Batch":
         maps, patch = augmenter(batch.maps, batch.targets)[0], augmenter.patch_of

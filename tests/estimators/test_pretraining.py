@@ -30,7 +30,7 @@ def weights(model):
 
 def test_it_fills_in_new_people_but_cannot_see_what_is_hidden(cohort, encoder):
     assert encoder.score(cohort[60:]) > 0.2
-    assert encoder.transform(cohort[60:]).shape == (30, 16)
+    assert encoder.transform(cohort[60:]).shape == (30, 640)
     noise = np.random.default_rng(0).normal(size=(60, cohort.surface.n_vertices))
     blind = gs.SurfaceEncoder(max_epochs=20, surface=cohort.surface, **QUIET).fit(noise[:40])
     assert blind.score(noise[40:]) < 0.02
@@ -41,7 +41,9 @@ def test_any_backbone_is_pretrained_and_freezing_keeps_all_of_it(cohort, setting
     options = {"channels": [4, 4]} if "backbone" in settings else {}
     start = gs.SurfaceEncoder(max_epochs=2, validation_fraction=0.2, options=options, **settings, **QUIET)
     start.fit(cohort[:30])
-    frozen = gs.SurfaceClassifier(init=start, freeze=True, max_epochs=2, **QUIET).fit(cohort[30:], "diagnosis")
+    frozen = gs.SurfaceClassifier(init=start, head="linear", freeze=True, max_epochs=2, **QUIET).fit(
+        cohort[30:], "diagnosis"
+    )
     tuned = clone(frozen).set_params(freeze=False).fit(cohort[30:], "diagnosis")
     assert torch.equal(weights(frozen), weights(start))
     assert not torch.equal(weights(tuned), weights(start))
@@ -49,7 +51,7 @@ def test_any_backbone_is_pretrained_and_freezing_keeps_all_of_it(cohort, setting
 
 
 def test_init_survives_clone_and_saving(cohort, encoder, tmp_path):
-    model = gs.SurfaceClassifier(init=encoder, freeze=True, max_epochs=10, **QUIET)
+    model = gs.SurfaceClassifier(init=encoder, freeze=True, **QUIET)
     assert cross_val_score(model, cohort, cohort.column("diagnosis"), cv=gs.PersonSplit(2)).mean() > 0.7
     model.fit(cohort[60:], "diagnosis").save(tmp_path / "run")
     again = clone(gs.load(tmp_path / "run")).fit(cohort[60:], "diagnosis")
@@ -83,12 +85,12 @@ def test_from_the_shell_and_in_a_benchmark(cohort, encoder, cli, tmp_path):
         assert "--init" in cli("train", "cohort", "--task", "reconstruction", "--epochs", "2", "--out", "run").out
         assert not cli("predict", "run", "cohort").code
         assert "--init" in cli("explain", "run", "cohort", "--out", "maps").err
-        models = {"in each fold": {"init": {"max_epochs": 2}}, "leaky": {"init": "run"}, "mixer": {}}
+        models = {"in each fold": {"init": {"max_epochs": 2}}, "leaky": {"init": "run"}, "sit": {}}
         tasks = {
             "AD": {"cohort": "cohort", "target": "diagnosis"},
-            "filling": {"cohort": "cohort", "task": "reconstruction", "models": ["mixer"]},
+            "filling": {"cohort": "cohort", "task": "reconstruction", "models": ["sit"]},
         }
         suite = {"seeds": 1, "deletion": 0, "defaults": {"max_epochs": 2}, "tasks": tasks, "models": models}
         results = gs.benchmark.run_suite(suite, "results")
     assert list(results.failures["model"]) == ["leaky"] and "init has seen" in results.failures["error"][0]
-    assert {"in each fold", "mixer"} <= set(results.summary["model"]) and "explained" in results.summary
+    assert {"in each fold", "sit"} <= set(results.summary["model"]) and "explained" in results.summary
