@@ -38,9 +38,7 @@ def _row(parameter: Any) -> str:
     if parameter.secondary_opts:
         default = names[0] if default else names[-1]
     shown = "required" if parameter.required else "" if default is None or default is False else f"`{default}`"
-    choices = ", ".join(f"`{each}`" for each in getattr(parameter.type, "choices", ()))
-    meaning = " ".join(filter(None, [parameter.help, choices and f"One of {choices}."]))
-    return f"| {', '.join(f'`{name}`' for name in names)} | {shown} | {meaning.replace('|', '&#124;')} |"
+    return f"| {', '.join(f'`{name}`' for name in names)} | {shown} | {parameter.help or ''} |"
 
 
 def _section(name: str, command: Any) -> str:

@@ -4,11 +4,31 @@ from collections.abc import Iterable, Sequence
 
 
 class GeosurfError(Exception):
-    """An error whose message names the thing, the cause and the way out."""
+    """Any error of geosurf's. Its message names the thing, the cause and the way out.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> try:
+    ...     gs.load("missing")
+    ... except gs.GeosurfError as error:
+    ...     print("missing" in str(error))
+    True
+    """
 
 
 class InputError(GeosurfError, ValueError):
-    """A file, table, array or option that can't be used as given."""
+    """A file, table, array or option that can't be used as given.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> try:
+    ...     gs.Icosphere(9)
+    ... except gs.InputError as error:
+    ...     print(error)
+    An icosphere's order is a whole number from 0 to 7; got 9.
+    """
 
     @classmethod
     def listing(cls, problems: Sequence[str]) -> "InputError":
@@ -19,7 +39,19 @@ class InputError(GeosurfError, ValueError):
 
 
 class StoreError(GeosurfError):
-    """A stored cohort, model or analysis that can't be read, or a result that can't be written."""
+    """A stored cohort, model or analysis that can't be read, or a result that can't be written.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 2}, order=2).cohort
+    >>> cohort.save("cohort")
+    >>> try:
+    ...     cohort.save("cohort")
+    ... except gs.StoreError as error:
+    ...     print("overwrite" in str(error))
+    True
+    """
 
 
 def some(names: Iterable[object], most: int = 3) -> str:

@@ -29,3 +29,16 @@ def cli(capsys):
         return SimpleNamespace(code=ended.value.code, **capsys.readouterr()._asdict())
 
     return run
+
+
+@pytest.fixture
+def fresh_start(tmp_path, monkeypatch):
+    """An empty working folder, and registries that forget what an example adds."""
+    from geosurf.backbones.base import BACKBONES
+    from geosurf.heads.base import HEADS
+    from geosurf.tasks.base import TASKS
+
+    monkeypatch.chdir(tmp_path)
+    for registry in (BACKBONES, HEADS, TASKS):
+        registry.names()
+        monkeypatch.setattr(registry, "_classes", dict(registry._classes))

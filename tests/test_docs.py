@@ -15,10 +15,9 @@ from pathlib import Path
 import pytest
 
 import geosurf as gs
-from geosurf.backbones.base import BACKBONES
 from geosurf.cli.app import app
-from geosurf.heads.base import HEADS
-from geosurf.tasks.base import TASKS
+
+pytestmark = pytest.mark.usefixtures("fresh_start")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -42,15 +41,6 @@ def prepared(tmp_path_factory):
         geosurf("prepare", *study, "--order", "3", "--out", "cohort")
         geosurf("train", "cohort", "--target", "diagnosis", "--classes", "CN,AD", "--out", "run")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    """An empty folder, and registries that forget what a page adds."""
-    monkeypatch.chdir(tmp_path)
-    for registry in (BACKBONES, HEADS, TASKS):
-        registry.names()
-        monkeypatch.setattr(registry, "_classes", dict(registry._classes))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)

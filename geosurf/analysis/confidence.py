@@ -17,14 +17,37 @@ _BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
-    """Mends any model's probabilities, from those that it gave for people it was not trained on."""
+    """Calibrates any classifier's probabilities and gives conformal sets. :meth:`fit` makes one, from held-out people.
+
+    Attributes
+    ----------
+    classes
+        The columns of the probabilities.
+    sharpness
+        The inverse of the temperature.
+    offsets
+        [classes] added to the logits.
+    thresholds
+        [classes] the least uncalibrated probability with which a class is in the set.
+    level
+        The share of each class's people whose set holds it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import geosurf as gs
+    >>> chance = np.linspace(0.05, 0.95, 40)
+    >>> held_out = pd.DataFrame({"CN": 1 - chance, "AD": chance})
+    >>> labels = np.where(np.random.default_rng(0).random(40) < chance, "AD", "CN")
+    >>> gs.analysis.Calibrator.fit(held_out, labels).sets(held_out[:3]).shape
+    (3, 2)
+    """
 
     classes: list[Any]
     sharpness: float
-    """The inverse of the temperature."""
     offsets: Array
     thresholds: Array
-    """[classes] the least uncalibrated probability with which a class is in the set."""
     level: float
 
     @classmethod
@@ -98,14 +121,31 @@ class Classifier:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """How the probabilities and sets fare on people whom neither the classifier nor the calibrator was fitted to."""
+    """How the probabilities and sets fare on people whom neither the classifier nor the calibrator was fitted to.
+
+    Attributes
+    ----------
+    probabilities
+        People × diagnoses; the index gives their rows in the reference.
+    reliability
+        diagnosis, predicted, observed, people: a row for each tenth of the probability scale that holds anyone.
+    coverage
+        diagnosis, people, coverage, set_size.
+    level
+        The share of each diagnosis's people whose set should hold it.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> list(space.reference_.calibration.coverage)
+    ['diagnosis', 'people', 'coverage', 'set_size']
+    """
 
     probabilities: pd.DataFrame
-    """People × diagnoses; the index gives their rows in the reference."""
     reliability: pd.DataFrame
-    """diagnosis, predicted, observed, people: a row for each tenth of the probability scale that holds anyone."""
     coverage: pd.DataFrame
-    """diagnosis, people, coverage, set_size."""
     level: float
 
 

@@ -23,6 +23,23 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     abnormal parent stands for its descendants, which are ``folded_into`` it, unless they are of a worse grade or go the
     other way. A hemisphere, the cerebrum or the brain stands for none, and is ``shown`` only if nothing within it is
     abnormal. The kinds' w-scores follow the other columns.
+
+    Parameters
+    ----------
+    w_scores
+        In standard deviations from comparable controls.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per abnormal region, with a ``sentence`` in plain words.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> findings = gs.analysis.describe({"volume:lh_hippocampus": -3.4, "volume:rh_hippocampus": -0.2})
+    >>> findings["region"].tolist()
+    ['lh_hippocampus']
     """
     regions: dict[str, dict[str, float]] = {}
     for feature, w in w_scores.items():

@@ -29,25 +29,47 @@ _CDR_LABELS = {0.0: "CDR 0", 0.5: "CDR 0.5", 1.0: "CDR 1+", 2.0: "CDR 1+", 3.0: 
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """People in one coding, whichever study's conventions their tables followed."""
+    """People in one coding, whichever study's conventions their tables followed.
+
+    Attributes
+    ----------
+    scans
+        A row per scan, each person's in order of time: id, months, those of diagnosis, age, sex, etiv, field_strength
+        and site that are known, and the table's other columns.
+    features
+        Row for row, in columns ``kind:region``.
+    visits
+        A row per visit, with or without a scan: id, months, and mmse and cdr where known.
+    held_out
+        Whether all relevance comes from models that never trained on that person; None if that is not known.
+    simulated
+        Whether the people are simulated.
+    notes
+        What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous.
+    origin
+        What the records were made from, by which relevance and maps can be measured again.
+    provenance
+        How the maps were prepared, if any feature comes from maps.
+    unmeasured
+        The people of the table who have no scan with regional values and a time.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> records = gs.analysis.Records.from_cohort(gs.simulate({"CN": 6, "AD": 4}, order=2).cohort)
+    >>> records.features["volume:lh_hippocampus"].shape
+    (10,)
+    """
 
     scans: pd.DataFrame
-    """A row per scan, each person's in order of time: id, months, those of diagnosis, age, sex, etiv, field_strength
-    and site that are known, and the table's other columns."""
     features: pd.DataFrame
-    """Row for row, in columns ``kind:region``."""
     visits: pd.DataFrame
-    """A row per visit, with or without a scan: id, months, and mmse and cdr where known."""
     held_out: bool | None = None
-    """Whether all relevance comes from models that never trained on that person; None if that is not known."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
-    """What was assumed or left out. They name nobody, as they join a reference's results, which are pseudonymous."""
     origin: Origin | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    """How the maps were prepared, if any feature comes from maps."""
     unmeasured: Sequence[str] = ()
-    """The people of the table who have no scan with regional values and a time."""
 
     @classmethod
     def from_table(
@@ -81,6 +103,8 @@ class Records:
 
         Examples
         --------
+        >>> import pandas as pd
+        >>> from geosurf.analysis import Records
         >>> table = pd.DataFrame({"SubjID": ["a", "b"], "Age": [55, 70], "Lhippo": [4100, 3600]})
         >>> Records.from_table(table, where="Age > 60").features.to_dict("list")
         {'volume:lh_hippocampus': [3600.0]}

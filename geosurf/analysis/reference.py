@@ -23,32 +23,61 @@ LEAST_KAPPA = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The results on the reference cohort. Its people have pseudonyms, and no id is anywhere in it."""
+    """The results on the reference cohort. Its people have pseudonyms, and no id is anywhere in it.
+
+    Attributes
+    ----------
+    people
+        A row per person: pseudonym, diagnosis, cluster, fold, and age, sex, etiv and field_strength where known.
+    w_scores
+        Row for row, of every feature that has a norm.
+    visits
+        person (a row of ``people``), months since their scan, and the scores.
+    diagnoses
+        The control class comes first.
+    cluster_names
+        The first has the largest share of controls.
+    selection
+        feature, kind, region, information, selected.
+    linkage
+        Ward's tree over ``people``, in SciPy's form.
+    kappa
+        Fleiss' κ of the clusters across folds: 1 is full agreement.
+    comparison
+        space, metric, value, lower, upper, n_features, note: the paper's table 2, on held-out people.
+    contrast
+        The diagnoses that ``comparison`` separates.
+    trajectories, survival, calibration
+        The course of each score by name, the conversions, and the check of the probabilities, where they could be had.
+    notes, simulated
+        What was left out or changed, and whether the people are simulated.
+    omitted
+        For each part that could not be had, what it needs.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> space.reference_.cluster_table.shape
+    (2, 2)
+    """
 
     people: pd.DataFrame
-    """A row per person: pseudonym, diagnosis, cluster, fold, and age, sex, etiv and field_strength where known."""
     w_scores: pd.DataFrame
-    """Row for row, of every feature that has a norm."""
     visits: pd.DataFrame
-    """person (a row of ``people``), months since their scan, and the scores."""
     diagnoses: list[str]
-    """The control class comes first."""
     cluster_names: list[str]
     selection: pd.DataFrame
-    """feature, kind, region, information, selected."""
     linkage: Array
-    """Ward's tree over ``people``, in SciPy's form."""
     kappa: float
     comparison: pd.DataFrame
-    """space, metric, value, lower, upper, n_features, note: the paper's table 2, on held-out people."""
     contrast: list[str]
-    """The diagnoses that ``comparison`` separates."""
     trajectories: dict[str, Trajectories]
     survival: Survival | None
     calibration: Calibration | None
     notes: list[str]
     omitted: dict[str, str]
-    """For each part that could not be had, what it needs."""
     simulated: bool
 
     @property

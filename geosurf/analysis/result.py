@@ -13,40 +13,71 @@ from geosurf.analysis.survival import SAME_VISIT
 
 @dataclass(frozen=True, eq=False)
 class PersonResult:
-    """All about one person's latest scan. It holds no other person's id."""
+    """All about one person's latest scan. It holds no other person's id.
+
+    Attributes
+    ----------
+    id, cluster
+        The person, and the group that they are nearest to.
+    facts
+        At most five sentences, the most important first.
+    cautions
+        Where the person lies outside the reference's range, or lacks values.
+    w_scores
+        Regions × kinds; NaN where a region has no value of a kind.
+    findings
+        See :func:`describe`.
+    chance
+        The share of controls whose findings, taken together, weigh as much as these or more.
+    probabilities
+        Of each diagnosis, calibrated to the mix of diagnoses in the reference.
+    conformal_set, level
+        The diagnoses that can't be ruled out, and the share of people for whom such a set holds the true one.
+    neighbours
+        rank, pseudonym, diagnosis, cluster, distance.
+    neighbour_visits
+        pseudonym, diagnosis, months, and the scores.
+    visits
+        The person's own: months from the scan, and the scores.
+    projection
+        score, months, expected, lower, upper: the interval is for the person, not for their group's mean.
+    projection_diagnosis
+        The person's recorded diagnosis, if the projection follows the slope of those who had it too.
+    change
+        kind, region, name, first, latest, change, per_year, z, notable: in w-scores, the largest change first. ``z``
+        measures it against the change in controls who were scanned twice, where the reference has them.
+    omitted
+        For each part that is empty, what it needs.
+    in_reference, simulated
+        Whether the person is one of the reference's, and whether the data is simulated.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> person = space.explain(cohort, "sim-0001")
+    >>> person.in_reference, len(person.facts) <= 5
+    (True, True)
+    """
 
     id: str
     facts: list[str]
-    """At most five sentences, the most important first."""
     cautions: list[str]
-    """Where the person lies outside the reference's range, or lacks values."""
     w_scores: pd.DataFrame
-    """Regions × kinds; NaN where a region has no value of a kind."""
     findings: pd.DataFrame
-    """See :func:`describe`."""
     chance: float
-    """The share of controls whose findings, taken together, weigh as much as these or more."""
     cluster: str
     probabilities: pd.Series | None
-    """Of each diagnosis, calibrated to the mix of diagnoses in the reference."""
     conformal_set: tuple[str, ...]
     level: float
     neighbours: pd.DataFrame
-    """rank, pseudonym, diagnosis, cluster, distance."""
     neighbour_visits: pd.DataFrame
-    """pseudonym, diagnosis, months, and the scores."""
     visits: pd.DataFrame
-    """The person's own: months from the scan, and the scores."""
     projection: pd.DataFrame
-    """score, months, expected, lower, upper: the interval is for the person, not for their group's mean."""
     projection_diagnosis: str | None
-    """The person's recorded diagnosis, if the projection follows the slope of those who had it too."""
     change: pd.DataFrame
-    """kind, region, name, first, latest, change, per_year, z, notable: in w-scores, the largest change first.
-
-    ``z`` measures it against the change in controls who were scanned twice, where the reference has them."""
     omitted: dict[str, str]
-    """For each part that is empty, what it needs."""
     in_reference: bool
     simulated: bool
 

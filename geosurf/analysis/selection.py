@@ -17,6 +17,29 @@ def mutual_information(features: Any, labels: Any, random_state: int = 0) -> Arr
     This is the estimator of scikit-learn's ``mutual_info_classif`` (Ross 2014), with the same values. On a line,
     sorting finds the neighbours for which that builds a tree per feature and class, which is what lets the selection
     be repeated inside every fold.
+
+    Parameters
+    ----------
+    features
+        [people, features], as a table or an array.
+    labels
+        [people] their classes.
+    random_state
+        The seed that breaks ties.
+
+    Returns
+    -------
+    numpy.ndarray
+        [features], from 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> labels = np.repeat([0, 1], 50)
+    >>> features = np.random.default_rng(0).normal(size=(100, 1)) + 20 * labels[:, None]
+    >>> gs.analysis.mutual_information(features, labels).round(1)  # log 2
+    array([0.7])
     """
     from scipy.special import digamma
 

@@ -10,34 +10,60 @@ from geosurf.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the paper's, but for ``curves``."""
+    """The choices that an :class:`ExplanationSpace` is fitted with. The defaults are the paper's, but for ``curves``.
+
+    Parameters
+    ----------
+    control
+        The control diagnosis, unless it is 0 or a usual name such as CN.
+    covariates
+        What w-scores are adjusted for. By default, those of age, sex, etiv and field_strength that the data has.
+    adjust
+        Further covariates, such as site.
+    curves
+        Let mean and spread follow age and site as in :class:`~geosurf.stats.Norms`. False is the paper's line.
+    kinds
+        The kinds of feature to use. By default all but area.
+    min_age
+        Leave younger people out of the reference.
+    threshold
+        Of mutual information. 0 keeps every feature.
+    n_clusters, neighbours
+        The number of groups, and of a person's similar cases.
+    contrast
+        The diagnoses on which spaces are compared: by default the controls and AD, or all where none is called AD.
+    bootstrap
+        Resamples for the comparison's intervals. 0 gives none.
+    horizon
+        Months of follow-up.
+    level
+        Of the conformal sets.
+    trust_relevance
+        Accept relevance that is not marked as held out.
+    random_state
+        The seed of folds, ties and resamples.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.analysis.ExplanationSpace(n_clusters=3).settings == gs.analysis.Settings(n_clusters=3)
+    True
+    """
 
     control: str | int | None = None
-    """The control diagnosis, unless it is 0 or a usual name such as CN."""
     covariates: Sequence[str] | None = None
-    """What w-scores are adjusted for. By default, those of age, sex, etiv and field_strength that the data has."""
     adjust: Sequence[str] = ()
-    """Further covariates, such as site."""
     curves: bool = True
-    """Let mean and spread follow age and site as in :class:`~geosurf.stats.Norms`. False is the paper's line."""
     kinds: Sequence[str] | None = None
-    """The kinds of feature to use. By default all but area."""
     min_age: float | None = None
-    """Leave younger people out of the reference."""
     threshold: float = 0.1
-    """Of mutual information. 0 keeps every feature."""
     n_clusters: int = 2
     contrast: Sequence[str] | None = None
-    """The diagnoses on which spaces are compared: by default the controls and AD, or all where none is called AD."""
     bootstrap: int = 1000
-    """Resamples for the comparison's intervals. 0 gives none."""
     neighbours: int = 10
     horizon: float = HORIZON
-    """Months of follow-up."""
     level: float = 0.9
-    """Of the conformal sets."""
     trust_relevance: bool = False
-    """Accept relevance that is not marked as held out."""
     random_state: int = 0
 
     def __post_init__(self) -> None:

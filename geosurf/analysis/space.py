@@ -35,18 +35,38 @@ _YEARS_EARLIER = 3
 class ExplanationSpace:
     """W-scores of relevance and morphology as one space, with its groups, similar cases and findings in words.
 
-    The keywords are the fields of :class:`Settings`. Every method takes :class:`Records`, or a cohort, table or file
-    that needs no options to be read.
+    Every method takes :class:`Records`, or a cohort, table or file that needs no options to be read.
+
+    Parameters
+    ----------
+    **settings
+        The parameters of :class:`Settings`, such as ``control``, ``covariates``, ``threshold`` and ``n_clusters``.
+
+    Attributes
+    ----------
+    reference_
+        The results on the reference cohort.
+    ids_
+        The ids of ``reference_.people``, row for row.
+    left_out_
+        id, reason: those who are not in the reference.
+    surface_
+        The reference's mesh with its regions, unless that is the fsaverage cortex. New people are measured on it.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> patient = gs.simulate({"AD": 1}, order=2, seed=1).cohort
+    >>> space.explain(patient).neighbours.shape
+    (10, 5)
     """
 
     reference_: Reference
-    """The results on the reference cohort."""
     ids_: pd.Index
-    """The ids of ``reference_.people``, row for row."""
     left_out_: pd.DataFrame
-    """id, reason: those who are not in the reference."""
     surface_: Mesh | None = None
-    """The reference's mesh with its regions, unless that is the fsaverage cortex. New people are measured on it."""
     _scorer: Scorer
     _provenance: Mapping[str, Any]
     _known: KnownScans | None = None

@@ -17,19 +17,39 @@ AT_RISK = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Survival:
-    """Conversion is the first rise of global CDR from a baseline of 0 or 0.5. Intervals are 95%."""
+    """When each group converted: the first rise of global CDR from a baseline of 0 or 0.5. Intervals are 95%.
+
+    Attributes
+    ----------
+    curves
+        cluster, months, survival, lower, upper: Kaplan-Meier steps, each holding until the next.
+    at_risk
+        cluster, months, at_risk.
+    rates
+        cluster, people, conversions, years, rate, lower, upper: conversions per person-year.
+    log_rank_p
+        The p-value of a difference between the groups' curves.
+    hazard_ratios
+        cluster, hazard_ratio, lower, upper, p: from Cox's model, against the first cluster.
+    note
+        Why there is no test or no hazard ratio, if so.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> gs.analysis.fit_survival(people, visits).hazard_ratios.shape
+    (1, 5)
+    """
 
     curves: pd.DataFrame
-    """cluster, months, survival, lower, upper: Kaplan-Meier steps, each holding until the next."""
     at_risk: pd.DataFrame
-    """cluster, months, at_risk."""
     rates: pd.DataFrame
-    """cluster, people, conversions, years, rate, lower, upper: conversions per person-year."""
     log_rank_p: float | None
     hazard_ratios: pd.DataFrame
-    """cluster, hazard_ratio, lower, upper, p: from Cox's model, against the first cluster."""
     note: str
-    """Why there is no test or no hazard ratio, if so."""
 
 
 def conversions(visits: pd.DataFrame, horizon: float = HORIZON) -> pd.DataFrame:
@@ -48,7 +68,31 @@ def conversions(visits: pd.DataFrame, horizon: float = HORIZON) -> pd.DataFrame:
 
 
 def fit_survival(people: pd.DataFrame, visits: pd.DataFrame, horizon: float = HORIZON) -> Survival:
-    """``people`` has cluster; ``visits`` has person (a label of ``people``'s index), months and cdr."""
+    """Compare how soon groups of people convert, by Kaplan-Meier curves, a log-rank test and a Cox model.
+
+    Parameters
+    ----------
+    people
+        A row per person, with the column ``cluster``.
+    visits
+        A row per visit, with ``person`` (a label of the index of ``people``), ``months`` and global ``cdr``.
+    horizon
+        The months of follow-up that count.
+
+    Returns
+    -------
+    Survival
+        The curves, the rates per person-year and the hazard ratios.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> sorted(gs.analysis.fit_survival(people, visits).rates["cluster"])
+    ['converter', 'stable']
+    """
     times = conversions(visits, horizon)
     if times.empty:
         raise InputError(

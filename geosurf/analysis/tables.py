@@ -58,6 +58,14 @@ def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite
     -------
     dict
         By id, why someone could not be explained, as ``left_out.csv`` says too. If nobody could, that is an error.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> gs.analysis.write_people(space.explain_all(cohort[:2]), "findings")
+    {}
     """
     with new_folder(folder, overwrite=overwrite) as staging:
         people, left_out = {}, {}

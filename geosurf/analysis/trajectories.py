@@ -25,15 +25,35 @@ class Trajectories:
 
     Rows whose cluster or diagnosis is ``all`` average over the followed people of the other. Intervals are 95%, and
     allow for people, and for each cluster within a diagnosis, having slopes of their own.
+
+    Attributes
+    ----------
+    score
+        Its name, such as mmse.
+    slopes
+        cluster, diagnosis, people, slope, lower, upper: points a year.
+    curves
+        cluster, diagnosis, months, expected, lower, upper: the mean of the group's people, at their ages and sexes.
+    spread
+        Row for row with ``slopes``: the starting level, and how far single people stray (see :func:`_straying`).
+    person_sd, residual_sd
+        Of people's own levels, and of a visit around them, in points.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> course = gs.analysis.fit_trajectories(people, visits, "mmse").project("converter", "AD", current=24)
+    >>> bool(course["expected"][-1] < 24)
+    True
     """
 
     score: str
     slopes: pd.DataFrame
-    """cluster, diagnosis, people, slope, lower, upper: points a year."""
     curves: pd.DataFrame
-    """cluster, diagnosis, months, expected, lower, upper: the mean of the group's people, at their ages and sexes."""
     spread: pd.DataFrame
-    """Row for row with ``slopes``: the starting level, and how far single people stray (see :func:`_straying`)."""
     person_sd: float
     residual_sd: float
 
@@ -59,10 +79,32 @@ class Trajectories:
 
 
 def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, horizon: float = HORIZON) -> Trajectories:
-    """Fit the mixed model to the visits from month 0 to ``horizon``.
+    """Fit the course of a score in groups of people, by a mixed model with a random intercept for each person.
 
-    ``people`` has cluster, diagnosis and, if known, age at baseline and sex. ``visits`` has person (a label of
-    ``people``'s index), months and ``score``.
+    Parameters
+    ----------
+    people
+        A row per person, with ``cluster``, ``diagnosis`` and, if known, ``age`` at baseline and ``sex``.
+    visits
+        A row per visit, with ``person`` (a label of the index of ``people``), ``months`` and the score.
+    score
+        The score's column, such as mmse.
+    horizon
+        Visits count from month 0 to this one.
+
+    Returns
+    -------
+    Trajectories
+        Slopes in points a year, and curves, with 95% intervals.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> list(gs.analysis.fit_trajectories(people, visits, "mmse").slopes)
+    ['cluster', 'diagnosis', 'people', 'slope', 'lower', 'upper']
     """
     visits = visits[visits.months.between(0, horizon) & visits[score].notna()].sort_values("months", kind="stable")
     person, years = rows_of(people, visits), visits.months.to_numpy(dtype=float) / 12

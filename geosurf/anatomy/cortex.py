@@ -14,9 +14,21 @@ HEMISPHERES = ("lh", "rh")
 
 
 class Cortex(Mesh):
-    """Two icospheres of ``order``, left before right, with the medial wall and Desikan-Killiany labels.
+    """Both hemispheres of fsaverage, left before right, with the medial wall's mask and Desikan-Killiany's regions.
 
-    ``vertices`` lie on each hemisphere's unit sphere; :meth:`geometry` gives the anatomical shapes.
+    ``vertices`` lie on each hemisphere's unit sphere; :meth:`geometry` gives the anatomical shapes in mm.
+
+    Parameters
+    ----------
+    order
+        0 to 7. A hemisphere has 10·4^order + 2 vertices, and orders 5, 6 and 7 are fsaverage5, 6 and 7.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cortex = gs.Cortex(5)
+    >>> cortex.n_vertices, cortex.geometry("white").vertices.shape
+    (20484, (20484, 3))
     """
 
     n_parts = 2

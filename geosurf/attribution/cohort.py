@@ -19,7 +19,24 @@ from geosurf.progress import track
 
 
 class CohortExplainer:
-    """One method made ready for a trained model: it names classes, features and scans, and gives the target's units."""
+    """One method made ready for a trained model: it names classes, features and scans, and gives the target's units.
+
+    Parameters
+    ----------
+    trained
+        A fitted estimator's ``trained_``.
+    method, target, **options
+        As for the estimator's ``explain``.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> explainer = gs.attribution.CohortExplainer(clf.trained_)
+    >>> sum(len(batch.maps) for batch in explainer.batches(cohort))
+    40
+    """
 
     def __init__(self, trained: TrainedModel, method: str | None = None, target: Any = None, **options: Any) -> None:
         self.trained, self.explained = trained, trained.task.explained(target)
@@ -63,7 +80,34 @@ def explain_cohort(
     progress: bool = False,
     **options: Any,
 ) -> Explanation:
-    """:func:`~geosurf.attribution.methods.attribute` for a cohort or an array, with ``target`` as a class's label."""
+    """Explain a trained model's predictions. This is what a fitted estimator's ``explain`` calls.
+
+    Parameters
+    ----------
+    trained
+        A fitted estimator's ``trained_``.
+    data
+        A cohort, or an array [subjects, vertices, channels].
+    method, **options
+        As for :func:`attribute`.
+    target
+        The label of the class that the maps speak for, or the name of a predicted number.
+    progress
+        Whether to show a bar.
+
+    Returns
+    -------
+    Explanation
+        Its ``maps`` are [scans, vertices], in the units of the explained output.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> gs.attribution.explain_cohort(clf.trained_, cohort[:3], target="CN").maps.shape
+    (3, 324)
+    """
     cohort = trained.cohort_of(data)
     return join(CohortExplainer(trained, method, target, **options).batches(cohort, progress=progress), len(cohort))
 

@@ -23,21 +23,35 @@ from geosurf.progress import track
 
 @dataclass(frozen=True, eq=False)
 class Faithfulness:
-    """How far each method's maps can be trusted for one model."""
+    """How far each method's maps can be trusted for one model.
+
+    Attributes
+    ----------
+    table
+        A row per method. ``unexplained``: the part of the output's departure from the mean control's that the map's sum
+        misses; 0 is best. ``deletion``: :attr:`Deletion.gain`; above 0 beats a random order. ``beats_random``: the
+        share of scans that do. ``random_head``, ``random_weights``: the size of the rank correlation with the map after
+        shuffling the head's weights, or all; near 0 is best. ``other_class``: the rank correlation with another class's
+        map; 1 ignores the class. With a pattern, ``mass`` and ``match``.
+    curves
+        The mean deletion curves: ``method``, ``fraction`` deleted, and the ``ordered`` and ``random`` output.
+    skipped
+        The methods that do not apply to this model, and why.
+    n_scans
+        How many scans were measured.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> gs.attribution.faithfulness(clf, cohort, ["evidence"], scans=2).n_scans
+    2
+    """
 
     table: pd.DataFrame
-    """A row per method.
-
-    ``unexplained``: the part of the output's departure from the mean control's that the map's sum misses; 0 is best.
-    ``deletion``: :attr:`Deletion.gain`; above 0 beats a random order. ``beats_random``: the share of scans that do.
-    ``random_head``, ``random_weights``: the size of the rank correlation with the map after shuffling the head's
-    weights, or all; near 0 is best. ``other_class``: the rank correlation with another class's map; 1 ignores the
-    class. With a pattern, ``mass`` and ``match``.
-    """
     curves: pd.DataFrame
-    """The mean deletion curves: ``method``, ``fraction`` deleted, and the ``ordered`` and ``random`` output."""
     skipped: dict[str, str]
-    """The methods that do not apply to this model, and why."""
     n_scans: int
 
 
@@ -52,10 +66,35 @@ def faithfulness(
     seed: int = 0,
     progress: bool = False,
 ) -> Faithfulness:
-    """Measure ``methods``, by default all that apply, on up to ``scans`` randomly chosen scans of ``data``.
+    """Measure how far each method's maps show what a model really uses.
 
-    ``model`` is a fitted estimator or its trained model, with a cohort or an array; or a network, with its input.
-    ``pattern`` [V] is where the disease is known to be. With one, a cohort's controls are left out.
+    Parameters
+    ----------
+    model, data
+        A fitted estimator or its trained model, with a cohort or an array; or a network, with its input [scans, V, C].
+    methods
+        Their names; by default all that apply.
+    target
+        The class that the maps speak for, as in ``explain``.
+    pattern
+        [V] where the disease is known to be. With one, a cohort's controls are left out.
+    scans, seed
+        The most scans to measure, and the seed by which they are chosen.
+    progress
+        Whether to show a bar.
+
+    Returns
+    -------
+    Faithfulness
+        Its ``table`` has a row per method.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> "deletion" in gs.attribution.faithfulness(clf, cohort, ["evidence"], scans=2).table
+    True
     """
     if scans < 1:
         raise InputError(f"scans must be at least 1; got {scans}.")

@@ -29,7 +29,14 @@ _MODULES = {
 
 
 def list_methods() -> list[str]:
-    """The names that ``method=`` takes."""
+    """The names that ``method=`` takes.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> "lrp" in gs.attribution.list_methods()
+    True
+    """
     return list(_MODULES)
 
 
@@ -37,6 +44,24 @@ class Explainer:
     """One method made ready for one network and target; call it on maps [subjects, V, C] in their own units.
 
     It works on its own copy of the network, in evaluation mode, so that the original is never touched.
+
+    Parameters
+    ----------
+    net, method, target
+        As for :func:`attribute`.
+    batch_size
+        How many scans go through at once.
+    **options
+        The method's own.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> net = gs.create_model("gcn", surface=gs.Cortex(2), in_channels=1, num_classes=2, channels=[8])
+    >>> explain = gs.attribution.Explainer(net, "lrp-gamma", gamma=0.5)
+    >>> explain(torch.randn(3, 324, 1)).maps.shape
+    (3, 324)
     """
 
     def __init__(
@@ -85,11 +110,35 @@ class Explainer:
 def attribute(
     net: SurfaceModel, x: Any, method: str | None = None, target: int | None = None, **options: Any
 ) -> Explanation:
-    """Explain output number ``target`` of ``net`` for the maps ``x`` [subjects, V, C], given in their own units.
+    """Explain one output of a plain network. A fitted estimator's ``explain`` does this for a cohort.
 
-    ``method`` is one of :func:`list_methods`: by default the head's own evidence where it has any, and otherwise the
-    backbone's ``attribution``. ``target`` is by default the disease, class 1; among several diseases it is the control
-    class, 0, whose relevance shows departures of any kind. ``options`` are ``batch_size`` and the method's own.
+    Parameters
+    ----------
+    net
+        A network from :func:`create_model`. It is left as it was.
+    x
+        [subjects, V, C] maps in their own units.
+    method
+        One of ``attribution.list_methods()``. By default the head's own evidence where it has any, and otherwise the
+        backbone's ``attribution``.
+    target
+        The output's number. By default the disease, class 1; among several diseases the control class, 0, whose
+        relevance shows departures of any kind.
+    **options
+        The method's own, and ``batch_size``.
+
+    Returns
+    -------
+    Explanation
+        Its ``maps`` are [subjects, V], in the output's units.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> net = gs.create_model("gcn", surface=gs.Cortex(2), in_channels=1, num_classes=2, channels=[8])
+    >>> gs.attribute(net, torch.randn(3, 324, 1), method="lrp", target=0).maps.shape
+    (3, 324)
     """
     return Explainer(net, method, target, **options)(x)
 

@@ -18,9 +18,27 @@ _MOST_BLURS = 64
 
 
 def mass(maps: ArrayLike, pattern: ArrayLike) -> float:
-    """Σ |map| · pattern / Σ |map|, averaged over the ``maps`` [scans, V] that are not empty.
+    """The share of an explanation that lies on a known pattern: ``Σ |map| · pattern / Σ |map|``.
 
-    ``pattern`` [V] is divided by its maximum. Chance is its mean then; one lucky vertex gives 1, so see :func:`match`.
+    Chance is the pattern's mean. One lucky vertex gives 1, so read it beside :func:`match`.
+
+    Parameters
+    ----------
+    maps
+        [scans, V].
+    pattern
+        [V] where the disease is. It is divided by its maximum.
+
+    Returns
+    -------
+    float
+        From 0 to 1: the mean over the maps that are not empty.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.attribution.mass([[3, -1, 0, 0]], [1, 0, 1, 0])
+    0.75
     """
     sizes, weights = _sizes(maps, pattern)
     totals = sizes.sum(axis=1)
@@ -28,7 +46,26 @@ def mass(maps: ArrayLike, pattern: ArrayLike) -> float:
 
 
 def match(maps: ArrayLike, pattern: ArrayLike) -> float:
-    """The correlation between the mean of |maps| [scans, V] and ``pattern`` [V]."""
+    """How well explanations follow a known pattern: its correlation with their mean absolute value.
+
+    Parameters
+    ----------
+    maps
+        [scans, V].
+    pattern
+        [V] where the disease is.
+
+    Returns
+    -------
+    float
+        From −1 to 1.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> round(gs.attribution.match([[2, 0, -2, 0]], [1, 0, 1, 0]), 6)
+    1.0
+    """
     sizes, weights = _sizes(maps, pattern)
     return float(_correlations(sizes.mean(axis=0), weights))
 
@@ -40,7 +77,23 @@ def rank_correlations(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.f
 
 @dataclass(frozen=True, eq=False)
 class Deletion:
-    """The output [scans, steps] after replacing the ``fractions`` [steps] of the parts, in two orders."""
+    """How an output falls as parts of the surface are replaced, in a map's order and at random.
+
+    Attributes
+    ----------
+    fractions
+        [steps] the share of the parts that is replaced.
+    ordered, random
+        [scans, steps] the output, with the most relevant parts first and in a random order.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> curves = gs.attribution.Deletion(np.array([0, 0.5, 1]), np.array([[1.0, 0, 0]]), np.array([[1, 0.5, 0]]))
+    >>> curves.gain
+    0.25
+    """
 
     fractions: NDArray[np.float64]
     ordered: NDArray[np.float64]
@@ -64,6 +117,18 @@ def soft_patches(layout: TokenLayout) -> sparse.csr_array:
 
     Deleting scattered vertices, or patches with hard edges, leaves steps that no smoothed scan has. A model that reads
     local contrast then answers to those steps, and not to what was deleted.
+
+    Parameters
+    ----------
+    layout
+        A backbone's :class:`~geosurf.TokenLayout`. Tokens on the medial wall are left out.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> sphere = gs.Icosphere(3)
+    >>> gs.attribution.soft_patches(gs.TokenLayout(sphere, sphere.patches(0), width=1)).shape
+    (20, 642)
     """
     surface = layout.surface
     ring = averaging((surface.adjacency + sparse.eye_array(surface.n_vertices)) * surface.mask * surface.mask[:, None])
@@ -82,11 +147,36 @@ def deletion(
     parts: sparse.sparray | None = None,
     seed: int = 0,
 ) -> Deletion:
-    """Deletion curves (Samek et al. 2017) of ``function``, from scans [B, V, C] to one output [B], for the scans ``x``.
+    """Test a map by taking away what it marks, beside a random order (Samek et al. 2017).
 
-    Parts of the surface take the values of ``baseline`` [V, C], in the order of their sums in ``maps`` [scans, V] with
-    ties in random order, and for comparison in a wholly random order. ``parts`` [P, V] holds each part's share of
-    each vertex, as from :func:`soft_patches`. By default each vertex is a part, which suits a linear model only.
+    Parameters
+    ----------
+    function
+        From scans [B, V, C] to one output [B].
+    x
+        [scans, V, C].
+    maps
+        [scans, V]. Parts are replaced in the order of their sums in it, with ties in random order.
+    baseline
+        [V, C] the values that replaced parts take, such as the mean control.
+    parts
+        [P, V] each part's share of each vertex, as from :func:`soft_patches`. By default each vertex is a part, which
+        suits a linear model only.
+    seed
+        Of the random order.
+
+    Returns
+    -------
+    Deletion
+        Its ``gain`` is above 0 if the map's order lowers the output sooner than chance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> x = np.random.default_rng(0).exponential(size=(2, 100, 1))
+    >>> gs.attribution.deletion(lambda scans: scans.sum(axis=(1, 2)), x, x[..., 0], np.zeros((100, 1))).gain > 0
+    True
     """
     scans, relevance, fill = np.asarray(x), np.asarray(maps), np.asarray(baseline)
     if relevance.shape != scans.shape[:2] or fill.shape != scans.shape[1:]:

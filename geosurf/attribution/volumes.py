@@ -27,10 +27,36 @@ def attribute_volumes(
     epsilon: float = EPSILON,
     batch_size: int = 1,
 ) -> NDArray[np.float32]:
-    """[scans, X, Y, Z] the relevance of ``x`` [scans, channels, X, Y, Z] for output ``target``, summed over channels.
+    """Explain a network on voxels by LRP, as the explanation-space paper does.
 
-    As in the explanation-space paper, the rules are by default α1β0 on convolutions and ε on dense layers, and the
-    target is the control class, taken to be output 0. ``model`` is any module from such a batch to [scans, classes].
+    Parameters
+    ----------
+    model
+        Any module from [scans, channels, X, Y, Z] to [scans, classes]. It is left as it was.
+    x
+        [scans, channels, X, Y, Z].
+    target
+        The output's number; by default 0, which is taken to be the control class.
+    alpha, beta
+        The αβ rule on convolutions; by default α1β0.
+    epsilon
+        The ε rule on dense layers.
+    batch_size
+        How many scans go through at once.
+
+    Returns
+    -------
+    numpy.ndarray
+        [scans, X, Y, Z] relevance in the output's units, summed over the channels.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> from torch import nn
+    >>> model = nn.Sequential(nn.Conv3d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 2))
+    >>> gs.attribution.attribute_volumes(model, torch.rand(3, 1, 4, 4, 4)).shape
+    (3, 4, 4, 4)
     """
     if np.ndim(x) != 5 or not len(x):
         raise InputError(f"x must be [scans, channels, X, Y, Z]; got {list(np.shape(x))}.")

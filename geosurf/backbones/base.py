@@ -1,6 +1,6 @@
 """The contract of a backbone, and the registry of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from torch import Tensor, nn
 
@@ -13,6 +13,27 @@ class Backbone(nn.Module):
 
     A subclass is built as ``cls(surface, in_channels, **options)``, where every option has a default that JSON can
     hold, and sets :attr:`layout`.
+
+    Parameters
+    ----------
+    surface
+        The mesh on which the maps lie.
+    in_channels
+        C, the number of maps of each scan.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> class PatchLinear(gs.Backbone):
+    ...     def __init__(self, surface, in_channels, width=8):
+    ...         super().__init__()
+    ...         self.layout = gs.TokenLayout(surface, surface.patches(0), width)
+    ...         self.embed = gs.nn.PatchEmbedding(surface.patches(0), in_channels, width)
+    ...     def forward(self, x):
+    ...         return gs.Tokens(self.embed(x))
+    >>> PatchLinear(gs.Cortex(2), 3)(torch.zeros(4, 324, 3)).local.shape
+    torch.Size([4, 40, 8])
     """
 
     layout: TokenLayout
@@ -46,5 +67,42 @@ class Backbone(nn.Module):
 
 
 BACKBONES = Registry(Backbone, "geosurf.backbones")
-register_backbone = BACKBONES.register
-list_backbones = BACKBONES.names
+
+
+def register_backbone(name: str, *, listed: bool = True) -> Callable[[type[Backbone]], type[Backbone]]:
+    """A class decorator that makes a :class:`Backbone` available to estimators, commands and benchmarks.
+
+    Parameters
+    ----------
+    name
+        What ``backbone=`` then takes, and what a saved model records.
+    listed
+        False leaves it out of :func:`list_backbones`, for a part that only one preset can use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> @gs.register_backbone("each-vertex")
+    ... class EachVertex(gs.Backbone):
+    ...     def __init__(self, surface, in_channels):
+    ...         super().__init__()
+    ...         self.layout = gs.TokenLayout(surface, np.arange(surface.n_vertices)[:, None], in_channels)
+    ...     def forward(self, x):
+    ...         return gs.Tokens(x)
+    >>> "each-vertex" in gs.list_backbones()
+    True
+    """
+    return BACKBONES.register(name, listed=listed)
+
+
+def list_backbones() -> list[str]:
+    """The names that ``backbone=`` takes, sorted, with those of your own.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> "spiral" in gs.list_backbones()
+    True
+    """
+    return BACKBONES.names()

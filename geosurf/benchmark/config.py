@@ -147,7 +147,34 @@ def _named(models: Any) -> Any:
 
 
 class Suite(_Table):
-    """Models, tasks and the protocol under which they are compared. The manual's "Suite files" has every key."""
+    """Models, tasks and the protocol under which they are compared. The manual's page on suite files has every key.
+
+    Parameters
+    ----------
+    tasks
+        By name: a ``cohort`` or what to ``simulate``, the ``target``, and the like.
+    models, defaults
+        A list of presets, or an estimator's parameters for each name; and those that every model gets.
+    protocol
+        ``holdout``, ``cross-validation``, ``leave-site-out`` or ``column``; or a dict with that ``kind`` and its keys.
+    seeds
+        A count or a list. A seed changes the training, never the test people.
+    budget
+        Tuning trials for each model; 1 is no tuning.
+    explain, deletion
+        The most test patients of a fit whose explanations are scored against a pattern, and by deletion.
+    imports
+        Python files that register parts of your own.
+    note
+        A paragraph for the top of ``results.md``.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> tasks = {"AD": {"cohort": "cohort", "target": "diagnosis"}}
+    >>> gs.benchmark.Suite.read({"tasks": tasks, "models": ["gcn"], "seeds": 2}).seeds
+    [0, 1]
+    """
 
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     models: Annotated[dict[str, Settings], BeforeValidator(_named)] = {}

@@ -30,7 +30,27 @@ _TABLES = ("summary", "runs", "intervals", "sites", "tuning", "failures")
 
 
 class Results(Tables):
-    """A benchmark's ``summary``, ``runs``, ``intervals``, ``sites``, ``tuning`` and ``failures``, as DataFrames."""
+    """A benchmark's tables, each with the columns ``task`` and ``model``. A *run* is one seed on all folds of a repeat.
+
+    Attributes
+    ----------
+    summary, runs
+        Each score's mean over the runs, with its SD in ``<score>_sd``; and a row per finished run.
+    intervals
+        95% intervals of each score, and of its paired difference from ``linear-vertices``.
+    sites, tuning, failures
+        The scores by site; a row per trial; and a row per fit that failed, with the ``error``.
+    pending, plan
+        How many fits have still to run, and the tasks and models that the folder holds.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> task = {"simulate": {"sizes": {"CN": 20, "AD": 20}, "order": 2}, "target": "diagnosis"}
+    >>> _ = gs.benchmark.run_suite({"tasks": {"AD": task}, "seeds": 1}, "results")
+    >>> gs.benchmark.Results.load("results").pending
+    0
+    """
 
     @classmethod
     def load(cls, folder: PathLike) -> "Results":

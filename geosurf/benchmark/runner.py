@@ -58,13 +58,42 @@ def run_suite(
     overwrite: bool = False,
     log: Callable[[str], object] | None = None,
 ) -> Results | None:
-    """Run the fits of a suite (a TOML file or a dict) that ``out`` lacks, and write the tables of all that it holds.
+    """Run the fits of a suite that a folder lacks, and write the tables of all that it holds.
 
-    ``models`` and ``tasks`` choose some of the suite's, and ``seeds`` replaces its own. ``shard=(k, n)`` runs the k-th
-    of n shares, for a cluster's array jobs. ``overwrite`` starts the chosen fits again. ``log`` gets a line per fit. A
-    fit that fails is listed in the result's ``failures``, and is tried again by the next run. Under torchrun all
-    processes train each network together, and all but the one that writes return None. So do srun's tasks, unless they
-    are given shards: then each works by itself.
+    A fit that fails is listed in the result's ``failures``, and is tried again by the next call. Under torchrun all
+    processes train each network together. So do srun's tasks, unless they are given shards.
+
+    Parameters
+    ----------
+    suite
+        A TOML file, a dict or a :class:`Suite`.
+    out
+        The results' folder.
+    models, tasks
+        Run only these of the suite's.
+    seeds
+        A count or a list, in place of the suite's.
+    shard
+        ``(k, n)`` runs the k-th of n shares, for a cluster's array jobs.
+    device
+        ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+    overwrite
+        Start the chosen fits again.
+    log
+        A function that gets a line for each fit.
+
+    Returns
+    -------
+    Results or None
+        None in the processes that do not write.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> task = {"simulate": {"sizes": {"CN": 20, "AD": 20}, "order": 2}, "target": "diagnosis"}
+    >>> results = gs.benchmark.run_suite({"tasks": {"AD": task}, "models": ["xsit-local"], "seeds": 1}, "results")
+    >>> sorted(results.summary["model"])
+    ['linear-covariates', 'linear-regions', 'linear-vertices', 'xsit-local']
     """
     suite, out = Suite.read(suite, **({} if seeds is None else {"seeds": seeds})), Path(out)
     index, count = _share(shard or (0, 1))

@@ -22,6 +22,14 @@ class Batch(NamedTuple):
         [B] each scan's weight in the loss, 1 on average.
     rows
         [B] each scan's row in the cohort.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> batch = gs.Batch(torch.zeros(4, 324, 1), torch.zeros(4, 0), torch.zeros(4, 1), torch.ones(4), torch.arange(4))
+    >>> batch._replace(maps=batch.maps + 1).maps.shape
+    torch.Size([4, 324, 1])
     """
 
     maps: Tensor

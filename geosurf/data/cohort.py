@@ -40,11 +40,46 @@ class Maps(Protocol):
 
 
 class Cohort:
-    """A table with one row per scan, and that scan's maps. Indexing gives a cohort of those rows, copying no maps.
+    """Scans on one surface: a table with a row for each, and their maps.
 
-    ``regions`` has a row per scan too, in columns such as ``volume:lh_hippocampus``. ``follow_up`` is a table of
-    visits with or without a scan, ``atlas`` the user's own regions, and ``notes`` what preparing had to say.
-    ``labels`` holds label maps by name, such as lesion masks, which a segmenter learns and no model takes as input.
+    Make one with :meth:`from_files`, :meth:`from_array` or :meth:`open`. Indexing gives a cohort of those rows, and
+    copies no maps. The parameters are also its attributes, but for the maps, which :meth:`read` gives.
+
+    Parameters
+    ----------
+    table
+        A row per scan.
+    maps
+        [scans, V, C] in the features' own units, such as mm. They may stay on disk.
+    features
+        The names of the C channels, such as ``thickness``.
+    surface
+        The mesh, with V vertices.
+    id, visit
+        The columns that name the person and, where someone has several scans, the visit. They are kept as ``id_column``
+        and ``visit_column``.
+    regions
+        Regional measures with a row per scan, in columns such as ``volume:lh_hippocampus`` (mm³).
+    simulated
+        Whether the people are simulated, which all results then say.
+    follow_up
+        A row per visit, with or without a scan.
+    atlas
+        The user's own regions.
+    provenance, notes
+        How the maps were read and smoothed, and whom preparing skipped or flagged.
+    shapes
+        [scans, V, 3] people's own meshes, where the maps are measured from those.
+    labels
+        Label maps by name, such as lesion masks, which a segmenter learns and no model takes as input.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 6, "AD": 4}, order=2).cohort
+    >>> patients = cohort[cohort.column("diagnosis") == "AD"]
+    >>> patients.read().shape, patients.features
+    ((4, 324, 1), ('thickness',))
     """
 
     def __init__(
@@ -79,45 +114,74 @@ class Cohort:
 
     @classmethod
     def from_files(cls, table: PathLike | pd.DataFrame, **options: Any) -> "Cohort":
-        """Read the maps of everyone in ``table``, a CSV, TSV or xlsx file. One error lists all the problems.
+        """Read a table of people, and their maps or shapes. This is ``geosurf prepare``. One error lists all problems.
 
-        Where the maps are (one of three; with none, the cohort is of the tables' regional measures):
-            maps: a path for each feature, such as ``{"thickness": "maps/{id}_{hemi}.mgh"}``. With ``sphere``, they lie
-                on that sphere, registered to fsaverage. Without ``{id}``, it is a stack in the order ``stack_order``.
-                ``smoothed`` states their smoothing in mm, and ``vertex_order="nested"`` their order below fsaverage5.
-            subjects_dir: FreeSurfer's or FastSurfer's, with folders found by id or named by ``folder="{id}_T1"``.
-            bids: fMRIPrep's derivatives. Here and above, ``features`` chooses among the measures, and ``native=True``
-                resamples native maps even where there are others.
+        Give one of ``maps``, ``subjects_dir``, ``bids`` and ``meshes``. With none, the cohort is of the tables'
+        regional measures. In a path, ``{id}``, ``{visit}`` and ``{any column}`` stand for the row's values, ``{hemi}``
+        for lh or rh, ``{H}`` for L or R, and ``{side}`` for left or right.
 
-        Or people's own shapes:
-            meshes: ``"shapes/{id}.ply"``, or such a path for each structure by name, for meshes whose vertices
-                correspond. The maps are ``displacement`` (outward from the mean shape) and ``expansion`` (the log of
-                the ratio of areas), or those in ``features``. ``keep_size=False`` scales everyone to one size.
+        Parameters
+        ----------
+        table
+            A CSV, TSV or xlsx file, or a DataFrame, with a row for each person or scan.
+        maps
+            A path for each feature, such as ``{"thickness": "maps/{id}_{hemi}.mgh"}``. Without ``{id}`` it is a stack.
+        sphere, stack_order, smoothed, vertex_order
+            For ``maps``: the sphere that they lie on, registered to fsaverage; the ids of a stack, in order; the files'
+            own smoothing, as a FWHM in mm; and ``"nested"`` if maps below fsaverage5 are its first vertices.
+        subjects_dir, folder
+            FreeSurfer's or FastSurfer's folder of subjects, which are found by id or named as ``"{id}_T1"``.
+        bids
+            fMRIPrep's or sMRIPrep's derivatives.
+        features, native
+            The measures to read; and whether to resample native maps even where there are others.
+        meshes, keep_size
+            People's own shapes, whose vertices correspond: ``"shapes/{id}.ply"``, or such a path for each structure by
+            name. The maps are ``displacement`` (outward from the mean shape) and ``expansion`` (the log of the ratio of
+            areas), or those in ``features``. ``keep_size=False`` scales everyone to one size.
+        hemisphere
+            lh or rh, for one alone.
+        surface, inflated, structure
+            The maps' own template, on which they stay, as a path such as ``"tpl/{H}.surf.gii"`` or a :class:`Mesh`; its
+            mesh for figures; and what reports call it. By default maps are brought to fsaverage.
+        mask
+            The vertices that carry data, as a .label file or a map. Maps may leave the others out.
+        id, visit, family
+            The key columns, by default found by their names.
+        tables, visits
+            More tables to join by id, such as those of aparcstats2table; and a table of follow-up visits.
+        columns, where
+            New columns from expressions, as ``{"impaired": "CDR > 0"}``, or the column of a role or a measure; and the
+            condition for a row to be used, as ``"Age > 60"``.
+        stats, parcellation, atlas
+            Each scan's folder of .stats files; dk or dkt; and your own regions, as ``"{hemi}.mine.annot"``.
+        labels
+            For a segmenter, a path for each label map, such as ``{"lesion": "masks/{id}_{hemi}.label"}``: .label,
+            .annot, label GIFTI or a mask. A control without a file has no lesion.
+        order
+            Of the icosphere; by default the files' own, up to 6.
+        fwhm, smoother
+            The smoothing to reach, in mm; by ``freesurfer``, the default on fsaverage, or by ``heat``.
+        template_check, smoothing_check
+            False accepts maps that look reordered or swapped; or classes that seem to be smoothed differently.
+        skip_failed
+            True leaves out the scans with problems.
+        out, overwrite
+            A folder to keep the cohort in, which also lets an interrupted call resume; and whether to replace one.
+        jobs, progress
+            The number of processes, and whether to show a bar.
 
-        Which surface (by default both hemispheres of fsaverage):
-            hemisphere: lh or rh, for one alone.
-            surface: the maps' own template, on which they stay: a path such as ``"tpl/{H}.surf.gii"``, or a ``Mesh``.
-                ``inflated`` is its mesh for figures, and ``structure`` what reports call it.
-            mask: the vertices that carry data, as a .label file or a map. Maps may leave the others out.
+        Returns
+        -------
+        Cohort
+            With maps [scans, V, features] in the files' own units.
 
-        Tables:
-            id, visit, family: the key columns, by default found by their names.
-            tables: more tables to join by id, such as those of aparcstats2table. visits: a table of follow-up visits.
-            columns: new ones from expressions, as ``{"impaired": "CDR > 0"}``, or the column of a role or a measure.
-            where: the condition for a row to be used, as ``"Age > 60"``.
-            stats: each scan's folder of .stats files. parcellation: dk or dkt. atlas: ``"{hemi}.mine.annot"``.
-
-        Labels at each vertex, for a segmenter:
-            labels: a path for each label map, such as ``{"lesion": "masks/{id}_{hemi}.label"}``: .label, .annot, label
-                GIFTI or a mask. A control without a file has no lesion.
-
-        The result:
-            order: of the icosphere; by default the files' own, up to 6. fwhm: the smoothing to reach, in mm.
-            smoother: freesurfer, the default on fsaverage, or heat. smoothing_check: False lets classes that seem to
-                have been smoothed differently be trained on.
-            out, overwrite: a folder to keep it in, which also lets an interrupted run resume.
-            template_check: False accepts maps that look reordered or swapped.
-            skip_failed: True leaves out the scans with problems. jobs: processes. progress: show a bar.
+        Examples
+        --------
+        >>> import geosurf as gs
+        >>> _ = gs.simulate({"CN": 3, "AD": 2}).write("study")
+        >>> gs.Cohort.from_files("study/participants.csv", subjects_dir="study/subjects", order=3).shape
+        (5, 1284, 1)
         """
         from geosurf.data.preparation.options import Options
         from geosurf.data.preparation.pipeline import prepare
@@ -135,9 +199,25 @@ class Cohort:
         fwhm: float | None = None,
         values: Mapping[str, Any] | None = None,
     ) -> "Cohort":
-        """One person's FreeSurfer folder, read as the cohort with the provenance ``like`` was.
+        """Read one person's FreeSurfer folder as a cohort's scans were read.
 
-        ``values`` fill the table, as in ``{"age": 72}``. ``fwhm`` is needed where that cohort's smoothing is not known.
+        Parameters
+        ----------
+        folder
+            The subject's folder, which holds ``surf/``.
+        like
+            That cohort's ``provenance``, or a model's.
+        features, order
+            The measures and the icosphere's order, if not that cohort's.
+        fwhm
+            That cohort's smoothing in mm, where it is not known.
+        values
+            The person's row of the table, as in ``{"age": 72}``.
+
+        Returns
+        -------
+        Cohort
+            Of one scan.
         """
         folder, names = Path(os.path.normpath(Path(folder).absolute())), list(features or like["features"])
         if like["route"] == "table":
@@ -182,10 +262,27 @@ class Cohort:
         *,
         smoothing_check: bool = True,
     ) -> "Cohort":
-        """A cohort of ``X`` [S, V] or [S, V, C], on both hemispheres of fsaverage5, 6 or 7, or on ``surface``.
+        """Make a cohort of an array, which is left unchanged.
 
-        ``groups`` gives each row's person; by default every row is another one. ``X`` is left unchanged.
-        ``smoothing_check=False`` lets classes that seem to have been smoothed differently be trained on.
+        Parameters
+        ----------
+        X
+            [scans, V] or [scans, V, C].
+        groups
+            [scans] each row's person; by default every row is another one.
+        surface
+            The mesh, unless it is both hemispheres of fsaverage5, 6 or 7.
+        features
+            The names of the channels.
+        smoothing_check
+            False lets classes that seem to have been smoothed differently be trained on.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import geosurf as gs
+        >>> gs.Cohort.from_array(np.ones((3, 20484)), features=["myelin"]).shape
+        (3, 20484, 1)
         """
         maps, surface = arrays.checked_maps(X, surface)
         names = [f"feature_{channel}" for channel in range(maps.shape[2])] if features is None else list(features)

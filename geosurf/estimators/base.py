@@ -269,10 +269,24 @@ class SurfaceEstimator(BaseEstimator):
         return task.merit({name: float(v[0]) for name, v in task.resampled(values, predicted, weights[None]).items()})
 
     def explain(self, X: Any, method: str | None = None, target: Any = None, **options: Any) -> "Explanation":
-        """Maps of what drove each prediction: the head's own evidence, or an attribution ``method`` such as ``lrp``.
+        """Maps of what drove each prediction.
 
-        ``target`` is the class that the maps speak for: by default the disease, or among several the control. For
-        several numbers it is one of their names, by default the first.
+        Parameters
+        ----------
+        X
+            A cohort, or an array [subjects, vertices, channels].
+        method
+            One of ``attribution.list_methods()``, such as ``lrp``. By default the head's own evidence, if it has any.
+        target
+            The class that the maps speak for: by default the disease, or among several the control. For several numbers
+            it is one of their names, by default the first.
+        **options
+            The method's own, and ``batch_size``.
+
+        Returns
+        -------
+        Explanation
+            Its ``maps`` are [scans, vertices], in the units of the explained logit, probability or number.
         """
         from geosurf.attribution.cohort import explain_cohort
 

@@ -82,7 +82,13 @@ class LinearClassifier(LinearBaseline, SurfaceClassifier):
 class LinearRegressor(LinearBaseline, SurfaceRegressor):
     """Ridge regression, whose penalty is cross-validated among the training people.
 
-    ``inputs`` are those of :class:`LinearClassifier`, and :class:`SurfaceRegressor` describes the other parameters.
+    :class:`SurfaceEstimator` describes the other parameters. Predictions are [scans], in the target's units.
+
+    Parameters
+    ----------
+    inputs
+        ``vertices``; ``regions``, the maps' means in the cohort's atlas; or ``covariates``, those of age, sex and site
+        that the cohort has. Each is standardised.
 
     Examples
     --------

@@ -45,30 +45,46 @@ _BLOCK = 64
 
 @dataclass(eq=False)
 class CrossFit:
-    """``estimator`` fitted anew without each of ``n_splits`` folds of people, to explain that fold.
+    """Train a model without each fold of people, so that everyone is explained by one that never saw them.
 
-    The estimator may be fitted or loaded; only its settings are used. ``method``, ``target`` and ``options`` are those
-    of its ``explain``. People whose class it leaves out, such as MCI, are dealt into the folds too.
+    People whose class the estimator leaves out, such as MCI, are dealt into the folds too. A new person is explained by
+    one of the fold models, chosen by a hash of their id. The mean of all models would be less noisy than the reference
+    people's relevance, and so shrink the new person's w-scores.
 
-    A new person is explained by one of the fold models, chosen by a hash of their id. The mean of all models would be
-    less noisy than the reference people's relevance, and so shrink the new person's w-scores.
+    Parameters
+    ----------
+    estimator
+        It may be fitted or loaded; only its settings are used.
+    n_splits
+        The number of folds.
+    method, target, options
+        Those of the estimator's ``explain``.
+    atlas
+        The regions of the tables, in place of the cohort's.
+    random_state
+        The seed of the folds.
 
     Attributes
     ----------
     relevance_
-        Density in columns ``relevance:region``, negative where abnormal and on one scale across the folds.
+        [scans, regions] per mm², in columns ``relevance:region``; negative where abnormal, and on one scale across the
+        folds.
     probabilities_
-        Out-of-fold probabilities, a column per class; for regression, the predictions.
-    keys_, folds_, observed_
-        Each scan's id and visit, fold, and target as the models learned it (None where they left it out).
-    targets_
-        The same targets as the task reads them.
+        [scans, classes] out-of-fold probabilities; for regression, the predictions.
+    keys_, folds_, observed_, targets_
+        Each scan's id and visit; its fold; and its target as the models learned it (None where they left it out) and as
+        the task reads it.
     roster_
         What recognises these people later, under any id.
     runs_
         Each fold's model with the record of its training.
 
-    All but ``runs_`` follow the cohort row for row.
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> gs.CrossFit(gs.SurfaceClassifier(), n_splits=2).fit(cohort, "diagnosis").probabilities_.shape
+    (40, 2)
     """
 
     estimator: "SurfaceEstimator | None"

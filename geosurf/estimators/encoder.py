@@ -18,6 +18,13 @@ class SurfaceEncoder(TransformerMixin, SurfaceEstimator, auto_wrap_output_keys=N
     ``fit`` needs no labels. Any estimator then takes it as ``init=``, and its people count as seen by that one.
     ``score`` is the share of the hidden patches' variance that it explains, and ``predict`` each scan's error.
 
+    Parameters
+    ----------
+    model, backbone, width, depth, options
+        The network to pretrain, by default the preset ``mixer``.
+    max_epochs, batch_size, learning_rate
+        Each replaces the recipe's own.
+
     Examples
     --------
     >>> import geosurf as gs

@@ -17,6 +17,13 @@ class SurfaceRegressor(RegressorMixin, SurfaceEstimator):
     Several targets are a list of columns, or an array [subjects, targets]; each may be missing for some scans.
     ``predict`` gives [scans], or [scans, targets], in the targets' units.
 
+    Parameters
+    ----------
+    model, backbone, head, options
+        A preset, or parts by name, and their options.
+    adjust, covariates
+        Columns whose effects are taken out of the maps; columns that are inputs beside them.
+
     Examples
     --------
     >>> import geosurf as gs

@@ -31,6 +31,13 @@ class SurfaceSegmenter(SurfaceEstimator):
     model is ``unet``, and any other backbone gets the head ``unet`` or ``ms-sit``. It learns where labels lie only if
     the training people have them in the same places.
 
+    Parameters
+    ----------
+    model, backbone, head
+        A preset from ``list_models(per_vertex=True)``, or parts by name.
+    options
+        Theirs. ``{"place": True}`` or ``False`` says whether to learn where labels lie.
+
     Examples
     --------
     >>> import geosurf as gs

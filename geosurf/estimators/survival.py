@@ -17,6 +17,13 @@ class SurfaceSurvival(SurfaceEstimator):
     the columns ``time`` and ``event``. ``predict`` gives the log of the hazard ratio to the average training person, so
     higher is sooner. ``score`` is Harrell's concordance.
 
+    Parameters
+    ----------
+    model, backbone, head, options
+        A preset, or parts by name, and their options. The head must do regression.
+    adjust, covariates
+        Columns whose effects are taken out of the maps; columns that are inputs beside them.
+
     Examples
     --------
     >>> import geosurf as gs

@@ -16,8 +16,31 @@ from geosurf.storage import PathLike, new_folder
 class Explanation(RelevanceMaps):
     """What each vertex adds to one output of a model, for each scan. Indexing gives the explanation of some scans.
 
-    ``maps`` is [subjects, vertices], positive where a vertex speaks for the ``target``, and ``output`` [subjects] is
-    what they explain. :class:`~geosurf.explanation.relevance.RelevanceMaps` describes the other values.
+    :meth:`regions` and :meth:`relevance` sum it by region, and ``remainder`` is what belongs to no vertex.
+
+    Attributes
+    ----------
+    maps
+        [subjects, vertices] in the output's units: positive where a vertex speaks for the target; 0 where masked.
+    output
+        [subjects] what is explained: the target's logit or probability, or the predicted value.
+    target, method, surface
+        The class or quantity that the maps speak for; how they were made; and their mesh.
+    channels, features
+        [subjects, vertices, channels], which sum to ``maps``, or None if the method can't tell; and their names.
+    orientation
+        The sign that makes negative abnormal, as in ``oriented``: −1 for a disease; 1 for the control class or a
+        number.
+    keys, simulated, atlas
+        Each scan's person and visit; whether they are simulated; and the cohort's own regions, if any.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> explanation = gs.SurfaceClassifier().fit(cohort, "diagnosis").explain(cohort[:3])
+    >>> explanation.target, explanation.maps.shape, "relevance:lh_insula" in explanation.regions()
+    ('AD', (3, 324), True)
     """
 
     def to_nilearn(self) -> Any:

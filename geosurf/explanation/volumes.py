@@ -31,12 +31,35 @@ def volume_relevance(
     resample: bool = False,
     parents: bool = False,
 ) -> pd.DataFrame:
-    """Relevance per mm³, in columns ``relevance:region``, with a row for each ``{id: (relevance map, segmentation)}``.
+    """Sum a voxel model's relevance by region, into the table that the analysis takes.
 
-    ``speaks_for`` says whose output the maps explain, ``control`` or ``disease``; in the table, negative is abnormal.
-    ``names`` replaces FreeSurfer's numbering. A region that a scan lacks is missing. The two images must have the same
-    voxels, in any order of axes; with ``resample`` they need only be registered to each other. ``parents`` adds the
-    hierarchy's concepts.
+    Parameters
+    ----------
+    scans
+        ``{id: (relevance map, segmentation)}``, as files or nibabel images. An id may be ``(id, visit)``.
+    speaks_for
+        Whose output the maps explain: ``control`` or ``disease``.
+    names
+        ``{number: region}``, in place of FreeSurfer's numbering.
+    resample
+        With True the two images need only be registered. Otherwise they must share their voxels, in any order of axes.
+    parents
+        Add the lobes and other concepts above the regions.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per scan, in columns ``relevance:region``: per mm³, negative where abnormal, and missing for a region that
+        a scan lacks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> from nibabel import Nifti1Image
+    >>> relevance, labels = (Nifti1Image(np.full((4, 4, 4), value), np.eye(4)) for value in (0.5, 17.0))
+    >>> gs.attribution.volume_relevance({"sub-01": (relevance, labels)}, speaks_for="disease").to_dict("list")
+    {'relevance:lh_hippocampus': [-0.5]}
     """
     if speaks_for not in ("control", "disease"):
         raise InputError(f"speaks_for is 'control' or 'disease', the class that the maps explain; got {speaks_for!r}.")

@@ -1,6 +1,6 @@
 """The contract of a head, and the registry of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import torch
@@ -21,7 +21,23 @@ _EPOCHS_BETWEEN_SOLVES = 5
 
 
 class Evidence(NamedTuple):
-    """One output split into parts: ``local`` [B, N] summed over tokens, plus ``remainder`` [B], is that output."""
+    """One output of a head, split into parts that add up to it. They are in the output's units.
+
+    Parameters
+    ----------
+    local
+        [B, N] each token's part.
+    remainder
+        [B] the part that belongs to no place, such as a bias.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> evidence = gs.Evidence(torch.tensor([[0.5, 0.25]]), remainder=torch.tensor([1.0]))
+    >>> evidence.local.sum(dim=1) + evidence.remainder
+    tensor([1.7500])
+    """
 
     local: Tensor
     remainder: Tensor
@@ -103,6 +119,28 @@ class Head(nn.Module):
 
     A head that is solved in closed form has a method ``solve(training)``, which takes :class:`Examples` and sets all
     its weights. Gradient descent leaves such a head alone, and runs only if the backbone has weights to train.
+
+    Parameters
+    ----------
+    layout
+        The :class:`TokenLayout` of the backbone's tokens.
+    num_outputs
+        The width of the result, [B, num_outputs].
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> @gs.register_head("strongest")
+    ... class Strongest(gs.Head):
+    ...     def __init__(self, layout, num_outputs):
+    ...         super().__init__(layout, num_outputs)
+    ...         self.score = torch.nn.Linear(layout.width, num_outputs)
+    ...     def forward(self, tokens):
+    ...         return self.score(tokens.local).amax(dim=1)
+    >>> net = gs.create_model(backbone="local", head="strongest", surface=gs.Cortex(2), in_channels=1, num_classes=2)
+    >>> net(torch.zeros(4, 324, 1)).shape
+    torch.Size([4, 2])
     """
 
     tasks: ClassVar[tuple[HeadTask, ...]] = ("binary", "multiclass")
@@ -190,11 +228,45 @@ class Head(nn.Module):
 
 
 HEADS = Registry(Head, "geosurf.heads")
-register_head = HEADS.register
+
+
+def register_head(name: str, *, listed: bool = True) -> Callable[[type[Head]], type[Head]]:
+    """A class decorator that makes a :class:`Head` available to estimators, commands and benchmarks.
+
+    Parameters
+    ----------
+    name
+        What ``head=`` then takes, and what a saved model records.
+    listed
+        False leaves it out of :func:`list_heads`, for a part that only one preset can use.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> @gs.register_head("first-entries")
+    ... class FirstEntries(gs.Head):
+    ...     def forward(self, tokens):
+    ...         return tokens.local.mean(dim=1)[:, : self.num_outputs]
+    >>> "first-entries" in gs.list_heads()
+    True
+    """
+    return HEADS.register(name, listed=listed)
 
 
 def list_heads(*, per_vertex: bool = False) -> list[str]:
-    """The names of the heads that answer for a whole scan or, if ``per_vertex``, at each vertex."""
+    """The names that ``head=`` takes, sorted, with those of your own.
+
+    Parameters
+    ----------
+    per_vertex
+        Name the heads that answer at each vertex, and not those that answer for a whole scan.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> "psp" in gs.list_heads(), "unet" in gs.list_heads(per_vertex=True)
+    (True, True)
+    """
     return [name for name in HEADS.names() if _is_per_vertex(name) == per_vertex]
 
 

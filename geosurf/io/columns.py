@@ -36,9 +36,25 @@ def simplified(name: object) -> str:
 
 
 def find_column(table: Iterable[Any], role_or_name: str) -> str | None:
-    """The column of ``table`` with this name, in any letter case, or else the one that plays this role; or None.
+    """Find a column by its name in any letter case, or by its role under the usual names of BIDS, ADNI, OASIS and HCP.
 
-    The roles are id, visit, time, date, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
+    Parameters
+    ----------
+    table
+        A DataFrame, or its columns' names.
+    role_or_name
+        The roles include id, visit, time, date, age, sex, site, diagnosis, etiv, field_strength, mmse and cdr.
+
+    Returns
+    -------
+    str or None
+        The column's own name, if there is one.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.io.find_column(["PTID", "AGE", "PTGENDER"], "sex")
+    'PTGENDER'
     """
     names = list(table)
     return role_or_name if role_or_name in names else find_role(names, role_or_name)
@@ -64,7 +80,26 @@ def first_column(table: Iterable[Any], roles_or_names: Iterable[str]) -> str | N
 
 
 def require_column(table: Iterable[Any], role_or_name: str, where: object = "The table") -> str:
-    """:func:`find_column`, with an error that lists the columns where there is none."""
+    """:func:`find_column`, with an error that lists the columns where there is none.
+
+    Parameters
+    ----------
+    table, role_or_name
+        As for :func:`find_column`.
+    where
+        What the error calls the table, such as its file.
+
+    Returns
+    -------
+    str
+        The column's own name.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.io.require_column(["ID", "M/F"], "sex", where="oasis.csv")
+    'M/F'
+    """
     names = list(table)
     if (found := find_column(names, role_or_name)) is None:
         shown = ", ".join(map(str, names[:40])) + (", …" if len(names) > 40 else "")

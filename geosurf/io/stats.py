@@ -31,10 +31,26 @@ class Stats:
 
 
 def read_stats(path: PathLike) -> pd.DataFrame:
-    """A table indexed by region, with ``volume`` (mm³), and for cortex ``thickness`` (mm) and ``area`` (mm²).
+    """Read one of FreeSurfer's or FastSurfer's .stats files.
 
-    FreeSurfer's other columns follow under their own names. A region that is absent, which FreeSurfer writes as 0, is
-    NaN. ``.attrs["etiv"]`` is the head size.
+    Parameters
+    ----------
+    path
+        Such as ``aseg.stats`` or ``lh.aparc.stats``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by region, with ``volume`` (mm³), and for cortex ``thickness`` (mm) and ``area`` (mm²). FreeSurfer's
+        other columns follow under their own names. A region that is absent, which FreeSurfer writes as 0, is NaN.
+        ``.attrs["etiv"]`` is the head size in mm³.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> _ = gs.simulate({"CN": 1}, order=2).write("study")
+    >>> gs.io.read_stats("study/subjects/sim-0001/stats/lh.aparc.stats")["thickness"].shape
+    (34,)
     """
     stats = parse_stats(Path(path), every_column=True)
     table = pd.DataFrame(stats.columns, index=pd.Index(stats.regions, name="region"))

@@ -54,10 +54,10 @@ def read_table(path: PathLike, id: str | Sequence[str] | None = None) -> pd.Data
 
     Examples
     --------
-    >>> import tempfile
-    >>> path = Path(tempfile.mkdtemp(), "people.csv")
-    >>> _ = path.write_text("id;age\\n007;71,5\\n008;n/a\\n")
-    >>> read_table(path).to_dict("list")
+    >>> from pathlib import Path
+    >>> import geosurf as gs
+    >>> _ = Path("people.csv").write_text("id;age\\n007;71,5\\n008;n/a\\n")
+    >>> gs.io.read_table("people.csv").to_dict("list")
     {'id': ['007', '008'], 'age': [71.5, nan]}
     """
     path = Path(path)
@@ -110,6 +110,21 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     """Write CSV, or TSV to a ``.tsv`` name. A named index becomes the first column.
 
     Text that a spreadsheet would run as a formula gets an apostrophe before it, which :func:`read_table` takes off.
+
+    Parameters
+    ----------
+    frame
+        The table.
+    path
+        The file, which is replaced if it exists.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import geosurf as gs
+    >>> gs.io.write_table(pd.DataFrame({"id": ["007"], "age": [71]}), "people.tsv")
+    >>> gs.io.read_table("people.tsv")["id"].tolist()
+    ['007']
     """
 
     def inert(value: object) -> object:

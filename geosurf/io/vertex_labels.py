@@ -88,6 +88,11 @@ def write_labels(
         lh or rh, and of what, which GIFTI records.
     coordinates, subject
         [V, 3] the white surface, and its subject's name such as fsaverage5, which a .label file records.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.io.write_labels([0, 1, 1, -1], "lh.mine.annot", names=["lowland", "highland"])
     """
     labels, path = np.asarray(values), Path(path)
     if labels.ndim != 1 or labels.dtype.kind not in "biu":

@@ -10,7 +10,22 @@ from geosurf.mesh.subdivision import subdivision, vertex_count
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """``labels`` [V] index into ``names``, such as ``lh_entorhinal``; −1 is no region."""
+    """Named regions of a surface.
+
+    Parameters
+    ----------
+    labels
+        [V] each vertex's position in ``names``, or −1 for no region.
+    names
+        The regions, such as ``lh_entorhinal``.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> atlas = gs.Cortex(3).atlas
+    >>> len(atlas.names), atlas.labels.shape
+    (68, (1284,))
+    """
 
     labels: NDArray[np.int64]
     names: tuple[str, ...]

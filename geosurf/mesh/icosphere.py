@@ -17,7 +17,20 @@ MAX_ORDER = 7
 
 
 class Icosphere(Mesh):
-    """The unit icosphere of ``order`` 0 to 7. Each coarser one is a prefix of its vertices."""
+    """The unit sphere as a divided icosahedron, in FreeSurfer's order. A coarser one is a prefix of its vertices.
+
+    Parameters
+    ----------
+    order
+        0 to 7, for 10·4^order + 2 vertices. Orders 5, 6 and 7 are the spheres of fsaverage5, 6 and 7.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> sphere = gs.Icosphere(5)
+    >>> sphere.vertices.shape, sphere.faces.shape
+    ((10242, 3), (20480, 3))
+    """
 
     def __init__(self, order: int) -> None:
         if not isinstance(order, Integral) or not 0 <= order <= MAX_ORDER:

@@ -15,11 +15,26 @@ METHODS = ("barycentric", "area", "majority")
 
 
 class Resampler:
-    """The operator from ``source`` to ``target``, two registered spheres of any radius, or two cortices.
+    """The operator from one sphere to another, which locates the vertices once for any number of maps.
 
-    ``barycentric`` interpolates in the source triangle under each target vertex. ``area`` does so where the target is
-    finer; where it is coarser, it takes the mean of all source vertices around, weighted by ``areas`` (by default, on
-    the sphere). ``majority`` is for labels, and gives the one with most of the ``area`` weights.
+    Parameters
+    ----------
+    source, target
+        Two registered spheres of any radius, or two cortices.
+    method
+        ``barycentric`` interpolates in the source triangle under each target vertex. ``area`` does so where the target
+        is finer; where it is coarser, it takes the weighted mean of the source vertices around. ``majority`` is for
+        labels, and gives the one with most of those weights.
+    areas
+        [V] the source vertices' weights, in any unit; by default their areas on the sphere.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> finer = gs.Resampler(gs.Icosphere(2), gs.Icosphere(3))
+    >>> finer(np.ones((5, 162, 2))).shape
+    (5, 642, 2)
     """
 
     def __init__(
@@ -95,9 +110,34 @@ def resample(
     mask: ArrayLike | None = None,
     fill: float | None = None,
 ) -> NDArray[Any]:
-    """``values`` on ``target_sphere``. See :class:`Resampler`, which can be kept for many maps on the same spheres.
+    """Carry values from one sphere to another. For many calls on the same spheres, keep a :class:`Resampler`.
 
-    Where the medial wall holds 0 and not NaN, pass ``mask=values != 0``.
+    Parameters
+    ----------
+    values
+        [V], [V, C], [scans, V] or [scans, V, C].
+    source_sphere, target_sphere
+        Two registered spheres of any radius, or two cortices.
+    method
+        ``barycentric``; ``area``, which averages where the target is coarser; or ``majority``, for labels.
+    mask
+        [V] False where a source vertex has no data. NaN has none either. If the medial wall is 0, pass ``values != 0``.
+    fill
+        For target vertices that lie mostly among those: by default NaN, or −1 for labels.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shaped like ``values`` and in their units, with the target's vertices.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> fine, coarse = gs.Icosphere(4), gs.Icosphere(2)
+    >>> height = gs.resample(fine.vertices[:, 2], fine, coarse)
+    >>> np.allclose(height, coarse.vertices[:, 2], atol=1e-6)
+    True
     """
     return Resampler(source_sphere, target_sphere, method)(values, mask, fill=fill)
 

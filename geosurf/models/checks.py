@@ -28,10 +28,22 @@ class ContractError(InputError, AssertionError):
 
 
 def check_head(head: str | type[Head], **options: Any) -> None:
-    """Raise :class:`ContractError` unless a head, given by name or as a class, keeps the contract of :class:`Head`.
+    """Check that a head keeps the contract of :class:`Head`, or raise an ``AssertionError`` that says how not.
 
     It is trained for a few steps, with its hooks, on each task that it declares, from tokens with and without a class
     token. It may refuse one of the two kinds with an ``InputError``.
+
+    Parameters
+    ----------
+    head
+        A registered name, or a class.
+    **options
+        The head's own.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.check_head("linear", pool="mean")
     """
     cls = HEADS.get(head) if isinstance(head, str) else head
     _check_class(cls, Head, options)
@@ -58,9 +70,21 @@ def check_head(head: str | type[Head], **options: Any) -> None:
 
 
 def check_backbone(backbone: str | type[Backbone], surface: Mesh | None = None, **options: Any) -> None:
-    """Raise :class:`ContractError` unless a backbone, by name or as a class, keeps the contract of :class:`Backbone`.
+    """Check that a backbone keeps the contract of :class:`Backbone`, or raise an ``AssertionError`` that says how not.
 
-    It runs on two channels of ``surface``, by default a cortex of order 3.
+    Parameters
+    ----------
+    backbone
+        A registered name, or a class.
+    surface
+        The mesh to try it on, with two channels; by default a cortex of order 3.
+    **options
+        The backbone's own.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> gs.check_backbone("local", width=8)
     """
     cls = BACKBONES.get(backbone) if isinstance(backbone, str) else backbone
     _check_class(cls, Backbone, options)

@@ -47,7 +47,27 @@ class Architecture:
 
 
 class SurfaceModel(nn.Module):
-    """``head(backbone(normalisation(x)))``: maps [B, V, C] in their own units to outputs [B, num_outputs]."""
+    """A backbone with a head, as a plain module: maps [B, V, C] in their own units to outputs [B, num_outputs].
+
+    It computes ``head(backbone(normalisation(x)))``. :func:`create_model` builds one, and a fitted estimator has its
+    own as ``trained_.net``.
+
+    Parameters
+    ----------
+    architecture
+        The names and options of both parts, as another network's ``architecture`` holds them.
+    surface
+        The mesh, with V vertices.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> net = gs.create_model("gcn", surface=gs.Cortex(2), in_channels=1, num_classes=2, channels=[8])
+    >>> untrained = gs.SurfaceModel(net.architecture, net.surface)
+    >>> untrained.decode(untrained.encode(torch.zeros(4, 324, 1))).shape
+    torch.Size([4, 2])
+    """
 
     def __init__(self, architecture: Architecture, surface: Mesh) -> None:
         super().__init__()
@@ -109,10 +129,40 @@ def create_model(
     head_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> SurfaceModel:
-    """Build a preset, or any ``backbone`` with any ``head``; either of the two also replaces a preset's own.
+    """Build an untrained network: a preset, or any backbone with any head.
 
-    ``num_classes=1`` is regression, and so are more outputs with ``task="regression"``. Other keywords, such as
-    ``width=64``, go to whichever part has that option; ``backbone.width`` or ``head.width`` goes to one alone.
+    Parameters
+    ----------
+    model
+        A preset from :func:`list_models`.
+    surface
+        The mesh, with V vertices.
+    in_channels
+        C, the number of maps of each scan.
+    num_classes
+        The number of outputs. Output 0 is the control class, and a single output is regression.
+    task
+        ``regression`` makes several outputs numbers, and ``segmentation`` gives outputs at each vertex.
+    backbone, head
+        Parts by name, which replace a preset's own.
+    backbone_options, head_options
+        The options of each part.
+    **options
+        Options such as ``width=64``, which go to whichever part has them. ``backbone.width`` or ``head.width`` goes to
+        one alone.
+
+    Returns
+    -------
+    SurfaceModel
+        A plain ``nn.Module`` from maps [B, V, C] to outputs [B, num_classes].
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> net = gs.create_model("xsit", surface=gs.Cortex(3), in_channels=3, num_classes=2, width=16, depth=1)
+    >>> net(torch.randn(4, 1284, 3)).shape
+    torch.Size([4, 2])
     """
     for_backbone, for_head = dict(backbone_options or {}), dict(head_options or {})
     if model is not None:

@@ -98,7 +98,22 @@ def _times(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 class SelfAttention(nn.Module):
-    """Multi-head self-attention. [B, N, D] → [B, N, D]."""
+    """Multi-head self-attention. [B, N, D] → [B, N, D].
+
+    Parameters
+    ----------
+    width, heads
+        D, and the number of heads, which must divide it.
+    bias
+        Whether the output has an additive term.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.SelfAttention(16, heads=2)(torch.randn(4, 40, 16)).shape
+    torch.Size([4, 40, 16])
+    """
 
     def __init__(self, width: int, heads: int, bias: bool = True) -> None:
         super().__init__()
@@ -115,7 +130,24 @@ class SelfAttention(nn.Module):
 
 
 class TransformerBlock(nn.Module):
-    """``x += attention(norm(x))``, then ``x += mlp(norm(x))`` with 4·D hidden units. [B, N, D] → [B, N, D]."""
+    """``x += attention(norm(x))``, then ``x += mlp(norm(x))`` with 4·D hidden units. [B, N, D] → [B, N, D].
+
+    Parameters
+    ----------
+    width, heads
+        D, and the number of attention heads, which must divide it.
+    dropout
+        The share that is dropped after attention and in the MLP.
+    bias
+        False removes every additive term.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.TransformerBlock(16, heads=2)(torch.randn(4, 40, 16)).shape
+    torch.Size([4, 40, 16])
+    """
 
     def __init__(self, width: int, heads: int, dropout: float = 0.0, bias: bool = True) -> None:
         super().__init__()

@@ -12,7 +12,19 @@ from geosurf.nn.kernels import are_ordinary, is_tracing, is_transformed
 class VertexBatchNorm(nn.BatchNorm1d):
     """Each channel standardised over subjects and vertices, then scaled and shifted. [B, V, C] → [B, V, C].
 
-    With ``bias=False`` nothing is added or subtracted: a channel is divided by its root mean square.
+    Parameters
+    ----------
+    channels
+        C.
+    bias
+        With False nothing is added or subtracted: a channel is divided by its root mean square.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> round(gs.nn.VertexBatchNorm(3)(5 * torch.randn(4, 162, 3)).std().item(), 2)
+    1.0
     """
 
     def __init__(self, channels: int, bias: bool = True) -> None:

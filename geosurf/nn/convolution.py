@@ -20,6 +20,26 @@ class MeshConv(nn.Module):
     """``y = Σ_k S_k x W_kᵀ + b`` for the K sparse matrices S_k of ``stencil``. [B, V, in] → [B, V', out].
 
     ``weight`` [out, K·in] is W_0 to W_K−1 side by side. The ``n_parts`` hemispheres share stencil and weights.
+
+    Parameters
+    ----------
+    stencil
+        The matrices [V', V] of one hemisphere, or of the whole mesh.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    bias
+        Whether b is learned, or 0.
+    n_parts
+        How many hemispheres follow one another.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> ring = gs.Icosphere(2).adjacency / 6
+    >>> two_hops = gs.nn.MeshConv(gs.nn.Stencil.of_matrices([ring, ring @ ring]), 3, 8)
+    >>> two_hops(torch.randn(4, 162, 3)).shape
+    torch.Size([4, 162, 8])
     """
 
     def __init__(

@@ -18,7 +18,24 @@ MOST_KERNELS = 64
 
 
 class GCNConv(MeshConv):
-    """``y = D̂^−½ Â D̂^−½ x Wᵀ + b`` with ``Â = A + I`` (Kipf and Welling 2017). [B, V, in] → [B, V, out]."""
+    """``y = D̂^−½ Â D̂^−½ x Wᵀ + b`` with ``Â = A + I`` (Kipf and Welling 2017). [B, V, in] → [B, V, out].
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.GCNConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
+    """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, bias: bool = True) -> None:
         operator = _normalised(mesh.part.adjacency + _identity(mesh))
@@ -29,6 +46,24 @@ class ChebConv(MeshConv):
     """``y = Σ_k T_k(L̂) x W_kᵀ + b`` for k below ``terms`` (Defferrard et al. 2016). [B, V, in] → [B, V, out].
 
     T_k are the Chebyshev polynomials, and ``L̂ = −D^−½ A D^−½`` is the normalised Laplacian scaled with λ_max = 2.
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    terms
+        The number of polynomials, from 1 to 8. A vertex sees ``terms`` − 1 rings.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.ChebConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
     """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, terms: int = 3, bias: bool = True) -> None:
@@ -45,6 +80,24 @@ class MoNetConv(MeshConv):
 
     The mean is over the neighbours u of v, and ``w_k(e) = exp(−½ Σ_d (e_d − μ_kd)² / σ_kd²)`` is one of ``kernels``
     learned Gaussians on :func:`edge_coordinates`.
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    kernels
+        The number of Gaussians, from 1 to 64.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.MoNetConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
     """
 
     coordinates: Tensor

@@ -14,6 +14,22 @@ class IsotropicConv(MeshConv):
     """``y_v = W_0 x_v + 2 W_1 (mean of x over v's neighbours − x_v) + b``. [B, V, in] → [B, V, out].
 
     Neighbours in a smooth map are nearly equal, so their difference is far easier to learn from than their mean.
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.IsotropicConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
     """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, bias: bool = True) -> None:

@@ -11,6 +11,22 @@ class Normalisation(nn.Module):
 
     Training sets ``mean`` to the mean control (the mean of everyone where there is no control class), so zero after
     this layer is that person. A person is never scaled by their own mean, which would erase global thinning.
+
+    Parameters
+    ----------
+    surface
+        The mesh, with V vertices and a mask.
+    channels
+        C. The buffers ``mean`` and ``scale`` are [V, C] in the maps' units, and start as 0 and 1.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> layer = gs.nn.Normalisation(gs.Cortex(2), 1)
+    >>> layer.mean += 2.5
+    >>> layer(torch.full((4, 324, 1), 3.0)).unique()
+    tensor([0.0000, 0.5000])
     """
 
     mean: Tensor

@@ -24,6 +24,22 @@ class PatchEmbedding(nn.Module):
 
     ``patches`` [N, M] lists each patch's vertices. A row that is padded with −1 is stretched to M by repeating vertices
     evenly, so that a column is the same place along every patch, and a constant map gives every patch the same token.
+
+    Parameters
+    ----------
+    patches
+        [N, M], such as ``surface.patches(grid)``.
+    in_channels, width
+        C and D.
+    bias
+        Whether a constant is added.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.PatchEmbedding(gs.Cortex(2).patches(0), 3, 16)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 40, 16])
     """
 
     patches: Tensor
@@ -40,7 +56,22 @@ class PatchEmbedding(nn.Module):
 
 
 class Positions(nn.Module):
-    """Adds a learned vector for each place, which starts as noise of size ``scale``. [B, N, D] → [B, N, D]."""
+    """Adds a learned vector for each place, which starts as noise of size ``scale``. [B, N, D] → [B, N, D].
+
+    Parameters
+    ----------
+    count, width
+        N and D.
+    scale
+        The standard deviation with which the vectors start.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.Positions(40, 16)(torch.zeros(4, 40, 16)).shape
+    torch.Size([4, 40, 16])
+    """
 
     def __init__(self, count: int, width: int, scale: float = 1.0) -> None:
         super().__init__()

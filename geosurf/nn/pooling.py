@@ -19,7 +19,24 @@ def pooling_of(mesh: Mesh) -> Pooling:
 
 
 class MeshAverage(nn.Module):
-    """``y = M x`` for a fixed sparse ``matrix`` [V', V] of averaging weights. [B, V, C] → [B, V', C]."""
+    """``y = M x`` for a fixed sparse ``matrix`` [V', V] of averaging weights. [B, V, C] → [B, V', C].
+
+    Parameters
+    ----------
+    matrix
+        For one hemisphere, or for the whole mesh.
+    n_parts
+        How many hemispheres follow one another and share it.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> sphere = gs.Icosphere(2)
+    >>> ring_mean = gs.nn.MeshAverage(sphere.adjacency / sphere.adjacency.sum(axis=1)[:, None])
+    >>> ring_mean(torch.randn(4, 162, 3)).shape
+    torch.Size([4, 162, 3])
+    """
 
     def __init__(self, matrix: sparse.sparray, n_parts: int = 1) -> None:
         super().__init__()
@@ -37,6 +54,18 @@ class MeshPool(MeshAverage):
     """From ``mesh`` to its coarser level: the mean over each kept vertex and its ring. [B, V, C] → [B, V', C].
 
     On an icosphere this is the seven-slot mean pooling of the Spherical U-Net.
+
+    Parameters
+    ----------
+    mesh
+        The finer level, with V vertices. ``mesh.coarser`` has V'.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.MeshPool(gs.Cortex(2))(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 84, 3])
     """
 
     def __init__(self, mesh: Mesh) -> None:
@@ -44,7 +73,20 @@ class MeshPool(MeshAverage):
 
 
 class MeshUnpool(MeshAverage):
-    """From the coarser level back to ``mesh``, by linear interpolation. [B, V', C] → [B, V, C]."""
+    """From the coarser level back to ``mesh``, by linear interpolation. [B, V', C] → [B, V, C].
+
+    Parameters
+    ----------
+    mesh
+        The finer level, with V vertices. ``mesh.coarser`` has V'.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.MeshUnpool(gs.Cortex(2))(torch.randn(4, 84, 3)).shape
+    torch.Size([4, 324, 3])
+    """
 
     def __init__(self, mesh: Mesh) -> None:
         super().__init__(pooling_of(mesh).up, mesh.n_parts)

@@ -18,6 +18,21 @@ class PygConv(nn.Module):
     A convolution that needs ``pos`` gets the vertices [V, 3]. One that needs ``edge_attr``, or was built with a
     ``dim``, ``edge_dim`` or ``nn`` for it, gets :func:`edge_coordinates` [2E, 3]. Autocast is off inside, because some
     of torch-geometric's layers fail under it.
+
+    Parameters
+    ----------
+    mesh
+        The surface, with V vertices.
+    conv
+        A layer of torch-geometric.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> from torch_geometric.nn import SAGEConv
+    >>> gs.nn.PygConv(gs.Icosphere(2), SAGEConv(3, 8))(torch.randn(4, 162, 3)).shape
+    torch.Size([4, 162, 8])
     """
 
     edge_index: Tensor

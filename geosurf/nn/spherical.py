@@ -31,7 +31,24 @@ def one_ring(mesh: Mesh) -> NDArray[np.int64]:
 
 
 class OneRingConv(GatherConv):
-    """``y_v = W [x_i for i in one_ring(v)] + b``, the direct-neighbour convolution. [B, V, in] → [B, V, out]."""
+    """``y_v = W [x_i for i in one_ring(v)] + b``, the direct-neighbour convolution. [B, V, in] → [B, V, out].
+
+    Parameters
+    ----------
+    mesh
+        An icosphere, or a cortex, whose hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.OneRingConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
+    """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, bias: bool = True) -> None:
         super().__init__(mesh, one_ring(mesh), in_channels, out_channels, bias)
@@ -41,6 +58,22 @@ class UpConv(MeshConv):
     """The transposed convolution from the order below up to ``mesh``. [B, V', in] → [B, V, out].
 
     Each coarse vertex writes ``W_k x`` to slot k of its ring on ``mesh``, and a vertex takes the mean of what it gets.
+
+    Parameters
+    ----------
+    mesh
+        An icosphere, or a cortex, whose hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.UpConv(gs.Icosphere(2), 3, 8)(torch.randn(4, 42, 3)).shape
+    torch.Size([4, 162, 8])
     """
 
     def __init__(self, mesh: Mesh, in_channels: int, out_channels: int, bias: bool = True) -> None:
@@ -69,6 +102,24 @@ class SphericalUNet(nn.Module):
     """The whole Spherical U-Net, for outputs at every vertex. [B, V, in] → [B, V, out].
 
     There is a stage for each of ``channels``, each one order lower, or fewer where the sphere runs out.
+
+    Parameters
+    ----------
+    mesh
+        An icosphere, or a cortex, whose hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    channels
+        The width of each stage, finest first.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.SphericalUNet(gs.Cortex(2), 3, 5, channels=[8, 16])(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 5])
     """
 
     def __init__(

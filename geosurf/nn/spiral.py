@@ -17,6 +17,25 @@ class GatherConv(MeshConv):
     """``y_v = W [x_i for i in indices[v]] + b`` for any table ``indices`` [V, K]. [B, V, in] → [B, V, out].
 
     The table is that of one hemisphere. The weights mean nothing without it, so it is saved and loaded with them.
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    indices
+        [V, K] the vertices that each vertex reads, for one hemisphere.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> sphere = gs.Icosphere(2)
+    >>> gs.nn.GatherConv(sphere, sphere.spirals(5), 3, 8)(torch.randn(4, 162, 3)).shape
+    torch.Size([4, 162, 8])
     """
 
     indices: Tensor
@@ -44,6 +63,24 @@ class SpiralConv(GatherConv):
     """``y_v = W [x_i for i in spiral(v)] + b``, SpiralNet++ (Gong et al. 2019). [B, V, in] → [B, V, out].
 
     A spiral is the vertex, its ring and the rings beyond: ``length`` vertices, taking every ``dilation``-th.
+
+    Parameters
+    ----------
+    mesh
+        Any surface, with V vertices. A cortex's hemispheres share the weights.
+    in_channels, out_channels
+        The values at each vertex, before and after.
+    length, dilation
+        Counts of vertices, whose product is at most 256.
+    bias
+        False leaves out the additive terms.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.nn.SpiralConv(gs.Cortex(2), 3, 8)(torch.randn(4, 324, 3)).shape
+    torch.Size([4, 324, 8])
     """
 
     def __init__(

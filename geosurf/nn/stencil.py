@@ -40,7 +40,23 @@ class _Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stencil:
-    """K sparse matrices of one shape, as a list of entries: ``S[slot][target, source] = value``."""
+    """K sparse matrices of one shape, as a list of entries: ``S[slot][target, source] = value``.
+
+    Parameters
+    ----------
+    slot, target, source, value
+        [entries] each. :meth:`of_matrices` and :meth:`of_table` fill them in.
+    n_slots, n_targets, n_sources
+        K, and the rows and columns of each matrix.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> stencil = gs.nn.Stencil.of_table(gs.Icosphere(2).spirals(5))
+    >>> stencil.gather(torch.randn(4, 162, 3)).shape
+    torch.Size([4, 162, 15])
+    """
 
     slot: NDArray[Any]
     target: NDArray[Any]

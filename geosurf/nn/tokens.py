@@ -14,7 +14,22 @@ from geosurf.mesh.mesh import Mesh
 
 
 class Tokens(NamedTuple):
-    """``local`` [B, N, D] stand for places on the surface; ``whole`` [B, G, D], if any, for the whole of it."""
+    """What a backbone gives to a head.
+
+    Parameters
+    ----------
+    local
+        [B, N, D] tokens that stand for places on the surface.
+    whole
+        [B, G, D] tokens for the whole of it, such as a class token; or None.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> gs.Tokens(torch.zeros(4, 40, 8)).map(lambda each: each[:2]).local.shape
+    torch.Size([2, 40, 8])
+    """
 
     local: Tensor
     whole: Tensor | None = None
@@ -30,7 +45,23 @@ class Tokens(NamedTuple):
 
 
 class StagedTokens(Tokens):
-    """Tokens that carry those of earlier ``stages``, finest first. They too unpack as ``local, whole``."""
+    """Tokens that carry those of a backbone's earlier stages, for heads that answer at every vertex.
+
+    Parameters
+    ----------
+    local, whole
+        As in :class:`Tokens`, and they too unpack as these two.
+    stages
+        The local tokens [B, N_s, D_s] of each earlier stage, finest first.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> tokens = gs.nn.StagedTokens(torch.zeros(4, 24, 16), stages=[torch.zeros(4, 84, 8)])
+    >>> tokens.stages[0].shape
+    torch.Size([4, 84, 8])
+    """
 
     _stages: tuple[Tensor, ...]
 
@@ -49,25 +80,46 @@ class StagedTokens(Tokens):
 
 @dataclass(frozen=True, eq=False)
 class TokenLayout:
-    """The fixed shape and meaning of a backbone's tokens."""
+    """The fixed shape and meaning of a backbone's tokens.
+
+    Parameters
+    ----------
+    surface
+        The mesh that the tokens describe.
+    vertices
+        [N, M] the vertices that each local token stands for, padded with −1. Tokens may share vertices.
+    width
+        D, the length of a token.
+    n_whole
+        G, the number of whole-surface tokens, such as a class token.
+    field
+        [N, K] padded with −1: all the vertices that each local token depends on, or None if that may be any.
+    groups
+        [D] numbers from 0 that tell which entries of a token are of one kind, such as one scale of one channel.
+    levels
+        The groups, if any, that hold a channel's plain values.
+    covariates
+        The names of the first entries of the first whole-surface token, if these are stated measures.
+    stages
+        The layouts of :attr:`Tokens.stages`, for a head with ``needs_stages``: the maps, then the backbone's stages.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cortex = gs.Cortex(3)
+    >>> gs.TokenLayout(cortex, cortex.patches(1), width=16).shares.shape
+    (160, 1284)
+    """
 
     surface: Mesh
     vertices: NDArray[np.int64]
-    """[N, M] the vertices that each local token stands for, padded with −1. Tokens may share vertices."""
     width: int
-    """D, the length of a token."""
     n_whole: int = 0
-    """G, the number of whole-surface tokens, such as a class token."""
     field: NDArray[np.int64] | None = None
-    """[N, K] padded with −1: all the vertices that each local token depends on, or None if that may be any."""
     groups: NDArray[np.int64] | None = None
-    """[D] numbers from 0 that tell which entries of a token are of one kind, such as one scale of one channel."""
     levels: tuple[int, ...] = ()
-    """The groups, if any, that hold a channel's plain values."""
     covariates: tuple[str, ...] = ()
-    """The names of the first entries of the first whole-surface token, if these are stated measures."""
     stages: tuple["TokenLayout", ...] = ()
-    """The layouts of :attr:`Tokens.stages`, for a head with ``needs_stages``: the maps, then the backbone's stages."""
 
     def __post_init__(self) -> None:
         for name in ("vertices", "field", "groups"):

@@ -13,19 +13,40 @@ SIGNIFICANCE = 0.025
 
 @dataclass(frozen=True, eq=False)
 class Cue:
-    """The usual explanation of each class, and how well departing from it picks out held-out errors."""
+    """The usual explanation of each class, and how well departing from it picks out held-out errors.
+
+    Attributes
+    ----------
+    usual
+        For each class, the mean explanation of those who were rightly given it.
+    departures
+        For each class, their sorted cosine distances from the mean of the others.
+    errors, people
+        The wrong predictions, among this many.
+    auc
+        Of the departure for telling wrong from right predictions; NaN if there are too few of either.
+    p
+        Of the one-sided Mann-Whitney test that wrong predictions depart further.
+    probability_auc
+        The same of a low probability, which needs no explanation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geosurf as gs
+    >>> rng = np.random.default_rng(0)
+    >>> cue = gs.report.Cue.fit(rng.normal(size=(40, 10)), np.tile([0.2, 0.8], (40, 1)), [1] * 30 + [0] * 10)
+    >>> cue.errors, cue.people
+    (10, 40)
+    """
 
     usual: dict[int, NDArray[np.float64]]
-    """For each class, the mean explanation of those who were rightly given it."""
     departures: dict[int, NDArray[np.float64]]
-    """For each class, their sorted cosine distances from the mean of the others."""
     errors: int
     people: int
     auc: float
-    """Of the departure for telling wrong from right predictions; NaN if there are too few of either."""
     p: float
     probability_auc: float
-    """The same of a low probability, which needs no explanation."""
 
     @classmethod
     def fit(cls, explanations: ArrayLike, probabilities: ArrayLike, truth: ArrayLike) -> "Cue":

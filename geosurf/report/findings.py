@@ -16,7 +16,21 @@ MARKERS = "osD^vP"
 def plot_findings(findings: pd.DataFrame, most: int = 18) -> Picture:
     """Abnormal regions under the concepts that hold them, with their w-scores (explanation space, figure 7).
 
-    ``findings`` is a person's table from the analysis. Those that the text reports are bold; at ``most`` are drawn.
+    Parameters
+    ----------
+    findings
+        A person's ``findings`` from the analysis, or the result of ``describe``. Those that the text reports are bold.
+    most
+        How many are drawn at most.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> figure = gs.report.plot_findings(gs.analysis.describe({"volume:lh_hippocampus": -3.4}))
     """
     if findings.empty:
         raise InputError("There are no findings to draw: no region is abnormal.")

@@ -35,9 +35,37 @@ def write_reports(
     method: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write a report on each of ``people``, and return the files.
+    """Write HTML reports into a new folder. This is ``geosurf report``.
 
-    Without ``people``, these are the cohort's report and one example, on a clear case among the held-out patients.
+    Parameters
+    ----------
+    run
+        A run's folder, or a fitted estimator.
+    cohort
+        The people's scans.
+    out, overwrite
+        The folder to write, and whether it may replace an earlier result.
+    people
+        The ids to report on. Without them: the cohort's report, and one on a clear case among the held-out patients.
+    visit
+        The visit to report on, in place of the latest.
+    analysis, crossfit
+        An analysis's folder; or a fitted ``ExplanationSpace`` with the ``CrossFit`` that gave its relevance.
+    method
+        The explanation's method, such as ``lrp``.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> [path.name for path in gs.report.write_reports(clf, cohort, "reports", people=["sim-0001"])]
+    ['person-sim-0001.html']
     """
     with new_folder(out, overwrite=overwrite) as staging:
         run, (space, crossfit) = as_run(run), as_analysis(analysis, crossfit)

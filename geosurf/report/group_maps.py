@@ -18,8 +18,16 @@ def write_group_map(result: GroupMap, out: PathLike, *, overwrite: bool = False)
 
     It holds no id, and can be shared.
 
+    Parameters
+    ----------
+    result
+        From :func:`~geosurf.stats.glm`.
+    out, overwrite
+        The folder to write, and whether it may replace an earlier result.
+
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 15, "AD": 15}, order=3).cohort
     >>> gs.report.write_group_map(gs.stats.glm(cohort, "diagnosis + age", permutations=50), "group_map")
     """

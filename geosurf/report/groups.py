@@ -36,6 +36,22 @@ def plot_cluster_map(reference: "Reference") -> Picture:
     """Each person's w-scores beside the dendrogram, their diagnosis and their cluster (explanation space, figure 3).
 
     A large cohort is thinned to 1,200 evenly spaced rows.
+
+    Parameters
+    ----------
+    reference
+        A fitted ``ExplanationSpace``'s ``reference_``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> figure = gs.report.plot_cluster_map(space.reference_)
     """
     order = leaves_list(reference.linkage)
     rows = order[np.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().astype(int)]
@@ -104,7 +120,24 @@ def _draw_dendrogram(axes: Axes, linkage: NDArray[np.float64]) -> None:
 
 @styled
 def plot_spaces(comparison: pd.DataFrame) -> Picture:
-    """How well clusters in each space follow the diagnoses of held-out people (explanation space, table 2)."""
+    """How well clusters in each space follow the diagnoses of held-out people (explanation space, table 2).
+
+    Parameters
+    ----------
+    comparison
+        A fitted ``ExplanationSpace``'s ``reference_.comparison``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> figure = gs.report.plot_spaces(space.reference_.comparison)
+    """
     spaces = list(dict.fromkeys(comparison.space))
     figure = Picture(figsize=(PAGE_WIDTH, 1.3 + 0.48 * len(spaces)), layout="constrained")
     for axes, (metric, name) in zip(figure.subplots(2, 4, sharey=True).flat, METRIC_NAMES.items(), strict=True):

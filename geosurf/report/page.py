@@ -122,7 +122,27 @@ def interval(value: float, lower: float, upper: float, form: str = ".2f") -> str
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """One self-contained page. It shows in a notebook, and :meth:`save` writes it."""
+    """One self-contained page. It shows in a notebook, and :meth:`save` writes it.
+
+    Attributes
+    ----------
+    title, subtitle
+        The page's first lines.
+    simulated
+        Whether the page says that its data is simulated.
+    sections
+        The blocks of text, tables and figures under each heading. ``html`` is the whole page.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> report = gs.report.person_report(clf, cohort, "sim-0001")
+    >>> report.title
+    'Report on sim-0001'
+    >>> report.save("sim-0001.html")
+    """
 
     title: str
     subtitle: str

@@ -16,7 +16,24 @@ VALIDATION_SCORES = {"validation_balanced_accuracy": "Validation balanced accura
 
 @styled
 def plot_training(history: pd.DataFrame) -> Picture:
-    """Loss and validation score by epoch, from an estimator's ``history_``. The kept epoch is marked."""
+    """Loss and validation score by epoch, from an estimator's ``history_``. The kept epoch is marked.
+
+    Parameters
+    ----------
+    history
+        A row per epoch. A model that is solved in closed form has none.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier("gcn", options={"channels": [4]}, max_epochs=2).fit(cohort, "diagnosis")
+    >>> figure = gs.report.plot_training(clf.history_)
+    """
     scores = [name for name in VALIDATION_SCORES if name in history]
     figure = Picture(figsize=(PAGE_WIDTH, 2.7), layout="constrained")
     panels = figure.subplots(1, 1 + len(scores), squeeze=False)[0]
@@ -39,7 +56,23 @@ def plot_training(history: pd.DataFrame) -> Picture:
 def plot_calibration(probabilities: pd.DataFrame, observed: ArrayLike) -> Picture:
     """How often each class is right when it is given a probability, with exact 95% intervals.
 
-    ``probabilities`` has a column for each class and a held-out person in each row. Of two, the second is drawn.
+    Parameters
+    ----------
+    probabilities
+        [people, classes] of held-out people, with the classes as columns. Of two, the second is drawn.
+    observed
+        [people] their true classes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import geosurf as gs
+    >>> probabilities = pd.DataFrame({"CN": [0.9, 0.6, 0.2], "AD": [0.1, 0.4, 0.8]})
+    >>> figure = gs.report.plot_calibration(probabilities, ["CN", "AD", "AD"])
     """
     shown = colours(probabilities.columns[1:] if probabilities.shape[1] == 2 else probabilities.columns)
     across = min(len(shown), 4)
@@ -62,7 +95,26 @@ def plot_calibration(probabilities: pd.DataFrame, observed: ArrayLike) -> Pictur
 
 @styled
 def plot_predictions(predicted: Mapping[str, ArrayLike], observed: ArrayLike, name: str) -> Picture:
-    """Each model's ``predicted`` values of the quantity ``name`` against the observed ones."""
+    """Predicted against observed values, with a panel for each model.
+
+    Parameters
+    ----------
+    predicted
+        [people] for each model's name.
+    observed
+        [people] in the same units.
+    name
+        The quantity, for the axes.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> figure = gs.report.plot_predictions({"mine": [61, 72, 78]}, [60, 70, 80], "age")
+    """
     figure = Picture(figsize=(min(PAGE_WIDTH, 3.6 * len(predicted)), 3.3), layout="constrained")
     panels = figure.subplots(1, len(predicted), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (model, values) in zip(panels, predicted.items(), strict=True):

@@ -24,7 +24,25 @@ DASHES = ("-", "--", ":", "-.")
 
 @styled
 def plot_trajectories(trajectories: "Trajectories") -> Picture:
-    """The mixed model's score over time with 95% bands, by cluster and diagnosis (explanation space, figure 4)."""
+    """The mixed model's score over time with 95% bands, by cluster and diagnosis (explanation space, figure 4).
+
+    Parameters
+    ----------
+    trajectories
+        From ``analysis.fit_trajectories``, or one of a fitted ``ExplanationSpace``'s ``reference_.trajectories``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> figure = gs.report.plot_trajectories(gs.analysis.fit_trajectories(people, visits, "mmse"))
+    """
     curves, slopes = trajectories.curves, trajectories.slopes.set_index(["cluster", "diagnosis"]).slope
     looks = _cluster_looks(curves.cluster[curves.cluster != ALL])
     means = curves[curves.cluster == ALL].groupby("diagnosis").expected.mean().drop(ALL)
@@ -49,7 +67,25 @@ def plot_trajectories(trajectories: "Trajectories") -> Picture:
 
 @styled
 def plot_survival(survival: "Survival") -> Picture:
-    """Kaplan-Meier curves with 95% bands and the numbers at risk (explanation space, figure 5)."""
+    """Kaplan-Meier curves with 95% bands and the numbers at risk (explanation space, figure 5).
+
+    Parameters
+    ----------
+    survival
+        From ``analysis.fit_survival``, or a fitted ``ExplanationSpace``'s ``reference_.survival``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 30, "AD": 30}, order=2)
+    >>> people = study.cohort.table.assign(cluster=study.truth["group"]).set_index("participant_id")
+    >>> visits = study.follow_up.rename(columns={"participant_id": "person"})
+    >>> figure = gs.report.plot_survival(gs.analysis.fit_survival(people, visits))
+    """
     looks = _cluster_looks(survival.curves.cluster)
     figure = Picture(figsize=(PAGE_WIDTH, 3.4 + 0.22 * len(looks)), layout="constrained")
     axes, numbers = figure.subplots(2, 1, height_ratios=[2.6, 0.24 * len(looks)])
@@ -74,7 +110,24 @@ def plot_survival(survival: "Survival") -> Picture:
 
 @styled
 def plot_neighbours(person: "PersonResult") -> Picture:
-    """The scores of the most similar people over time (explanation space, figure 6), with this person's projection."""
+    """The scores of the most similar people over time (explanation space, figure 6), with this person's projection.
+
+    Parameters
+    ----------
+    person
+        The result of a fitted ``ExplanationSpace``'s ``explain``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 30, "AD": 20}, order=2).cohort
+    >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
+    >>> figure = gs.report.plot_neighbours(space.explain(cohort, "sim-0001"))
+    """
     visits = person.neighbour_visits
     scores = [score for score in SCORE_NAMES if score in visits and visits[score].notna().any()]
     if not scores:

@@ -27,6 +27,26 @@ def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *
     """Where the evidence lies (X-SiT, figure 3): one person's, the mean of several, or the mean of each of ``groups``.
 
     With the PSP head's own evidence, this is the weighted similarity to the prototypes.
+
+    Parameters
+    ----------
+    explanation
+        From a fitted estimator's ``explain``.
+    groups
+        [scans] a label for each.
+    title
+        The figure's.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> figure = gs.report.plot_activation(clf.explain(cohort), cohort.column("diagnosis"))
     """
     maps = density(explanation)
     if groups is None:
@@ -47,7 +67,25 @@ def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *
 def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: bool = False) -> Picture:
     """Each class's prototypes stitched together, beside the mean control; unused patches are grey (X-SiT, figure 4).
 
-    With ``difference``, the mean control is subtracted instead.
+    Parameters
+    ----------
+    run
+        A whole run's folder, or a fitted estimator, whose head has prototypes.
+    feature
+        The map that is drawn, in its own units; by default the first.
+    difference
+        Subtract the mean control, in place of showing it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> figure = gs.report.plot_prototypes(clf, difference=True)
     """
     run = as_run(run)
     table, sources = _prototypes(run)
@@ -76,8 +114,31 @@ def plot_looks_like(
 ) -> Picture:
     """This patch looks like that one (X-SiT, figure 1): the patches of one ``scan`` that add most to ``target``.
 
-    ``target`` is by default the likeliest class that has prototypes. Where the head has prototypes of several
-    classes at a place, the likeliest other one is shown too.
+    Where the head has prototypes of several classes at a place, the likeliest other one is shown too.
+
+    Parameters
+    ----------
+    run
+        A whole run's folder, or a fitted estimator, whose head has prototypes.
+    scan
+        A cohort of one scan.
+    target
+        By default the likeliest class that has prototypes.
+    most
+        How many patches are drawn at most.
+    feature
+        The map that is drawn; by default the first.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier().fit(cohort, "diagnosis")
+    >>> figure = gs.report.plot_looks_like(clf, cohort[0], most=2)
     """
     run = as_run(run)
     table, sources = _prototypes(run)

@@ -43,10 +43,34 @@ def read_patient(
     analysis: AnalysisLike = None,
     fwhm: float | None = None,
 ) -> Cohort:
-    """A new person's FreeSurfer ``folder``, read as the run's training scans were.
+    """Read a new person's FreeSurfer folder as a run's training scans were read.
 
-    ``values`` are what the folder does not say, such as ``{"age": 72, "sex": "F"}``. Those that the model's adjustment
-    or the ``analysis`` needs must be there.
+    Parameters
+    ----------
+    run
+        A run's folder, or a fitted estimator.
+    folder
+        The subject's folder, which holds ``surf/``.
+    values
+        What the folder does not say, such as ``{"age": 72, "sex": "F"}``. Those that the model needs must be there.
+    analysis
+        An analysis's folder or a fitted ``ExplanationSpace``, whose covariates must be among the values too.
+    fwhm
+        The training maps' smoothing in mm, where the run does not know it.
+
+    Returns
+    -------
+    Cohort
+        Of one scan.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> _ = gs.simulate({"CN": 6, "AD": 6}).write("study")
+    >>> cohort = gs.Cohort.from_files("study/participants.csv", subjects_dir="study/subjects", order=2)
+    >>> clf = gs.LinearClassifier().fit(cohort, "diagnosis")
+    >>> gs.report.read_patient(clf, "study/subjects/sim-0001", {"age": 72}).shape
+    (1, 324, 1)
     """
     model, space = as_run(run).model, as_analysis(analysis, None)[0]
     if not isinstance(surface := model.net.surface, Cortex):

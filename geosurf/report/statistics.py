@@ -38,6 +38,7 @@ def plot_group_map(result: GroupMap, show: str = "t", **options: Any) -> Picture
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 15, "AD": 15}, order=3).cohort
     >>> gs.report.plot_group_map(gs.stats.glm(cohort, "diagnosis + age", permutations=50)).savefig("map.png")
     """
@@ -68,6 +69,7 @@ def plot_deviation(z: Any, surface: Mesh | None = None, *, title: str | None = N
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 30, "AD": 1}, order=3).cohort
     >>> ill = (cohort.table["diagnosis"] == "AD").to_numpy()
     >>> z = gs.stats.Norms().fit(cohort[~ill], ["age"]).transform(cohort[ill])
@@ -90,8 +92,20 @@ def plot_norm_calibration(z: Any, covariates: People) -> Picture:
 
     The arguments are those of :func:`~geosurf.stats.calibration_table`.
 
+    Parameters
+    ----------
+    z
+        [scans, ...] held-out controls' z-scores, as from ``Norms.cross_validate``.
+    covariates
+        Their cohort, or a table with a row for each.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
     Examples
     --------
+    >>> import geosurf as gs
     >>> controls = gs.simulate({"CN": 40}, order=2).cohort
     >>> z = gs.stats.Norms().cross_validate(controls, ["age"])
     >>> gs.report.plot_norm_calibration(z, controls).savefig("calibration.png")

@@ -142,7 +142,25 @@ def plot_surface(
 
 
 def plot_surfaces(maps: Mapping[str, Any], surface: Mesh | None = None, **options: Any) -> Picture:
-    """:func:`plot_surface` of a dict from titles to maps."""
+    """Draw several maps on one colour scale.
+
+    Parameters
+    ----------
+    maps
+        Values [V], explanations or regional values, by title.
+    surface, **options
+        As for :func:`plot_surface`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> x, y, _ = gs.Cortex(2).vertices.T
+    >>> figure = gs.report.plot_surfaces({"x": x, "y": y}, gs.Cortex(2), views="lateral")
+    """
     return plot_surface(dict(maps), surface, **options)
 
 

@@ -17,7 +17,26 @@ from geosurf.report.style import GREY, INK, PAGE_WIDTH, Picture, colours, styled
 
 @styled
 def plot_tree_path(run: RunLike, scan: Cohort) -> Picture:
-    """The tree, with branches as wide as they are probable, and the patch behind each turn of the likeliest path."""
+    """The tree, with branches as wide as they are probable, and the patch behind each turn of the likeliest path.
+
+    Parameters
+    ----------
+    run
+        A run's folder, or a fitted estimator, with the head ``neural-tree``.
+    scan
+        A cohort of one scan.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
+    >>> clf = gs.SurfaceClassifier("sit-net", width=8, depth=1, options={"levels": 2}, max_epochs=1)
+    >>> figure = gs.report.plot_tree_path(clf.fit(cohort, "diagnosis"), cohort[0])
+    """
     model = as_run(run).model
     if (decision_path := getattr(model.net.head, "decision_path", None)) is None:
         raise InputError("A decision path needs a head that is a tree, such as that of the model sit-net.")

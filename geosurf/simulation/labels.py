@@ -44,6 +44,8 @@ def draw_lesions(
         The least and the greatest share of its value that the feature loses there. Negative shares thicken.
     fwhm, smoother
         How much the cohort's maps are smoothed, in mm, and how. The change is smoothed alike, as a real one would be.
+    random_state
+        The same seed gives the same result.
 
     Returns
     -------
@@ -91,6 +93,8 @@ def warped_templates(
         How far a vertex moves in each person's smooth random warp of the sphere: the root mean square, in degrees.
     noise
         What is added to the maps, as a share of the differences between the people of :func:`simulate`.
+    random_state
+        The same seed gives the same result.
 
     Returns
     -------

@@ -34,21 +34,41 @@ PROGRESSION_A_YEAR = 0.12
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A simulated study: what a researcher would have, and the truth that they would not."""
+    """A simulated study: what a researcher would have, and the truth that they would not.
+
+    Attributes
+    ----------
+    cohort
+        The scans, with their table and regional measures.
+    follow_up
+        A row per visit, baseline included: participant_id, visit, months, mmse, cdr.
+    truth
+        A row per row of the cohort: its keys, group (stable or converter), disease (AD, FTD or none) and severity.
+    patterns
+        For AD and FTD, [V] the share of thickness that the average patient of severity 1 has lost.
+    planted_regions
+        For AD and FTD, the regions that lose at least 10% of their thickness or change by 15% of their volume.
+    slopes
+        MMSE points a year, by baseline diagnosis (rows) and group (columns).
+    conversion_rates
+        For each group, the share of those still at their baseline CDR of 0 or 0.5 whose CDR rises each year.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 3, "AD": 2}, order=2)
+    >>> set(study.truth["group"]) <= {"stable", "converter"}
+    True
+    >>> arguments_of_prepare = study.write("study")
+    """
 
     cohort: Cohort
     follow_up: pd.DataFrame
-    """A row per visit, baseline included: participant_id, visit, months, mmse, cdr."""
     truth: pd.DataFrame
-    """A row per row of the cohort: its keys, group (stable or converter), disease (AD, FTD or none) and severity."""
     patterns: Mapping[str, NDArray[np.float32]]
-    """For AD and FTD, [V] the share of thickness that the average patient of severity 1 has lost."""
     planted_regions: Mapping[str, tuple[str, ...]]
-    """For AD and FTD, the regions that lose at least 10% of their thickness or change by 15% of their volume."""
     slopes: pd.DataFrame
-    """MMSE points a year, by baseline diagnosis (rows) and group (columns)."""
     conversion_rates: Mapping[str, float]
-    """For each group, the share of those still at their baseline CDR of 0 or 0.5 whose CDR rises each year."""
 
     def write(self, folder: PathLike, *, overwrite: bool = False, progress: bool = False) -> list[str]:
         """Write the study as the files that users have, and return the arguments that ``geosurf prepare`` needs."""
@@ -74,15 +94,38 @@ def simulate(
     site_effect: float = 0.015,
     confounding: float = 0.0,
 ) -> Simulation:
-    """Simulate a dementia study on fsaverage anatomy, about as hard to classify as a real one.
+    """Simulate a dementia study on fsaverage anatomy, whose truth is known.
 
-    ``sizes`` counts the people of each diagnosis, from CN, MCI, AD and FTD: ``{"CN": 60, "AD": 40}``.
-    ``features`` are from thickness, curv and sulc; disease changes thickness alone. Each person has ``scans`` scans,
-    a year apart. ``effect`` multiplies all atrophy: 0 plants nothing, 2 makes an easy task. Sites differ by about
-    ``site_effect`` of the thickness. ``confounding`` is the share of people whose site follows from their diagnosis:
-    patients at one site, controls at the others.
+    Parameters
+    ----------
+    sizes
+        The people of each diagnosis, from CN, MCI, AD and FTD: ``{"CN": 60, "AD": 40}``. By default 120, 80, 80 and 40.
+    order
+        Of the icosphere, 2 to 7.
+    features
+        From thickness (mm), curv and sulc. Disease changes thickness alone.
+    seed
+        A seed gives the same people at every order and with any features.
+    scans
+        Of each person, a year apart; up to 7.
+    effect
+        Multiplies all atrophy: 0 plants nothing, 2 makes an easy task.
+    site_effect
+        How much the three sites differ, as a share of thickness.
+    confounding
+        The share of people whose site follows from their diagnosis: patients at one site, controls at the others.
 
-    A seed gives the same people at every order and with any features.
+    Returns
+    -------
+    Simulation
+        Its ``cohort`` has maps [scans, V, features], a table, and regional volumes, thickness and areas.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> study = gs.simulate({"CN": 6, "AD": 4}, order=3)
+    >>> study.cohort.shape, study.patterns["AD"].shape
+    ((10, 1284, 1), (1284,))
     """
     sizes = dict(DEFAULT_SIZES if sizes is None else sizes)
     features = (features,) if isinstance(features, str) else tuple(features)

@@ -61,6 +61,7 @@ def calibration_table(z: Any, covariates: People) -> pd.DataFrame:
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> controls = gs.simulate({"CN": 40}, order=2).cohort
     >>> z = gs.stats.Norms().cross_validate(controls, ["age"])
     >>> float(gs.stats.calibration_table(z, controls).loc["all", "sd"].round())

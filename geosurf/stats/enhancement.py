@@ -71,6 +71,8 @@ def tfce(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import geosurf as gs
     >>> cortex = gs.Cortex(3)
     >>> enhanced = gs.stats.tfce(np.where(cortex.atlas.labels == 5, -3.0, 0), cortex)
     >>> bool(enhanced.min() < 0 == enhanced.max())

@@ -38,6 +38,28 @@ class GroupMap:
         neighbours, so for them the two are equal. Without permutations they are NaN.
     contrast
         What each tested coefficient is, such as ``diagnosis: AD − CN``.
+    formula, variable, feature
+        The design, the tested column, and the measure that was mapped.
+    degrees_of_freedom
+        Of F: its numerator's and its denominator's.
+    n_scans, permutations, alpha
+        The scans and permutations that were used, and the level of :attr:`significant`.
+    n_groups
+        People or families.
+    surface, atlas
+        The mesh of the maps, and the regions by which clusters are named.
+    regions
+        The names of a table's columns.
+    simulated, notes
+        Whether the people are simulated; and what was left out or assumed.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> cohort = gs.simulate({"CN": 15, "AD": 15}, order=2).cohort
+    >>> result = gs.stats.glm(cohort, "diagnosis + age", permutations=0)
+    >>> result.t.shape, result.contrast
+    ((324,), ('diagnosis: AD − CN',))
     """
 
     effect: Array
@@ -54,13 +76,11 @@ class GroupMap:
     degrees_of_freedom: tuple[int, int]
     n_scans: int
     n_groups: int
-    """People or families."""
     permutations: int
     alpha: float
     surface: Mesh | None = None
     atlas: Atlas | None = None
     regions: tuple[str, ...] = ()
-    """The names of a table's columns."""
     feature: str = ""
     simulated: bool = False
     notes: tuple[str, ...] = ()

@@ -75,6 +75,8 @@ def glm(
         Test a cohort's regional measures, of every kind unless ``feature`` names one, and not its vertices.
     alpha
         The corrected p-value up to which a vertex is in a cluster.
+    random_state, progress
+        The seed of the permutations, and whether to show a bar.
 
     Returns
     -------
@@ -83,6 +85,7 @@ def glm(
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=3).cohort
     >>> result = gs.stats.glm(cohort, "diagnosis + age", permutations=100)
     >>> result.contrast, result.t.shape

@@ -49,6 +49,7 @@ class Norms:
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 40, "AD": 5}, order=3).cohort
     >>> norms = gs.stats.Norms().fit(cohort[cohort.table["diagnosis"] == "CN"], ["age", "sex"])
     >>> norms.transform(cohort).shape[:2]

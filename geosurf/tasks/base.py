@@ -281,5 +281,39 @@ def _flat(values: Values) -> Values:
 
 
 TASKS = Registry(Task, "geosurf.tasks")
-register_task = TASKS.register
-list_tasks = TASKS.names
+
+
+def register_task(name: str, *, listed: bool = True) -> Callable[[type[Task]], type[Task]]:
+    """A class decorator that makes a :class:`Task` available to estimators, commands and benchmarks.
+
+    Parameters
+    ----------
+    name
+        What ``task=`` then takes, and what a saved model records.
+    listed
+        False leaves it out of :func:`list_tasks`.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> @gs.register_task("worst-case")
+    ... class WorstCase(gs.Task):
+    ...     main_score, lower_is_better = "largest_error", True
+    ...     def scores(self, values, predicted):
+    ...         return {"largest_error": abs(predicted[:, 0] - values).max()}
+    >>> "worst-case" in gs.list_tasks()
+    True
+    """
+    return TASKS.register(name, listed=listed)
+
+
+def list_tasks() -> list[str]:
+    """The names that ``task=`` takes, sorted, with those of your own.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> "survival" in gs.list_tasks()
+    True
+    """
+    return TASKS.names()
