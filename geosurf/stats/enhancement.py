@@ -35,15 +35,12 @@ class Graph:
         """[vertices] the enhanced ``values``, with their signs."""
         sizes = np.abs(values, dtype=np.float64)
         order = np.argsort(-sizes).astype(np.uint32)
-        return np.sign(values) * self._integrate(values, order, sizes ** (height + 1) / (height + 1), extent)
+        integrals, links = sizes ** (height + 1) / (height + 1), (self.starts, self.neighbours, self.areas)
+        return np.sign(values) * _integrate(order, values < 0, integrals, *links, float(extent))
 
     def largest(self, values: NDArray[np.float32]) -> float:
         """The greatest magnitude of :meth:`enhance`, which is all that a permutation needs, to about four digits."""
-        order, integrals = _by_size(values)
-        return float(self._integrate(values, order, integrals, 1.0).max())
-
-    def _integrate(self, values: NDArray[Any], order: Any, integrals: Any, extent: float) -> NDArray[np.float64]:
-        return _integrate(order, values < 0, integrals, self.starts, self.neighbours, self.areas, float(extent))
+        return float(_largest(values, self.starts, self.neighbours, self.areas))
 
 
 def tfce(
@@ -91,14 +88,13 @@ def tfce(
 
 @numba.njit(cache=True, nogil=True)
 def _by_size(values: Any) -> Any:
-    """The vertices from the largest magnitude down, by a counting sort into fine levels, and each one's h³ / 3."""
+    """The vertices from the largest magnitude down, by a counting sort into fine levels."""
     count, top = len(values), 1e-30
     for value in values:
         top = max(top, abs(value))
-    levels, integrals, ends = np.empty(count, np.uint32), np.empty(count), np.zeros(_LEVELS + 2, np.uint32)
+    levels, ends = np.empty(count, np.uint32), np.zeros(_LEVELS + 2, np.uint32)
     for vertex in range(count):
-        size = np.float64(abs(values[vertex]))
-        levels[vertex], integrals[vertex] = (top - size) * (_LEVELS / top), size * size * size / 3
+        levels[vertex] = (top - abs(values[vertex])) * (_LEVELS / top)
     for vertex in range(count):
         ends[levels[vertex] + 1] += 1
     for level in range(_LEVELS):
@@ -107,7 +103,48 @@ def _by_size(values: Any) -> Any:
     for vertex in range(count):
         order[ends[levels[vertex]]] = vertex
         ends[levels[vertex]] += 1
-    return order, integrals
+    return order
+
+
+@numba.njit(cache=True, nogil=True)
+def _largest(values: Any, starts: Any, neighbours: Any, areas: Any) -> Any:
+    """With the default exponents a peak's integral is a sum over its cluster, of area · h³ / 3.
+
+    h is the lower of a vertex's height and that at which it joins the peak's cluster. So a cluster needs only its area
+    and its best peak's sum, and a vertex only the number of the peak from which it was reached.
+    """
+    count, none, one = len(values), np.uint32(2**32 - 1), np.uint32(1)
+    labels = np.empty((2, count), np.uint32)
+    labels[:] = none
+    parent, area, best, peaks = np.empty(count, np.uint32), np.zeros(count), np.zeros(count), np.uint32(0)
+    for vertex in _by_size(values):
+        label, height = labels[np.uint32(values[vertex] < 0)], np.float64(abs(values[vertex]))
+        integral, lowest, highest = height * height * height / 3, none, np.uint32(0)
+        # Without a branch, which the processor could not predict. Adding one turns ``none`` into 0.
+        for link in range(starts[vertex], starts[vertex + 1]):
+            other = label[neighbours[link]]
+            lowest, highest = min(lowest, other), max(highest, np.uint32(other + one))
+        if lowest == none:
+            root = parent[peaks] = peaks
+            peaks += one
+        else:
+            root = lowest
+            while parent[root] != root:
+                root = parent[root]
+            for link in range(starts[vertex], starts[vertex + 1] if highest != lowest + one else starts[vertex]):
+                other = label[neighbours[link]]
+                other = root if other == none else other
+                while parent[other] != other:
+                    parent[other] = parent[parent[other]]
+                    other = parent[other]
+                if other != root:
+                    root, other = min(root, other), max(root, other)
+                    best[root] = max(best[root] + area[other] * integral, best[other] + area[root] * integral)
+                    area[root], parent[other] = area[root] + area[other], root
+        label[vertex] = root
+        area[root] += areas[vertex]
+        best[root] += areas[vertex] * integral
+    return best.max()
 
 
 @numba.njit(cache=True, nogil=True)

@@ -202,6 +202,8 @@ def test_tfce_is_the_integral_over_thresholds(seed, extent, height):
             step = (level ** (height + 1) - (level - 1) ** (height + 1)) / (height + 1)
             expected[inside] += sign * np.bincount(clusters, mesh.vertex_areas[inside])[clusters] ** extent * step
     np.testing.assert_allclose(gs.stats.tfce(values, mesh, extent=extent, height=height), expected)
+    largest = Graph.of(mesh, mesh.mask).largest(values[mesh.mask].astype(np.float32))
+    assert largest == pytest.approx(np.abs(gs.stats.tfce(values, mesh)).max())
 
 
 @pytest.mark.skipif(not shutil.which("wb_command"), reason="needs Connectome Workbench")
