@@ -36,7 +36,7 @@ def command(
     if not opened.knows_everyone:
         print(f"Whom the model was trained on is not recorded here, so {FAMILIARITY} may be unknown.")
     finish(
-        f"{len(people):,} predictions to {' and '.join(map(str, written))}",
+        f"{len(table):,} predictions to {' and '.join(map(str, written))}",
         "explain",
         run,
         cohort,

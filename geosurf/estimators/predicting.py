@@ -1,5 +1,6 @@
 """A run's predictions for a cohort, as files."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from geosurf.data.cohort import Cohort
-from geosurf.errors import InputError
+from geosurf.errors import InputError, some
 from geosurf.io import write_table
 from geosurf.models.hardware import choose_device
 from geosurf.models.run import Run
@@ -19,8 +20,10 @@ def write_predictions(
 ) -> tuple[pd.DataFrame, list[Path]]:
     """Write a table with a row per scan to ``out``, and return it with the paths that were written.
 
-    Labels at each vertex go into the folder of that name without its ending, which holds the table too.
+    Labels at each vertex go into the folder of that name without its ending, which holds the table too. A scan
+    that lacks a covariate for which the model adjusts is left out, with a warning, and does not hold up the others.
     """
+    cohort = _adjustable(run, cohort)
     if not run.model.task.per_vertex:
         if formats:
             raise InputError(f"--format is for labels at each vertex, and this model predicts {run.model.target}.")
@@ -44,3 +47,18 @@ def write_predictions(
         if beside:
             write_table(table, beside)
     return table, list(dict.fromkeys([out, folder]))
+
+
+def _adjustable(run: Run, cohort: Cohort) -> Cohort:
+    if run.model.adjustment is None:
+        return cohort
+    complete = (design := run.model.adjustment.design).complete(cohort)
+    if complete.all() or not complete.any():
+        return cohort
+    lacking = [each.name for each in design.covariates if each.varies and each.column(cohort).isna().any()]
+    warnings.warn(
+        f"No prediction for {some(dict.fromkeys(cohort.ids[~complete]), 20)}: {' or '.join(lacking)} is missing, and "
+        "the model adjusts for it. Fill it in to have one.",
+        stacklevel=3,
+    )
+    return cohort[complete]

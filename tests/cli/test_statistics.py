@@ -69,3 +69,13 @@ def test_an_adapted_run_predicts_the_new_site(cli, folders, tmp_path):
     assert cli("predict", tmp_path / "adapted", second, "--out", tmp_path / "p.csv").code == 0
     assert (pd.read_csv(tmp_path / "p.csv").prediction == cohort.table["diagnosis"]).mean() > 0.8
     assert gs.load(tmp_path / "adapted").run_.saw(cohort).tolist() == (cohort.table["diagnosis"] == "CN").tolist()
+
+
+def test_one_person_without_an_age_does_not_hold_up_the_others(cli, folders, tmp_path):
+    cohort = gs.Cohort.open(folders[0])
+    model = gs.SurfaceClassifier("linear-regions", adjust=["age"], progress=False).fit(cohort, "diagnosis")
+    model.save(tmp_path / "run")
+    cohort[:6].assign(age=[70, 71, np.nan, 73, 74, 75]).save(tmp_path / "new")
+    with pytest.warns(UserWarning, match=f"No prediction for {cohort.ids[2]}: age is missing"):
+        assert cli("predict", tmp_path / "run", tmp_path / "new", "--out", tmp_path / "p.csv").code == 0
+    assert pd.read_csv(tmp_path / "p.csv").iloc[:, 0].tolist() == np.delete(cohort.ids[:6], 2).tolist()
