@@ -107,7 +107,7 @@ class Audit(LinearOperations):
 
     @property
     def _trusted(self) -> bool:
-        return any(rule_of(module) == "gradient" for module in self._stack)
+        return any(rule_of(module) in ("gradient", "quadratic") for module in self._stack)
 
     @property
     def _hides_convolution(self) -> bool:

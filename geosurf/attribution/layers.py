@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from geosurf.attribution.operations import identity_rule, per_unit
+from geosurf.attribution.operations import Slope, identity_rule, per_unit
 from geosurf.backbones.contrast import Peak
+from geosurf.backbones.diffusionnet import GradientProducts
 from geosurf.errors import InputError
 from geosurf.heads.additive import Stretch
 from geosurf.heads.base import Head
@@ -25,7 +26,7 @@ from geosurf.nn.pyg import PygConv
 if TYPE_CHECKING:
     from zennit.core import BasicHook
 
-KINDS = ("convolution", "dense", "activation", "constant", "gradient", "evidence")
+KINDS = ("convolution", "dense", "activation", "constant", "gradient", "quadratic", "evidence")
 _IMAGE_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     **dict.fromkeys((MeshConv, PygConv, *_IMAGE_CONVOLUTIONS), "convolution"),
@@ -34,6 +35,7 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     # It scales with its input, so input × gradient sums to its output.
     Peak: "gradient",
     WithResiduals: "gradient",
+    GradientProducts: "quadratic",
     Stretch: "constant",
     Shares: "constant",
     # With its path held constant, the tree's constant leaves would leave nothing to pass back.
@@ -52,6 +54,8 @@ def register_rule(layer: type[nn.Module], rule: "str | BasicHook") -> None:
         A gate, such as attention weights or routing probabilities: no relevance goes back through it.
     ``gradient``
         Input × gradient, unchecked, for a layer that holds its own non-linear factors constant with ``detach``.
+    ``quadratic``
+        A sum of products of two linear maps of the input: each factor gets half the relevance (Achtibat et al. 2024).
     ``evidence``
         For a head: each token starts with the head's evidence for it, shared among its features by their squares.
     a rule of Zennit, such as ``zennit.rules.Flat()``
@@ -125,6 +129,8 @@ def _forward_under(rule: "str | BasicHook", layer: nn.Module) -> Callable[..., A
     plain = layer.forward
     if rule == "constant":
         return torch.no_grad()(plain)
+    if rule == "quadratic":
+        return lambda *inputs: Slope.apply(y := plain(*inputs), y, 0.5)
     if rule == "activation":
         return lambda x: identity_rule(plain, x)
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.operators import laplacian, mass_matrix
 from geosurf.mesh.resampling import by_vertex, valid_vertices
 
 SMOOTHERS = ("freesurfer", "heat")
@@ -30,17 +31,20 @@ class Smoother:
         self._single = self._twice.astype(np.float32)
 
     @classmethod
-    def heat(cls, surface: Mesh, fwhm: float, mask: ArrayLike | None = None) -> "Smoother":
-        """exp(−t·Δ) with the cotangent Laplacian Δ and 2t = σ², which is a Gaussian of ``fwhm``."""
+    def heat(cls, surface: Mesh, fwhm: float, mask: ArrayLike | None = None, *, exact: bool = False) -> "Smoother":
+        """exp(−t·Δ) with the cotangent Laplacian Δ and 2t = σ², which is a Gaussian of ``fwhm``.
+
+        Unless ``exact``, heat moves a little more slowly at the hundredth of the vertices with the thinnest faces.
+        """
         from scipy.special import ive
 
         valid = valid_vertices(surface, mask)
-        laplacian, bound = _laplacian(surface.geometry("white"), valid)
+        operator, bound = _laplacian(surface, valid, exact)
         half = _sd(fwhm) ** 2 / 2 * bound / 2
         # exp(−tλ) = Σ c_k T_k(1 − 2λ/bound), with c_k = 2 e^−h I_k(h) and h = t·bound/2.
         orders = np.arange(_checked(int(6 * np.sqrt(half)) + 12, surface))
         series = _shortened(ive(orders, half) * np.where(orders, 2, 1), _TOLERANCE)
-        return cls(surface, valid, sparse.eye_array(surface.n_vertices) - laplacian * (2 / bound), series)
+        return cls(surface, valid, sparse.eye_array(surface.n_vertices) - operator * (2 / bound), series)
 
     @classmethod
     def averaging(cls, surface: Mesh, rounds: int, mask: ArrayLike | None = None) -> "Smoother":
@@ -120,6 +124,40 @@ def smooth(
     return Smoother.averaging(surface, freesurfer_rounds(surface, fwhm), mask)(values)
 
 
+def diffuse(values: ArrayLike, surface: Mesh, time: float, *, mask: ArrayLike | None = None) -> NDArray[Any]:
+    """Solve the heat equation: exp(−time · M⁻¹ L) with :func:`laplacian` and :func:`mass_matrix`.
+
+    No heat crosses a boundary or the mask's border, so the integral of a map stays as it is. Very thin faces make it
+    slow; :func:`smooth` is the same to within a little, and does not mind them.
+
+    Parameters
+    ----------
+    values
+        [V], [V, C], [S, V] or [S, V, C]. NaN stays NaN, and adds nothing to its neighbours.
+    surface
+        Any mesh. A cortex is measured on the template's white surface.
+    time
+        In length², so mm² on a cortex. A point spreads into a Gaussian of variance 2 · time.
+    mask
+        [V] False at further vertices to leave out, which keep their values.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of ``values``.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> sphere = gs.Icosphere(4)
+    >>> round(float(gs.diffuse(sphere.vertices[:, 2], sphere, 0.5).max()), 2)  # the height decays as exp(−2t)
+    0.37
+    """
+    if not 0 <= time < np.inf:
+        raise InputError(f"The time of diffusion is 0 or more, in the mesh's unit squared; got {time}.")
+    return Smoother.heat(surface, np.sqrt(2 * time) * _FWHM_PER_SD, mask, exact=True)(values)
+
+
 def freesurfer_rounds(surface: Mesh, fwhm: float) -> int:
     """The rounds of averaging that FreeSurfer takes for ``fwhm``: 1.14 · 4πσ² / (7 · mean vertex area), rounded."""
     # An average surface is smaller than the brains that it was made from, so FreeSurfer goes by their area.
@@ -135,7 +173,7 @@ def _sd(fwhm: float) -> float:
 
 def _checked(terms: int, surface: Mesh) -> int:
     if terms > MAX_TERMS:
-        raise InputError(f"That FWHM is far larger than {surface}. Is the mesh in millimetres?")
+        raise InputError(f"That FWHM or time is far larger than {surface} or its thinnest faces. Is it in millimetres?")
     return terms
 
 
@@ -143,22 +181,12 @@ def _shortened(series: NDArray[Any], tolerance: float) -> NDArray[Any]:
     return series[: max(2, np.count_nonzero(np.cumsum(series[::-1]) > tolerance))]
 
 
-def _laplacian(mesh: Mesh, mask: NDArray[np.bool_]) -> tuple[sparse.csr_array, float]:
-    """Δ on the faces inside ``mask``, and a bound on its eigenvalues."""
-    faces = mesh.faces[mask[mesh.faces].all(axis=1)].astype(np.int32)
-    corners = mesh.vertices[faces]
-    ahead, behind = corners[:, [1, 2, 0]] - corners, corners[:, [2, 0, 1]] - corners
-    doubled = np.linalg.norm(np.cross(ahead[:, 0], behind[:, 0]), axis=1)
-    if not doubled.any():
-        return sparse.csr_array((mesh.n_vertices,) * 2), 1.0
-    cotangents = np.einsum("fcx,fcx->fc", ahead, behind) / doubled.clip(1e-6 * doubled.mean())[:, None]
-    opposite = faces[:, [1, 2, 0]].ravel(), faces[:, [2, 0, 1]].ravel()
-    weights = sparse.csr_array((cotangents.ravel() / 2, opposite), shape=(mesh.n_vertices,) * 2)
-    weights = weights + weights.T
-    degrees = weights.sum(axis=1)
-    masses = np.bincount(faces.ravel(), np.repeat(doubled / 6, 3), mesh.n_vertices)
+def _laplacian(mesh: Mesh, mask: NDArray[np.bool_], exact: bool) -> tuple[sparse.csr_array, float]:
+    """M⁻¹ L on the faces inside ``mask``, and a bound on its eigenvalues."""
+    stiffness, masses = laplacian(mesh, mask=mask), mass_matrix(mesh, mask=mask).diagonal()
+    if not masses.any():
+        return stiffness, 1.0
     # A few slivers would set the bound, and so the cost, for the whole mesh. They get a little more mass instead.
-    radii = abs(weights).sum(axis=1) + degrees
-    bound = float(np.quantile(radii[masses > 0] / masses[masses > 0], 0.99))
-    masses = np.maximum(masses, radii / bound).clip(1e-300)
-    return sparse.csr_array(sparse.diags_array(1 / masses) @ (sparse.diags_array(degrees) - weights)), bound
+    radii = abs(stiffness).sum(axis=1)
+    bound = float(np.quantile(radii[masses > 0] / masses[masses > 0], 1 if exact else 0.99))
+    return sparse.csr_array(sparse.diags_array(1 / np.maximum(masses, radii / bound).clip(1e-300)) @ stiffness), bound

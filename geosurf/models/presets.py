@@ -59,6 +59,7 @@ PRESETS = {
     "gcn": Preset("Graph convolutions", "gcn", "linear"),
     "chebnet": Preset("Chebyshev graph convolutions", "chebnet", "linear"),
     "monet": Preset("Gaussian mixture convolutions", "monet", "linear"),
+    "diffusionnet": Preset("DiffusionNet: learned diffusion and gradients, on any mesh", "diffusionnet", "linear"),
     "unet": Preset(
         "Our default for labels at each vertex: a small U-Net whose convolutions know no direction",
         "isotropic",

@@ -83,10 +83,18 @@ def _pretrained_transformer(study: _Study) -> Options:
     return {"width": 16 * 2**study.growth, "depth": 2**study.growth, "grid": grid}
 
 
+def _diffusion(study: _Study) -> Options:
+    """Its finest detail is in the features at each vertex, so small patches keep them."""
+    coarsen, finest = _convolutions(study)["coarsen"], study.training.surface.finest_grid
+    grid = max(finest - 3, min(finest - 1, 1), 0)
+    return {"width": 16 * 2**study.growth, "depth": 1 + study.growth, "modes": 64, "coarsen": coarsen, "grid": grid}
+
+
 _BACKBONES: dict[str, Callable[[_Study], Options]] = {
     **dict.fromkeys(("spiral", "chebnet", "monet", "pyg"), _convolutions),
     "gcn": _graph_convolutions,
     "spherical": lambda study: _convolutions(study, more_stages=1),  # its last stage is not pooled
+    "diffusionnet": _diffusion,
     "sit": _transformer,
     "ms-sit": lambda study: {"width": 16 * 2**study.growth, "depth": 1 + study.growth // 2},
 }

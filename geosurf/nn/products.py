@@ -49,6 +49,24 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None
     return result if out is None else out.copy_(result)
 
 
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b`` for [M, K] and [K, N] by :func:`product`, with gradients."""
+    if are_ordinary(a, b) and not torch.is_autocast_enabled("cpu") and suits_onednn(b, len(a), *b.shape):
+        return _Product()(a, b)
+    return a @ b
+
+
+class _Product(Kernel):
+    def plain(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return product(a, b)
+
+    def backward(self, dy: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        return product(dy, b.T) if self.needs[0] else None, product(a.T, dy) if self.needs[1] else None
+
+
 class Linear(nn.Linear):
     """``nn.Linear`` by :func:`product`."""
 
