@@ -1,10 +1,12 @@
 """Each mesh convolution beside its published form: forward and backward at ico6, 32 to 32 channels, batch 8.
 
 python benchmarks/layers.py [spiral spherical gcn chebnet monet]
+python benchmarks/layers.py --sizes SEED     # spiral and one-ring convolutions in fp32, at sizes drawn at random
 """
 
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -50,10 +52,28 @@ def seconds(step: Callable[[], object]) -> float:
 
 def peak_megabytes(step: Callable[[], object]) -> float:
     """The most tensor memory that one step holds at a time, beyond what was there before it."""
+    tracemalloc.start()  # large results lie in NumPy's memory, which torch's profiler does not see
     with profile(profile_memory=True) as run:
         step()
+        arrays = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     events = [event for event in run.kineto_results.events() if event.name() == "[memory]"]
-    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))) / 1e6
+    tensors = max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+    return (tensors + arrays) / 1e6
+
+
+def other_sizes(seed: int) -> None:
+    """24 to 40 channels at batch 6, and five random sizes with 2 to 10 scans and 12 to 80 channels."""
+    sphere, drawn = gs.Icosphere(6), np.random.default_rng(seed).integers([12, 12, 2], [81, 81, 11], (5, 3))
+    print(f"{torch.get_num_threads()} threads\nlayer       in  out  batch  peer s  ours s  faster")
+    for narrow, wide, batch in [(24, 40, 6), *drawn.tolist()]:
+        x, gradient = (torch.randn(batch, sphere.n_vertices, channels) for channels in (narrow, wide))
+        for kind in ("spiral", "spherical"):
+            layers = convolution(kind, sphere, narrow, wide), LAYERS[kind](sphere, narrow, wide)
+            steps = [step_of(layer, x.requires_grad_(), gradient) for layer in layers]
+            steps[1]()
+            theirs, ours = np.min([[seconds(step) for step in steps] for _ in range(3)], axis=0)
+            print(f"{kind:10}{narrow:4}{wide:5}{batch:7}{theirs:8.3f}{ours:8.3f}{theirs / ours:7.1f}×")
 
 
 def main() -> None:
@@ -75,4 +95,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    other_sizes(int(sys.argv[2])) if sys.argv[1:2] == ["--sizes"] else main()

@@ -59,6 +59,7 @@ def from_network(
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> cohort = gs.simulate({"CN": 20, "AD": 20}, order=2).cohort
     >>> data = gs.CohortDataset(cohort[:30], "diagnosis")
     >>> net = data.create_model("xsit-local")

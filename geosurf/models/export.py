@@ -63,6 +63,7 @@ class Standalone(nn.Module):
         self.columns: dict[tuple[str, bool], list[str]] = {}
         for each in (*(each for each in adjusting if each.varies), *inputs):
             self.columns[_key(each)] = list(dict.fromkeys([*self.columns.get(_key(each), ()), *each.levels]))
+        self.adjusted_for, self.read = adjusting, inputs
         self.adjusting, self.inputs = (
             nn.ModuleList(CovariateTerms(each, self.columns.get(_key(each), each.levels)) for each in group)
             for group in (adjusting, inputs)
@@ -74,13 +75,14 @@ class Standalone(nn.Module):
         given = {} if covariates is None else dict(zip(self.columns, covariates.unbind(1), strict=True))
         ones = maps.new_ones(maps.shape[0], 1)
         adjusting = [
-            each(given[_key(own)]) if (own := each.covariate).varies else ones * bool(own.levels)
-            for each in self.adjusting
+            terms(given[_key(own)]) if own.varies else ones * bool(own.levels)
+            for own, terms in zip(self.adjusted_for, self.adjusting, strict=True)
         ]
         terms = torch.cat([ones[:, :0], *adjusting], dim=1)
         unknown = terms.isnan().any(dim=1)
         if self.predictor.covariates is not None:
-            inputs = torch.cat([ones[:, :0], *(each(given[_key(each.covariate)]) for each in self.inputs)], dim=1)
+            parts = [each(given[_key(own)]) for own, each in zip(self.read, self.inputs, strict=True)]
+            inputs = torch.cat([ones[:, :0], *parts], dim=1)
             terms = torch.cat([terms, inputs - self.predictor.covariates.centre], dim=1)
         outputs = self.predictor(maps, terms.nan_to_num())[..., self.order]
         return outputs.masked_fill(unknown.view(-1, *[1] * (outputs.ndim - 1)), torch.nan)

@@ -43,6 +43,7 @@ def register_model(
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> gs.register_model("small-gcn", backbone="gcn", channels=[8, 8], recipe={"max_epochs": 2})
     >>> gs.create_model("small-gcn", surface=gs.Cortex(2), in_channels=1, num_classes=2).backbone.layout.width
     8

@@ -40,12 +40,12 @@ class _Attention(Kernel):
 class _FusedAttention(_Attention):
     """torch's own kernel, which has first derivatives only."""
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if not any(self.needs):
-            return functional.scaled_dot_product_attention(*inputs)
+            return functional.scaled_dot_product_attention(q, k, v)
         with torch.enable_grad():
-            leaves = [nn.Parameter(each.detach(), needed) for each, needed in zip(inputs, self.needs, strict=True)]
-            self.kept = [functional.scaled_dot_product_attention(*leaves), *leaves]
+            q, k, v = (nn.Parameter(each.detach(), needed) for each, needed in zip((q, k, v), self.needs, strict=True))
+            self.kept = [functional.scaled_dot_product_attention(q, k, v), q, k, v]
         return self.kept[0].detach()
 
     def backward(self, gradient: Tensor, q: Tensor, k: Tensor, v: Tensor, *kept: Tensor) -> Gradients:

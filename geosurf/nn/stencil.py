@@ -1,5 +1,6 @@
 """The sparse matrices behind every mesh layer, applied whole or in tiles that stay in the processor's cache."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,11 +16,13 @@ from torch.nn import functional
 
 from geosurf.errors import InputError
 
-_TILE_BYTES = 4 * 2**20
+_TILE_VALUES = 2**21
 _FEWEST_ROWS = 2048
 """A shorter tile would spend more on reading the weights than on using them."""
 _GPU_ROWS = 2**18
 _PLANS_KEPT = 8
+_MAPPED_BYTES, _ALIGNMENT = 2**25, 64
+"""A block of this size always comes fresh from the system. NumPy asks Linux for huge pages, which are ready sooner."""
 
 
 class _Tile(NamedTuple):
@@ -76,7 +79,7 @@ class Stencil:
         if (self.value != 1).any():
             names += ["value"]
         with torch.inference_mode(False):
-            self._tensors.update({n: torch.from_numpy(np.require(getattr(self, n), None, "CW")) for n in names})
+            self._tensors.update({n: torch.from_numpy(np.require(getattr(self, n), None, ["C", "W"])) for n in names})
 
     def gather(self, x: Tensor, values: Tensor | None = None) -> Tensor:
         """``[S_0 x, …, S_K−1 x]`` in plain torch. [B, parts·sources, C] → [B, parts·targets, K·C].
@@ -133,13 +136,15 @@ class Stencil:
 
     def tiles(self, x: Tensor, dtype: torch.dtype, values: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
         """:meth:`gather` in pieces. Each is a slice of the B·parts·targets rows, and those rows."""
-        x = x.reshape(-1, self.n_sources, x.shape[2])
-        height = max(_FEWEST_ROWS, _TILE_BYTES // (self.n_slots * max(x.shape[2], 16) * dtype.itemsize))
+        x = x.detach().reshape(-1, self.n_sources, x.shape[2])
+        height = max(_FEWEST_ROWS, _TILE_VALUES // (self.n_slots * max(x.shape[2], 16)))
         height = height if x.is_cpu else _GPU_ROWS
         group = max(1, height // self.n_targets)
         for first in range(0, len(x), group):
             maps, done = x[first : first + group], first * self.n_targets
             source = maps.flatten(0, 1).to(dtype).contiguous()
+            if x.is_cpu and self.n_slots > 1:
+                source.sum()  # Read in order, a map reaches the cache far sooner than by the gather's jumps.
             for tile in self._plan(len(maps), height, x.device, dtype):
                 yield slice(done + tile.rows.start, done + tile.rows.stop), tile.gather(source, values)
 
@@ -150,7 +155,12 @@ class Stencil:
         return sparse.csr_array((np.ones(len(self.value), dtype=bool), (self.target, self.source)), shape=shape)
 
     def empty_result(self, x: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
-        return x.new_empty(len(x), x.shape[1] // self.n_sources * self.n_targets, channels, dtype=dtype)
+        shape = len(x), x.shape[1] // self.n_sources * self.n_targets, channels
+        if not x.is_cpu or (size := math.prod(shape) * dtype.itemsize) < _MAPPED_BYTES:
+            return x.new_empty(shape, dtype=dtype)
+        memory = np.empty(size + _ALIGNMENT, np.uint8)
+        aligned = torch.from_numpy(memory[-memory.ctypes.data % _ALIGNMENT :][:size])
+        return aligned.view(dtype).view(shape).detach()
 
     @cached_property
     def _bags(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from geosurf.nn.kernels import Gradients, Kernel
-from geosurf.nn.products import product
+from geosurf.nn.products import product, suits_onednn
 from geosurf.nn.stencil import Stencil
+
+_NARROW = 64
 
 
 class Multiply(Kernel):
@@ -45,7 +47,7 @@ class Convolve(Kernel):
         lowered = torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64
         dtype = torch.get_autocast_dtype(x.device.type) if lowered else x.dtype
         y = self.stencil.empty_result(x, len(weight), dtype)
-        flat, matrix = y.flatten(0, 1), weight.to(dtype).T
+        flat, matrix = y.flatten(0, 1), weight.to(dtype).T.contiguous()
         for rows, block in self.stencil.tiles(x, dtype, values):
             product(block, matrix, None if bias is None else bias.to(dtype), out=flat[rows])
         return y
@@ -71,21 +73,33 @@ def _gathered(stencil: Stencil, x: Tensor, dtype: torch.dtype, values: Tensor | 
     return y
 
 
+def _summed_product(a: Tensor, b: Tensor) -> Tensor:
+    """``aᵀ @ b`` for [M, K] and [M, N] with many rows, as in the gradient of weights."""
+    (rows, narrow), wide = a.shape, b.shape[1]
+    if not suits_onednn(a, narrow, rows, wide):
+        return a.T @ b if narrow >= wide else (b.T @ a).T
+    if narrow > _NARROW or torch.get_num_threads() == 1:  # on one thread, torch keeps the convolution from oneDNN
+        return product(a.T, b)
+    # As the gradient of a 1 × 1 convolution nothing is transposed, and each thread reads only rows in its own cache.
+    gradient, image = (each.contiguous().view(1, rows, 1, -1).permute(0, 3, 1, 2) for each in (a, b))
+    return torch.nn.grad.conv2d_weight(image, (narrow, wide, 1, 1), gradient).flatten(1)
+
+
 def _through_transpose(
     stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor, for_weight: bool
 ) -> tuple[Tensor, Tensor | None]:
     """With ``G_k = S_kᵀ dy``, the gradient of x is ``Σ_k G_k W_k`` and that of W_k is ``G_kᵀ x``: one gather."""
-    dx = x.new_empty(x.shape)
+    dx = stencil.transposed.empty_result(dy, x.shape[2], x.dtype)
     stacked = weight.to(dy.dtype).unflatten(1, (stencil.n_slots, -1)).transpose(0, 1).flatten(0, 1)
-    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(stacked.shape)
+    flat_x, flat_dx, total = x.flatten(0, 1), dx.flatten(0, 1), weight.new_zeros(stacked.T.shape)
     for rows, block in stencil.transposed.tiles(dy, dy.dtype, values):
         if x.dtype == dy.dtype:
             product(block, stacked, out=flat_dx[rows])
         else:
             flat_dx[rows] = block @ stacked
         if for_weight:
-            total += product(block.T, flat_x[rows].to(dy.dtype))
-    return dx, total.unflatten(0, (stencil.n_slots, -1)).transpose(0, 1).flatten(1) if for_weight else None
+            total += _summed_product(flat_x[rows].to(dy.dtype), block)
+    return dx, total.unflatten(1, (stencil.n_slots, -1)).permute(2, 1, 0).flatten(1) if for_weight else None
 
 
 def _narrowing_first(stencil: Stencil, x: Tensor, weight: Tensor, values: Tensor | None, dy: Tensor) -> Tensor:
@@ -102,9 +116,9 @@ def _gathering_again(
     values = None if values is None else values.detach().requires_grad_(for_values)
     with torch.enable_grad():
         # The gradient of the entries has no fast kernel in bf16.
-        for rows, block in stencil.tiles(x.detach(), weight.dtype if for_values else dy.dtype, values):
+        for rows, block in stencil.tiles(x, weight.dtype if for_values else dy.dtype, values):
             with torch.no_grad():
-                total += product(flat_dy[rows].T, block.to(dy.dtype))
+                total += _summed_product(flat_dy[rows], block.to(dy.dtype))
                 if for_values:
                     block.backward(product(flat_dy[rows], matrix).to(block.dtype))
     return total, None if values is None else values.grad

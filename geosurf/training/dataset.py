@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
 from geosurf.data.batch import Batch
@@ -53,6 +54,8 @@ class CohortDataset(Dataset[Batch]):
 
     Examples
     --------
+    >>> import geosurf as gs
+    >>> import torch
     >>> cohort = gs.simulate({"CN": 10, "AD": 10}, order=2).cohort
     >>> data = gs.CohortDataset(cohort, "diagnosis")
     >>> batch = next(iter(torch.utils.data.DataLoader(data, batch_size=8, shuffle=True)))
@@ -101,8 +104,18 @@ class CohortDataset(Dataset[Batch]):
         return other
 
     def create_model(self, model: str | None = None, **options: Any) -> SurfaceModel:
-        """:func:`geosurf.create_model` for this surface, these features and this task."""
-        sizes = {"in_channels": len(self.cohort.features), "num_classes": self.task.num_outputs}
+        """An untrained network for this surface, these features and this task.
+
+        Parameters
+        ----------
+        model, **options
+            As for :func:`geosurf.create_model`.
+
+        Returns
+        -------
+        SurfaceModel
+        """
+        sizes: dict[str, Any] = {"in_channels": len(self.cohort.features), "num_classes": self.task.num_outputs}
         return create_model(model, surface=self.cohort.surface, task=self.task.head_task, **sizes, **options)
 
     def __len__(self) -> int:
@@ -119,7 +132,8 @@ class CohortDataset(Dataset[Batch]):
         return [Batch(*scan) for scan in zip(*fields, strict=True)]
 
     def _hold(self, cohort: Cohort, task: Task, values: Values) -> None:
-        self.cohort, self.values, self.rows = cohort, values, np.flatnonzero(task.known(values))
+        self.cohort, self.values = cohort, values
+        self.rows: NDArray[np.int64] = np.flatnonzero(task.known(values))
         if not len(self.rows):
             raise InputError(f"{task.name} has no values in this cohort, so the dataset would be empty.")
 
@@ -139,6 +153,7 @@ def prepare_network(net: SurfaceModel, training: CohortDataset) -> None:
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> data = gs.CohortDataset(gs.simulate({"CN": 10, "AD": 10}, order=2).cohort, "diagnosis")
     >>> net = data.create_model("gcn", channels=[4])
     >>> gs.prepare_network(net, data)
@@ -168,6 +183,7 @@ def solve_head(net: SurfaceModel, training: CohortDataset, validation: CohortDat
 
     Examples
     --------
+    >>> import geosurf as gs
     >>> data = gs.CohortDataset(gs.simulate({"CN": 10, "AD": 10}, order=2).cohort, "diagnosis")
     >>> net = data.create_model("xsit-local")
     >>> gs.prepare_network(net, data)

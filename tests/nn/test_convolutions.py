@@ -32,8 +32,10 @@ def mesh(request):
 def tile_rows(request, monkeypatch):
     """Tiles smaller than one map, and tiles of several maps with a smaller one left over."""
     torch.manual_seed(0)
-    monkeypatch.setattr(stencil, "_TILE_BYTES", 0)
+    monkeypatch.setattr(stencil, "_TILE_VALUES", 0)
     monkeypatch.setattr(stencil, "_FEWEST_ROWS", request.param)
+    if request.param == 50:  # results in NumPy's memory, as large ones are
+        monkeypatch.setattr(stencil, "_MAPPED_BYTES", 1)
 
 
 def built(name, mesh, out=4, **options):
@@ -180,7 +182,7 @@ def test_any_layout_of_the_input_and_training_after_inference():
         assert layer(x[:0]).shape == (0, 324, 4)
     y = layer(x.permute(2, 1, 0).contiguous().permute(2, 1, 0).requires_grad_())
     torch.testing.assert_close(y, wanted)
-    y.sum().backward()
+    y.relu_().sum().backward()
     assert layer.mu.grad.all()
 
 

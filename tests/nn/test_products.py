@@ -10,9 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from geosurf.nn import products
+from geosurf import Icosphere
+from geosurf.nn import SpiralConv, products
 from geosurf.nn.attention import AttentionMixing
 from geosurf.nn.products import Linear, product
+from geosurf.nn.stencil_products import _summed_product
 
 SIZES = st.sampled_from([1, 15, 161, 300, 641])
 LAYOUTS = st.sampled_from(["rows", "columns", "strided", "repeated"])
@@ -78,6 +80,23 @@ def test_a_product_is_that_of_double_precision(rows, inner, columns, left, right
     out = torch.empty(rows, columns)
     product(a, b, bias, out=out)
     torch.testing.assert_close(out, expected, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(3, 27), (24, 280), (40, 30), (96, 80)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_summed_product_is_that_of_double_precision(narrow, wide, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    a, b = matrix(4001, narrow, "strided"), matrix(4001, wide, "rows")
+    torch.testing.assert_close(_summed_product(a, b), (a.double().T @ b.double()).float(), atol=1e-2, rtol=1e-4)
+
+
+def test_a_convolution_large_enough_for_onednn_is_its_plain_definition():
+    torch.manual_seed(0)
+    layer, x = SpiralConv(Icosphere(4), 24, 40), torch.randn(3, 2562, 24, requires_grad=True)
+    wanted = functional.linear(x[:, layer.indices].flatten(2), layer.weight, layer.bias)
+    gradient = torch.randn_like(wanted)
+    found = [[y, *torch.autograd.grad(y, [x, *layer.parameters()], gradient)] for y in (layer(x), wanted)]
+    torch.testing.assert_close(*found, atol=2e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("bias", [True, False])
