@@ -36,9 +36,13 @@ def fresh_start(tmp_path, monkeypatch):
     """An empty working folder, and registries that forget what an example adds."""
     from geosurf.backbones.base import BACKBONES
     from geosurf.heads.base import HEADS
+    from geosurf.models import presets, registration
     from geosurf.tasks.base import TASKS
 
     monkeypatch.chdir(tmp_path)
     for registry in (BACKBONES, HEADS, TASKS):
         registry.names()
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
+    yield
+    for name in list(registration._RECIPES):
+        del presets.PRESETS[name], registration._RECIPES[name]
