@@ -14,7 +14,6 @@ from geosurf.attribution.base import scans_per_pass
 from geosurf.attribution.methods import Explainer, list_methods
 from geosurf.attribution.metrics import Deletion, deletion, mass, match, rank_correlations, soft_patches
 from geosurf.data.cohort import Cohort
-from geosurf.data.targets import select_classes
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
 from geosurf.models.trained import TrainedModel
@@ -183,7 +182,8 @@ def _some(data: Any, count: int, seed: int) -> NDArray[np.int64]:
 
 def _patients(model: TrainedModel, cohort: Cohort) -> Cohort:
     """The scans of the model's diseases, if the cohort says which those are."""
-    if model.control is None or model.target not in cohort.table:
+    task = model.task
+    if task.control is None or not task.is_in(cohort):
         return cohort
-    labels = select_classes(cohort.table[model.target], model.settings.get("classes"), strict=False)
-    return cohort[labels.isin(model.classes[1:]).to_numpy()]
+    values = task.read(cohort)
+    return cohort[task.known(values) & ~task.controls(values)]

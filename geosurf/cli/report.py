@@ -55,5 +55,5 @@ def command(
         finish(wrote)
         print(f"Next: open {files[0]} in a browser.")
     else:
-        chosen = ["--analysis", analysis] if analysis else []
+        chosen: list[str | Path] = ["--analysis", analysis] if analysis else []
         finish(f"{wrote}, to open in a browser.", "report", run, source, *chosen, "--everyone", "--out", f"{out}-all")

@@ -12,20 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
-from geosurf.anatomy.orders import change_order
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import same_triangles
 from geosurf.data import arrays, likeness, stacking, store
 from geosurf.data.correspondence import check_against
 from geosurf.data.labels import LabelMap
+from geosurf.data.orders import MapsAtOrder
 from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
-from geosurf.data.recognition import KnownScans
 from geosurf.data.regional import as_maps
 from geosurf.data.shapes import Coordinates, ShapeMaps, ShapeSettings, in_blocks, intrinsic_maps, reference_shape
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
-from geosurf.mesh.icosphere import vertex_count
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, new_folder
 from geosurf.tables.identity import Identity, from_table, with_family
@@ -323,48 +321,7 @@ class Cohort:
         listed = list(cohorts.values()) if isinstance(cohorts, Mapping) else cohorts
         if isinstance(listed, Cohort) or not listed or not all(isinstance(each, Cohort) for each in listed):
             raise InputError("concat takes a list of cohorts, as in Cohort.concat([first, second]), or a dict of them.")
-        if all(each.has_shapes for each in listed):
-            listed = [each.aligned_to(listed[0].surface, listed[0].provenance, listed[0].features) for each in listed]
-        first, studies = listed[0], list(cohorts) if isinstance(cohorts, Mapping) else [None] * len(listed)
-        id, visit = first.id_column, next((each.visit_column for each in listed if each.visit_column), None)
-        parts: list[Cohort] = []
-        for number, (study, each) in enumerate(zip(studies, listed, strict=True), 1):
-            name = f"Cohort {number if study is None else study}"
-            stacking.check_same_space(name, (first.surface, each.surface), (first.features, each.features))
-            for earlier in parts:
-                try:
-                    check_compatible(earlier.provenance, each.provenance)
-                except InputError as error:
-                    raise InputError(f"{name} was not prepared like those before it. As for a model: {error}") from None
-            part = each._keyed_like(first, visit, study)
-            for earlier in parts:
-                part._check_ids(earlier, name)
-            parts.append(part)
-        anonymous = all(each.anonymous for each in parts) and not isinstance(cohorts, Mapping)
-        table = pd.concat([each.table for each in parts], ignore_index=True)
-        later = [each.follow_up for each in parts if each.follow_up is not None]
-        channels = [[each.features.index(name) for name in first.features] for each in listed]
-        joined = Cohort(
-            table.assign(**{id: np.arange(len(table)).astype(str).astype(object)}) if anonymous else table,
-            stacking.StackedMaps([each.read for each in listed], [*map(len, listed)], channels, first.shape[1]),
-            first.features,
-            first.surface,
-            id=id,
-            visit=visit,
-            regions=pd.concat([each.regions for each in parts], ignore_index=True),
-            simulated=any(each.simulated for each in parts),
-            follow_up=pd.concat(later, ignore_index=True) if later else None,
-            atlas=first.atlas,
-            provenance=first.provenance,
-            labels={
-                name: LabelMap.concat([each.labels.get(name) or LabelMap.unlabelled(*each.shape[:2]) for each in parts])
-                for name in dict.fromkeys(name for each in parts for name in each.labels)
-            },
-        )
-        if first.has_shapes:
-            readers, axes = [each.read_shapes for each in listed], [[0, 1, 2]] * len(listed)
-            joined._shapes = stacking.StackedMaps(readers, [*map(len, listed)], axes, first.shape[1], np.float64)
-        return joined._with(anonymous=anonymous).aligned()
+        return stacking.concatenate(listed, list(cohorts) if isinstance(cohorts, Mapping) else [None] * len(listed))
 
     @classmethod
     def open(cls, folder: PathLike) -> "Cohort":
@@ -540,7 +497,7 @@ class Cohort:
             for name, source in zip(self.features, sources, strict=True)
         }
         return self._with(
-            _maps=_MapsAtOrder(self._maps, [min(source, current) for source in sources], order),
+            _maps=MapsAtOrder(self._maps, [min(source, current) for source in sources], order),
             _sketches=likeness.Sketches(self._sketches.count),
             surface=surface,
             provenance={**self.provenance, "features": features},
@@ -604,53 +561,7 @@ class Cohort:
             provenance={**self.provenance, "shapes": settings.stored()},
         )
 
-    def _keyed_like(self, first: "Cohort", visit: str | None, study: str | None) -> "Cohort":
-        """With the column names of ``first``, and the name of the ``study`` in its ids."""
-        id = first.id_column
-        keys = {self.id_column: id} | ({self.visit_column: visit} if self.visit_column and visit else {})
-        table = self.table.rename(columns=stacking.column_names(self.table, first.table, keys))
-        follow_up = None if self.follow_up is None else self.follow_up.rename(columns=keys)
-        if visit and not self.visit_column:
-            table[visit] = ""
-        if study is not None:
-            table = stacking.in_study(table, id, study).assign(study=study)
-            follow_up = None if follow_up is None else stacking.in_study(follow_up, id, study)
-        return self._with(table=table, follow_up=follow_up, id_column=id, visit_column=visit)
-
-    def _check_ids(self, earlier: "Cohort", name: str) -> None:
-        """Raise if an id of this cohort, ``name``, stands in ``earlier`` for the same scan or for someone else."""
-        shared = np.flatnonzero(np.isin(self.ids, earlier.ids))
-        if not len(shared) or (self.anonymous and earlier.anonymous):
-            return
-        if self.keys.merge(earlier.keys).empty:
-            rows = dict(zip(earlier.ids, range(len(earlier)), strict=True))
-            named = np.array([rows[each] for each in self.ids[shared]])
-            ours = self[shared].sketches()[..., [self.features.index(each) for each in earlier.features]]
-            if not KnownScans(earlier.sketches(), earlier.identity(maps=False).persons).match(ours, named).other_study:
-                return
-        raise InputError(
-            f"{name} shares {len(set(self.ids[shared])):,} ids with one before it, such as {self.ids[shared[0]]}, and "
-            "they are not further visits of those people. Leave out scans that stand twice. If these are other people, "
-            'name the studies, as in Cohort.concat({"oslo": first, "lima": second}).'
-        )
-
     def _with(self, **changes: Any) -> "Cohort":
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **changes)
         return changed
-
-
-class _MapsAtOrder:
-    """Maps brought to ``order``, each channel from the order in ``sources``: anything finer was interpolated."""
-
-    def __init__(self, maps: Maps, sources: Sequence[int], order: int) -> None:
-        self.maps, self.sources, self.order = maps, sources, order
-
-    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        changed = np.empty((len(rows), 2, vertex_count(self.order), len(self.sources)), np.float32)
-        for index in range(len(rows)):
-            sides = self.maps[rows[index : index + 1]].reshape(2, -1, len(self.sources))
-            for side, channel in np.ndindex(2, len(self.sources)):
-                measured = sides[side, : vertex_count(self.sources[channel]), channel]
-                changed[index, side, :, channel] = change_order(measured, side, self.order)
-        return changed.reshape(len(rows), 2 * vertex_count(self.order), len(self.sources))

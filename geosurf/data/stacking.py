@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import same_triangles
+from geosurf.data.labels import LabelMap
+from geosurf.data.provenance import check_compatible
+from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError
 from geosurf.io.columns import find_role, simplified
 from geosurf.mesh.mesh import Mesh
@@ -39,6 +42,84 @@ class StackedMaps:
             own = sources == source
             maps[own] = self.readers[source](rows[own] - self.starts[source])[..., self.channels[source]]
         return maps
+
+
+def concatenate(listed: Sequence[Any], studies: Sequence[str | None]) -> Any:
+    """What ``Cohort.concat`` does with the cohorts ``listed``, each of a named study or of none."""
+    if all(each.has_shapes for each in listed):
+        listed = [each.aligned_to(listed[0].surface, listed[0].provenance, listed[0].features) for each in listed]
+    first = listed[0]
+    id, visit = first.id_column, next((each.visit_column for each in listed if each.visit_column), None)
+    parts: list[Any] = []
+    for number, (study, each) in enumerate(zip(studies, listed, strict=True), 1):
+        name = f"Cohort {number if study is None else study}"
+        check_same_space(name, (first.surface, each.surface), (first.features, each.features))
+        for earlier in parts:
+            try:
+                check_compatible(earlier.provenance, each.provenance)
+            except InputError as error:
+                raise InputError(f"{name} was not prepared like those before it. As for a model: {error}") from None
+        part = _keyed_like(each, first, visit, study)
+        for earlier in parts:
+            _check_ids(part, earlier, name)
+        parts.append(part)
+    anonymous = all(each.anonymous for each in parts) and studies[0] is None
+    table = pd.concat([each.table for each in parts], ignore_index=True)
+    later = [each.follow_up for each in parts if each.follow_up is not None]
+    channels = [[each.features.index(name) for name in first.features] for each in listed]
+    joined = type(first)(
+        table.assign(**{id: np.arange(len(table)).astype(str).astype(object)}) if anonymous else table,
+        StackedMaps([each.read for each in listed], [*map(len, listed)], channels, first.shape[1]),
+        first.features,
+        first.surface,
+        id=id,
+        visit=visit,
+        regions=pd.concat([each.regions for each in parts], ignore_index=True),
+        simulated=any(each.simulated for each in parts),
+        follow_up=pd.concat(later, ignore_index=True) if later else None,
+        atlas=first.atlas,
+        provenance=first.provenance,
+        labels={
+            name: LabelMap.concat([each.labels.get(name) or LabelMap.unlabelled(*each.shape[:2]) for each in parts])
+            for name in dict.fromkeys(name for each in parts for name in each.labels)
+        },
+    )
+    if first.has_shapes:
+        readers, axes = [each.read_shapes for each in listed], [[0, 1, 2]] * len(listed)
+        joined._shapes = StackedMaps(readers, [*map(len, listed)], axes, first.shape[1], np.float64)
+    return joined._with(anonymous=anonymous).aligned()
+
+
+def _keyed_like(cohort: Any, first: Any, visit: str | None, study: str | None) -> Any:
+    """With the column names of ``first``, and the name of the ``study`` in its ids."""
+    id = first.id_column
+    keys = {cohort.id_column: id} | ({cohort.visit_column: visit} if cohort.visit_column and visit else {})
+    table = cohort.table.rename(columns=column_names(cohort.table, first.table, keys))
+    follow_up = None if cohort.follow_up is None else cohort.follow_up.rename(columns=keys)
+    if visit and not cohort.visit_column:
+        table[visit] = ""
+    if study is not None:
+        table = in_study(table, id, study).assign(study=study)
+        follow_up = None if follow_up is None else in_study(follow_up, id, study)
+    return cohort._with(table=table, follow_up=follow_up, id_column=id, visit_column=visit)
+
+
+def _check_ids(cohort: Any, earlier: Any, name: str) -> None:
+    """Raise if an id of ``cohort``, called ``name``, stands in ``earlier`` for the same scan or for someone else."""
+    shared = np.flatnonzero(np.isin(cohort.ids, earlier.ids))
+    if not len(shared) or (cohort.anonymous and earlier.anonymous):
+        return
+    if cohort.keys.merge(earlier.keys).empty:
+        rows = dict(zip(earlier.ids, range(len(earlier)), strict=True))
+        named = np.array([rows[each] for each in cohort.ids[shared]])
+        ours = cohort[shared].sketches()[..., [cohort.features.index(each) for each in earlier.features]]
+        if not KnownScans(earlier.sketches(), earlier.identity(maps=False).persons).match(ours, named).other_study:
+            return
+    raise InputError(
+        f"{name} shares {len(set(cohort.ids[shared])):,} ids with one before it, such as {cohort.ids[shared[0]]}, and "
+        "they are not further visits of those people. Leave out scans that stand twice. If these are other people, "
+        'name the studies, as in Cohort.concat({"oslo": first, "lima": second}).'
+    )
 
 
 def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Sequence[str], Sequence[str]]) -> None:

@@ -155,7 +155,7 @@ class SurfaceEstimator(BaseEstimator):
         if isinstance(self.init, Mapping):
             shared = {name: getattr(self, name) for name in ("device", "precision", "progress", "random_state")}
             start = SurfaceEstimator(task="reconstruction", **{**shared, **self.init}).fit(cohort[targets.known]).run_
-        self.run_ = fit_run(
+        self.run_: Run = fit_run(
             self.settings(),
             cohort,
             targets,

@@ -12,7 +12,7 @@ from geosurf.estimators.base import SurfaceEstimator
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SurfaceEncoder(TransformerMixin, SurfaceEstimator, auto_wrap_output_keys=None):
+class SurfaceEncoder(TransformerMixin, SurfaceEstimator):
     """A backbone that learns to fill in hidden patches. :class:`SurfaceEstimator` describes the parameters.
 
     ``fit`` needs no labels. Any estimator then takes it as ``init=``, and its people count as seen by that one.
