@@ -65,7 +65,7 @@ def _check_sizes(sizes: NDArray[np.float64], sd: float, piece: str, names: Seque
     if len(sizes) >= FEWEST_PEOPLE and abs(np.log(typical)) > max(np.log(_GROUP_SIZE), _GROUP_SDS * sd):
         whose, size = "these people", typical
     elif (far := np.flatnonzero(apart > max(np.log(_ONE_SIZE), _ONE_SDS * sd))).size:
-        whose, size = some([names[place] for place in far]), sizes[far[0]]
+        whose, size = some([names[place] for place in far.tolist()]), sizes[far[0]]
     else:
         return
     raise InputError(

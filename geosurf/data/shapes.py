@@ -73,7 +73,8 @@ def in_blocks(shapes: Coordinates, rows: Rows, n_vertices: int, run: slice = sli
 
 def reference_shape(shapes: Coordinates, rows: Rows, like: Mesh, settings: ShapeSettings) -> tuple[Mesh, ShapeSettings]:
     """The mean of these ``rows``, with the pieces of ``like`` side by side; and ``settings`` with their misfits."""
-    points, misfits, sds, edge = [], [], [], 0.0
+    points: list[Shapes] = []
+    misfits, sds, edge = [], [], 0.0
     for name, run in like.pieces.items():
         blocks = partial(in_blocks, shapes, rows, like.n_vertices, run)
         first = like.piece(name).replace(vertices=shapes[rows[:1]][0, run])

@@ -44,7 +44,7 @@ class PatchTree:
         proper = (start != end) & (end < count)
         links = sparse.csr_array((proper[proper], (start[proper], end[proper])), shape=(count, count))
         island, bridges = _islands(links, points, areas, piece[self._vertex])
-        roots = _apportion(np.bincount(island, areas))
+        roots = _apportion(np.bincount(island, areas).astype(np.float64))
         self.n_roots = int(roots.sum())
         self._bisection = Bisection(_with_lengths(links + bridges, points), points, areas, island, _SLACK)
         self._roots = roots

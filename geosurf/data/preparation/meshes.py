@@ -110,7 +110,7 @@ class MeshSource:
             measured = np.hstack([[fit.misfit, np.linalg.det(fit.aligned[:, faces]).sum(axis=1) / 6] for fit in fits])
             if is_closed:
                 volumes[f"volume:{name or surface.structure}"] = measured[1]
-            for place in np.flatnonzero(measured[0] > _OUTLYING * max(typical, 0.01)):
+            for place in np.flatnonzero(measured[0] > _OUTLYING * max(typical, 0.01)).tolist():
                 outliers[kept[place]] = (
                     f"the {name or surface.structure} lies {measured[0, place] / typical:.1f} times as far from the "
                     "mean shape as is usual."
