@@ -1,6 +1,7 @@
 """Sphinx's settings. The pages on the commands and on Python are filled in from the code."""
 
 import inspect
+import re
 from typing import Any
 
 import typer
@@ -12,23 +13,32 @@ from geosurf.cli.app import app as commands
 project, release = "geosurf", geosurf.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
-smartquotes = False  # they would turn --out into a dash
 templates_path = ["templates"]
 exclude_patterns = ["templates"]
 
-autosummary_ignore_module_all = False
-autosummary_context = {"subpackages": [name for name in geosurf.__all__ if inspect.ismodule(getattr(geosurf, name))]}
+autosummary_imported_members = True
+autosummary_context = {
+    "top_level": geosurf.__all__,
+    "subpackages": [name for name in geosurf.__all__ if inspect.ismodule(getattr(geosurf, name))],
+}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
 napoleon_google_docstring = False
 napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_use_param = napoleon_use_rtype = False
 default_role = "code"
 
 html_theme = "furo"
 html_title = f"geosurf {release}"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_show_copyright = html_show_sourcelink = False
+
+
+def _prose(text: str) -> str:
+    """Help text as Markdown, in which options and quoted examples stay as they are typed."""
+    return re.sub(r"`[^`]*`|(--[a-z-]+|(?<!\w)'[^']+'(?!\w))", lambda found: f"`{found[0].strip('`')}`", text)
 
 
 def _row(parameter: Any) -> str:
@@ -38,14 +48,14 @@ def _row(parameter: Any) -> str:
     if parameter.secondary_opts:
         default = names[0] if default else names[-1]
     shown = "required" if parameter.required else "" if default is None or default is False else f"`{default}`"
-    return f"| {', '.join(f'`{name}`' for name in names)} | {shown} | {parameter.help or ''} |"
+    return f"| {', '.join(f'`{name}`' for name in names)} | {shown} | {_prose(parameter.help or '')} |"
 
 
 def _section(name: str, command: Any) -> str:
     arguments = [each.name.upper() for each in command.params if each.param_type_name == "argument"]
     usage = f"```text\n{' '.join(['geosurf', name, *arguments])}{' [OPTIONS]' * bool(command.params)}\n```"
     table = "\n".join(["| Argument | Default | Meaning |", "|---|---|---|", *map(_row, command.params)])
-    return "\n\n".join([f"## {name}", inspect.cleandoc(command.help), usage, table * bool(command.params)])
+    return "\n\n".join([f"## {name}", _prose(inspect.cleandoc(command.help)), usage, table * bool(command.params)])
 
 
 def _add_commands(app: Sphinx, page: str, source: list[str]) -> None:
@@ -54,5 +64,12 @@ def _add_commands(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] += "".join(f"\n\n{_section(name, command)}" for name, command in group.commands.items())
 
 
+def _skip_foreign(app: Sphinx, what: str, name: str, member: Any, skip: bool, options: Any) -> bool:
+    """Leave out what a class has from torch, scikit-learn or Python itself."""
+    home = getattr(getattr(member, "fget", None) or getattr(member, "func", member), "__module__", None) or "geosurf"
+    return skip or not home.startswith("geosurf")
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _add_commands)
+    app.connect("autodoc-skip-member", _skip_foreign)

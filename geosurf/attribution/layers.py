@@ -60,6 +60,22 @@ def register_rule(layer: type[nn.Module], rule: "str | BasicHook") -> None:
         For a head: each token starts with the head's evidence for it, shared among its features by their squares.
     a rule of Zennit, such as ``zennit.rules.Flat()``
         That rule, for a layer with one input and one output.
+
+    Parameters
+    ----------
+    layer
+        A subclass of ``nn.Module``.
+    rule
+        One of the above.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> class Snake(torch.nn.Module):
+    ...     def forward(self, x):
+    ...         return x + torch.sin(x) ** 2
+    >>> gs.attribution.register_rule(Snake, "activation")
     """
     from zennit.core import BasicHook
 
