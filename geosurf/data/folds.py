@@ -32,7 +32,6 @@ def assign_folds(
 
     Examples
     --------
-    >>> import pandas as pd
     >>> strata = pd.DataFrame({"diagnosis": ["CN", "CN", "CN", "AD", "AD"]})
     >>> folds = assign_folds(strata, ["ann", "ann", "bo", "cy", "di"], 2)
     >>> bool(folds[0] == folds[1] != folds[2] and folds[3] != folds[4])

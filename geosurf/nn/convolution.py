@@ -68,7 +68,7 @@ class MeshConv(nn.Module):
         return Convolve(self.stencil)(x, self.weight, self.bias, self.entries())
 
     def unsigned(self) -> "MeshConv":
-        """A plain MeshConv with these weights and the matrices ``|S_k|``, for rules that need each contribution's size."""
+        """A plain MeshConv with these weights and the matrices ``|S_k|``, for rules that need contributions' sizes."""
         learned = self.entries()
         with torch.device("meta"):
             plain = MeshConv(self.stencil.unsigned, self.in_channels, self.out_channels, False, self.n_parts)

@@ -24,7 +24,6 @@ def corrected_gap(age: ArrayLike, predicted: ArrayLike, people: ArrayLike, refer
 
     Examples
     --------
-    >>> import numpy as np
     >>> age = np.array([20.0, 30, 40, 50, 60])
     >>> corrected_gap(age, 20 + age / 2 + [0, 0, 0, 0, 3], range(5), age < 60).round(6).tolist()[-1]
     3.0

@@ -45,7 +45,6 @@ def bootstrap(
 
     Examples
     --------
-    >>> import numpy as np
     >>> errors = np.array([1.0, 2.0, 3.0, 6.0])
     >>> found = bootstrap(lambda weights: {"mae": weights @ errors / weights.sum(axis=1)}, ["a", "a", "b", "c"])
     >>> float(intervals(found).value["mae"])

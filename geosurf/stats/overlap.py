@@ -29,7 +29,6 @@ def dice_by_label(truth: Iterable[NDArray[Any]], predicted: Iterable[NDArray[Any
 
     Examples
     --------
-    >>> import numpy as np
     >>> dice_by_label(np.array([[0, 1, 1, -1]]), np.array([[0, 0, 1, 1]]), 3).round(2).tolist()
     [[0.67, 0.67, nan]]
     """
@@ -69,7 +68,6 @@ def average_precision(counts: NDArray[Any]) -> NDArray[np.float64]:
 
     Examples
     --------
-    >>> import numpy as np
     >>> average_precision(probability_counts(np.array([[1, 0, 1]]), np.array([[0.9, 0.8, 0.7]]))).round(3).tolist()
     [0.833]
     """

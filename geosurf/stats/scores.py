@@ -109,7 +109,6 @@ def at_prevalence(probabilities: Array, shares: ArrayLike) -> Array:
 
     Examples
     --------
-    >>> import numpy as np
     >>> at_prevalence(np.array([[0.1, 0.9]]), [0.9, 0.1]).round(2).tolist()
     [[0.5, 0.5]]
     """
