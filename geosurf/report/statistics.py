@@ -49,7 +49,8 @@ def plot_group_map(result: GroupMap, show: str = "t", **options: Any) -> Picture
     title = "; ".join(result.contrast[:3]) + "; …" * (len(result.contrast) > 3)
     usual: dict[str, Any] = {"title": title, "units": units, "signed": signed, "cmap": LOW_IS_RED if signed else None}
     if result.surface is not None:
-        figure = plot_surface(values, result.surface, **usual | {"outlines": result.significant} | options)
+        usual["outlines"] = result.significant
+        figure = plot_surface(values, result.surface, **usual | options)
     else:
         figure = _plot_regions(pd.Series(values, result.table().region.map(str)), result.significant, usual | options)
     return figure.marked(result.simulated)
