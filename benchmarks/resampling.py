@@ -61,7 +61,8 @@ def main(folder: Path) -> None:
     print(f"Largest difference: {difference:.1e}, but for {on_fold.sum()} vertices at {len(folded)} folded triangles")
 
     cortex = gs.Cortex(6)
-    white, noise = cortex.geometry("white"), np.random.default_rng(0).normal(size=cortex.n_vertices).astype(np.float32)
+    white = gs.Mesh(cortex.geometry("white").vertices, cortex.faces)  # without the wall's mask, as Workbench sees it
+    noise = np.random.default_rng(0).normal(size=cortex.n_vertices).astype(np.float32)
     write_surface(white.vertices, white.faces, source_file)
     gs.io.write_map(noise, maps)
     command = ["wb_command", "-metric-smoothing", source_file, maps, "10", theirs, "-fwhm"]
