@@ -26,4 +26,5 @@ for name, size in {"xsit": {"width": 16, "depth": 1}, "sunet": {"channels": [8, 
 
 psp.nearest_patches = watched
 command = "train cohort --target diagnosis --model xsit --width 16 --depth 1 --epochs 6 --precision fp32 --device cpu"
+command += " --recipe published"
 app(command.split(), standalone_mode=False)
