@@ -118,9 +118,11 @@ def sized_options(backbone: str, head: str, training: Cohort, given: Options) ->
 
 def sized_recipe(head: str, task: Task, scans: int) -> Options:
     """Fields of the ``Recipe`` for this many training scans."""
+    # A blend of two people is like no real prototype.
+    mixes = task.can_mix and head == "linear"
     fields: Options = {
         "max_epochs": int(np.clip(_SCANS_SHOWN // max(scans, 1), _FEWEST_EPOCHS, _MOST_EPOCHS)),
-        "augmentation": {"noise": 1 / (1 + scans / _GROWS_AT[0])} | ({"mixing": 0.4} if task.can_mix else {}),
+        "augmentation": {"noise": 1 / (1 + scans / _GROWS_AT[0])} | ({"mixing": 0.4} if mixes else {}),
     }
     if head in ("psp", "psp-contrastive", "neural-tree"):  # their outputs are bounded, and move slowly
         fields["learning_rate"] = 3e-3
