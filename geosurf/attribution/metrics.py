@@ -70,6 +70,14 @@ def match(maps: ArrayLike, pattern: ArrayLike) -> float:
     return float(_correlations(sizes.mean(axis=0), weights))
 
 
+def own_match(maps: ArrayLike, patterns: ArrayLike) -> float:
+    """The mean correlation between each scan's signed map and its own change, both [scans, V].
+
+    One row of ``maps`` is shown to everyone.
+    """
+    return float(_correlations(np.atleast_2d(maps).astype(np.float64), np.asarray(patterns, np.float64)).mean())
+
+
 def rank_correlations(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """[scans] Spearman's correlation between two sets of maps [scans, V]; 0 for a constant map."""
     return _correlations(rankdata(first, axis=1), rankdata(second, axis=1))

@@ -25,14 +25,14 @@ class Preset:
     per_vertex: bool = False
 
 
-DEFAULT_MODEL = "xsit-local"
+DEFAULT_MODEL = "xsit-mix"
 REGIONAL_MODEL = "linear-table"
 """The default for a cohort of regional tables."""
 
 
 PRESETS = {
     "xsit-mix": Preset(
-        "Real prototypes for each kind of patient, with exact evidence, solved in seconds",
+        "Our default: real prototypes for each kind of patient, with exact evidence, solved in seconds",
         "contrast",
         "psp-mix",
         recipe=Recipe(validation_fraction=0),

@@ -12,7 +12,7 @@ from geosurf.heads.ridge import Places, Sample, Solution, centred, gram
 
 # Variances, where the tokens' kernel has a mean diagonal of 1: of the noise, of that in MacKay's updates, and at first
 # of a covariate's term.
-_NOISE, _NOISE_OF_UPDATES, _COVARIATE = 0.7, 1.0, 0.05
+_NOISE, _NOISE_OF_UPDATES, _COVARIATE = 0.7, 1.0, 0.005
 # MacKay's updates stop early, since a study is too small to bear the weights at which they would end.
 _ROUNDS = 3
 # The share of the patches' levels in the kernel in which subtypes are sought. The rest is the contrasts'.

@@ -10,9 +10,10 @@ from scipy import linalg, special
 
 from geosurf.privacy import FEWEST_PEOPLE
 
-Floats, Mask = NDArray[np.float64], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
-SHARPNESS = 1.25
+SHARPNESS = 1.5
 """A subtype's score has this SD among the controls. Memberships are the softmax of the scores."""
 _PERMUTATIONS, _RESAMPLES, _STARTS = 40, 20, 10
 # In SD of chance: how far an eigenvalue must stand out to split the patients at all, and to split them further.
