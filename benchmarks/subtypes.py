@@ -49,11 +49,14 @@ def one_draw(seed: int, factors: np.ndarray) -> list[dict]:
         test = (cohort.column("fold") == fold).to_numpy()
         training, patients = cohort[~test], test & (ill == 1)
         fits = {
-            name: gs.SurfaceClassifier(**each, progress=False).fit(training, ill[~test]) for name, each in MODELS.items()
+            name: gs.SurfaceClassifier(**each, progress=False).fit(training, ill[~test])
+            for name, each in MODELS.items()
         }
         mix, net = fits["xsit-mix"], fits["xsit-mix"].trained_.net
         fits["random prototypes"] = with_random_prototypes(mix, training)
-        row = {f"AUC, {name}": roc_auc_score(ill[test], each.outputs(cohort[test])[:, 1]) for name, each in fits.items()}
+        row = {
+            f"AUC, {name}": roc_auc_score(ill[test], each.outputs(cohort[test])[:, 1]) for name, each in fits.items()
+        }
         row |= {f"AUC above {name}": row["AUC, xsit-mix"] - row[f"AUC, {name}"] for name in list(MODELS)[1:]}
         shares, evidence = mix.predict_subtype(cohort[patients]), mix.explain(cohort[patients]).maps
         maps, seen = cohort.read()[..., 0], [~test & (ill == label) for label in (0, 1)]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from geosurf.analysis.features import Array, kind_of, region_of
 from geosurf.analysis.findings import ABNORMAL, ONLY_LOW, STRONG
+from geosurf.tables.regions import SUBTYPE
 
 FALSE_ALARMS = 0.1
 """The share of controls whose findings may pass as more than chance."""
@@ -37,7 +38,8 @@ class ChanceFindings:
 
     @classmethod
     def fit(cls, w_scores: pd.DataFrame, is_control: NDArray[np.bool_]) -> "ChanceFindings":
-        names, w = list(w_scores), w_scores.to_numpy()
+        names = [name for name in w_scores if not name.startswith(SUBTYPE)]
+        w = w_scores[names].to_numpy()
         excess = ((_surprise(names, w[~is_control]) > 0).mean(axis=0) - _BY_CHANCE).clip(min=1e-9)
         weights = _ANYWHERE / excess.size + (1 - _ANYWHERE) * excess / excess.sum()
         surprise = _surprise(names, _as_newcomers(w[is_control]))

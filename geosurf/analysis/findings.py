@@ -8,6 +8,7 @@ import pandas as pd
 from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 from geosurf.errors import some
+from geosurf.tables.regions import SUBTYPE
 
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
@@ -43,7 +44,7 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     """
     regions: dict[str, dict[str, float]] = {}
     for feature, w in w_scores.items():
-        if not np.isnan(w):
+        if not np.isnan(w) and not feature.startswith(SUBTYPE):
             regions.setdefault(region_of(feature), {})[kind_of(feature)] = float(w)
     abnormal = {
         region: kinds

@@ -11,11 +11,13 @@ from geosurf.analysis.chance import ChanceFindings
 from geosurf.analysis.change import Retest
 from geosurf.analysis.clusters import Clusters
 from geosurf.analysis.confidence import Calibration, Calibrator, Classifier
-from geosurf.analysis.features import Array, Features
+from geosurf.analysis.features import Array, Features, region_of
 from geosurf.analysis.subspace import Subspace
 from geosurf.analysis.survival import Survival
 from geosurf.analysis.trajectories import Trajectories
+from geosurf.anatomy.hierarchy import readable
 from geosurf.stats.design import Design
+from geosurf.tables.regions import SUBTYPE
 
 LEAST_KAPPA = 0.4
 """Below this, agreement between the folds' clusters is less than moderate (Landis and Koch 1977)."""
@@ -104,6 +106,16 @@ class Reference:
         """Clusters × diagnoses, in people: the paper's table 3."""
         return pd.crosstab(self.people.cluster, self.people.diagnosis).loc[self.cluster_names, self.diagnoses]
 
+    @property
+    def subtype_table(self) -> pd.DataFrame | None:
+        """Clusters × the model's subtypes, in patients, each under the one they are most like. None without any."""
+        scores = self.w_scores.loc[self.people.diagnosis != self.control, self.w_scores.columns.str.startswith(SUBTYPE)]
+        if (scores := scores.dropna()).empty:
+            return None
+        names = [readable(region_of(name)) for name in scores]
+        table = pd.crosstab(self.people.cluster[scores.index], scores.set_axis(names, axis=1).idxmin(axis=1))
+        return table.reindex(index=self.cluster_names, columns=names, fill_value=0)
+
     def summary(self) -> str:
         """The main results as plain text."""
         scores = self.comparison.pivot(index="space", columns="metric", values="value")
@@ -116,6 +128,8 @@ class Reference:
             f"Spaces, on held-out people ({', '.join(self.contrast)}):\n"
             + scores.rename_axis(index=None, columns=None).to_string(float_format="%.2f", na_rep="-"),
         ]
+        if (subtypes := self.subtype_table) is not None:
+            parts.insert(2, f"Patients by subtype:\n{subtypes.rename_axis(index=None, columns=None).to_string()}")
         for score, fitted in self.trajectories.items():
             slopes = fitted.slopes.to_string(index=False, float_format="%.3f")
             parts.append(f"{score.upper()} points a year:\n{slopes}")

@@ -22,6 +22,7 @@ from geosurf.data.splits import PersonSplit, Rows, people_of
 from geosurf.errors import InputError
 from geosurf.estimators.harmonisation import harmonised
 from geosurf.estimators.nesting import nested
+from geosurf.estimators.subtypes import subtype_relevance
 from geosurf.explanation.explanation import Explanation, join
 from geosurf.models.choice import choose_network
 from geosurf.models.digest import code_digest
@@ -68,7 +69,7 @@ class CrossFit:
     ----------
     relevance_
         [scans, regions] per mm², in columns ``relevance:region``; negative where abnormal, and on one scale across the
-        folds.
+        folds. If a class has several subtypes, ``relevance:subtype_<name>`` is the whole scan's for each.
     probabilities_
         [scans, classes] out-of-fold probabilities; for regression, the predictions.
     keys_, folds_, observed_, targets_
@@ -118,12 +119,13 @@ class CrossFit:
         net = self._check(template, cohort, targets, splits).net
         self._checkpoints = None if checkpoints is None else Path(checkpoints)
         job = self._job(template, cohort, targets, people, net)
-        references = []
         for fold, (train, test) in enumerate(splits):
             self.folds_[test] = fold
             self.runs_.append(self._fit(template, cohort, targets, people, train, job))
-            parts = self._explainer(fold).batches(cohort[self._reference(targets, train)])
-            references.append(pd.concat([part.relevance(self.atlas_) for part in parts]))
+        references = [
+            self._own_relevance(self.runs_[fold].model, self._explainer(fold), cohort[self._reference(targets, train)])
+            for fold, (train, _) in enumerate(splits)
+        ]
         self._means = np.array([table.mean() for table in references])
         self._spreads = np.array([table.std() for table in references])
         self.relevance_ = self._relevance(cohort, self.folds_)
@@ -194,7 +196,7 @@ class CrossFit:
         def explain(train: NDArray[np.bool_], shown: NDArray[np.bool_]) -> NDArray[np.float64]:
             fitted = self._fit(template, cohort, targets, people, np.flatnonzero(train), job).model
             explainer = CohortExplainer(fitted, self.method, self.target, **(self.options or {}))
-            return np.concatenate([part.relevance(self.atlas_) for part in explainer.batches(cohort[shown])])
+            return self._own_relevance(fitted, explainer, cohort[shown]).to_numpy()
 
         tables = nested(self.relevance(cohort).to_numpy(), parts, can_fit, explain, template.progress)
         return [pd.DataFrame(table, columns=self.relevance_.columns) for table in tables]
@@ -354,8 +356,17 @@ class CrossFit:
             yield join(parts, len(block))[np.argsort(np.concatenate(list(members.values())))]
 
     def _relevance(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
-        own = pd.concat([part.relevance(self.atlas_) for part in self._batches(cohort, folds)])
+        parts = [
+            self._own_relevance(self.runs_[fold].model, self._explainer(fold), cohort[folds == fold])
+            for fold in np.unique(folds)
+        ]
+        own = pd.concat(parts).iloc[np.argsort(np.argsort(folds, kind="stable"))]
         return pd.DataFrame(harmonised(own.to_numpy(), folds, self._means, self._spreads), columns=own.columns)
+
+    def _own_relevance(self, model: TrainedModel, explainer: CohortExplainer, cohort: Cohort) -> pd.DataFrame:
+        """[scans, regions and subtypes] on the scale of one model."""
+        regions = pd.concat([part.relevance(self.atlas_) for part in explainer.batches(cohort)])
+        return regions.assign(**subtype_relevance(model, [run.model for run in self.runs_], cohort))
 
     def _probabilities(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
         parts = [self.runs_[fold].model.predict(cohort[folds == fold]) for fold in np.unique(folds)]

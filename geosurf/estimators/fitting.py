@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_random_state
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
-from geosurf.data.shapes import FEWEST_PEOPLE
 from geosurf.data.smoothness import check_smoothed_alike
 from geosurf.data.splits import Rows, holdout, people_of, per_scan
 from geosurf.errors import InputError
@@ -27,6 +26,7 @@ from geosurf.models.pretrained import take_backbone, with_backbone_of
 from geosurf.models.processes import Processes
 from geosurf.models.run import Run, prototype_sources
 from geosurf.models.trained import TrainedModel
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.adjustment import Adjustment
 from geosurf.stats.covariates import usual_covariates
 from geosurf.storage import PathLike
@@ -192,4 +192,9 @@ def _parts(
                 f"{cohort.ids[both[0]]} would be in training and in validation. Keep a person's scans together."
             )
     targets.task.check(targets.values[train], cohort.identity().persons[train])
+    if len(train) < FEWEST_PEOPLE:
+        raise InputError(
+            f"There are {len(train)} scans to train on. A model keeps their mean, which would give them away, so it "
+            f"needs at least {FEWEST_PEOPLE} people. Add people."
+        )
     return train, held

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from geosurf.errors import InputError
 from geosurf.heads.base import Evidence, Examples, Head, Prototypes, register_head
-from geosurf.heads.projection import nearest_patches
+from geosurf.heads.projection import candidates, nearest_patches
 from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.privacy import FEWEST_PEOPLE
 
 MAX_LEVELS = 8
 _SAMPLE_SCANS = 256
@@ -46,7 +47,8 @@ class NeuralTreeHead(Head):
     ``context``, each edge adds an MLP of the mean patch to all patches, so the nodes below see the whole surface too.
     The output is the mixture of the leaves' class probabilities, weighted by the probability of each path. The leaves
     are constants, so nothing reaches the output but the turns taken. Every ``project_every`` epochs, and before
-    scoring, each prototype becomes the nearest training patch of the class that its right turn speaks for.
+    scoring, each prototype becomes the mean of the nearest training patches of five ``people`` of the class that its
+    right turn speaks for.
     """
 
     output = "probabilities"
@@ -64,6 +66,7 @@ class NeuralTreeHead(Head):
         prototype_width: int = 32,
         context: bool = True,
         project_every: int = 5,
+        people: int = FEWEST_PEOPLE,
     ) -> None:
         super().__init__(layout, num_outputs)
         if levels not in range(1, MAX_LEVELS + 1) or 2**levels < num_outputs:
@@ -74,6 +77,7 @@ class NeuralTreeHead(Head):
         if min(prototype_width, project_every) < 1:
             raise InputError("The neural tree's prototype_width and project_every must be at least 1.")
         self.levels, self.project_every, self.n_nodes = levels, project_every, 2**levels - 1
+        self.people = people
         self.embedding = nn.Linear(layout.width, prototype_width)
         self.prototype_vectors = nn.Parameter(0.5 + 0.1 * torch.randn(self.n_nodes, prototype_width))
         self.edges = nn.ModuleList(_Edges(2**level, prototype_width) for level in range(1, levels) if context)
@@ -166,13 +170,13 @@ class NeuralTreeHead(Head):
         a, b = sought - 0.5, patches - 0.5
         squares = a.square().sum(dim=2)[:, :, None] - 2 * a @ b.mT + b.square().sum(dim=2)[:, None]
         distances = squares.clamp_min(1e-12).sqrt()
-        candidates = distances.masked_fill(self.off_surface, torch.inf)
-        token = candidates.argmin(dim=2)
+        on_surface = distances.masked_fill(self.off_surface, torch.inf)
+        token = on_surface.argmin(dim=2)
         # Measured again, because the matrix product loses most digits of a distance near zero.
         nearest = (patches.gather(1, token[..., None].expand_as(sought)) - sought).norm(dim=2)
         if self.training:
             # The same value, but runners-up share its gradient: one patch in hundreds is too few to learn from.
-            shares = (-candidates.detach() / self.distance_spread[:, None]).softmax(dim=2)
+            shares = (-on_surface.detach() / self.distance_spread[:, None]).softmax(dim=2)
             nearest = nearest.detach() + (shares * (distances - distances.detach())).sum(dim=2)
         return nearest, token
 
@@ -201,9 +205,9 @@ class NeuralTreeHead(Head):
         """Move the prototypes onto training patches. Returns a sample of scans' distances before and after."""
         sample: list[Tensor] = []
 
-        def embedded(label: int) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
+        def embedded(scans: Examples) -> Iterator[tuple[Tokens, Tensor, Tensor]]:
             room = max(_SAMPLE_SCANS // self.num_outputs, 1)
-            for tokens, targets, rows in training.of_class(label):
+            for tokens, targets, rows in scans:
                 patches = self._embed(tokens.local)
                 if room > 0:
                     sample.append(patches[:room])
@@ -216,7 +220,10 @@ class NeuralTreeHead(Head):
 
         labels = self._stakes().argmax(dim=1)
         nodes = torch.arange(self.n_nodes, device=labels.device)
-        by_class = [nearest_patches(embedded(label), closeness) for label in range(self.num_outputs)]
+        pools = (candidates(training, label, self.people) for label in range(self.num_outputs))
+        by_class = [
+            nearest_patches(embedded(own), closeness, self.people, own.people, label) for label, own in enumerate(pools)
+        ]
         source, row, token = (torch.stack(field)[labels, nodes] for field in zip(*by_class, strict=True))
         scans = torch.cat(sample)
         before, _ = self._match(scans)

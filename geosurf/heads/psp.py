@@ -5,9 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geosurf.heads.base import Evidence, Examples, Head, Prototypes, register_head
-from geosurf.heads.projection import corresponding, nearest_patches
+from geosurf.heads.projection import candidates, corresponding, nearest_patches
 from geosurf.nn.similarity import UnitLength
 from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.privacy import FEWEST_PEOPLE
 
 # AdamW moves a parameter by about one learning rate per step, which would leave a softmax nearly flat.
 _WEIGHT_PACE = 10
@@ -27,9 +28,10 @@ def sparse_weights(logits: Tensor, on_surface: Tensor, *, straight_through: bool
 class PSPHead(Head):
     """P(disease) = Σ_i w_i · cos(x_i, ξ_i): how much each patch looks like a patient's patch at the same place.
 
-    Every ``project_every`` epochs, and before scoring, each prototype ξ_i becomes the most similar training patch of
-    the disease class. The paper does not say how a cut weight is trained: with ``straight_through`` it still gets a
-    gradient and can come back; without, the head collapses onto a few patches. The output is the same either way.
+    Every ``project_every`` epochs, and before scoring, each prototype ξ_i becomes the mean of the most similar training
+    patches of five ``people`` with the disease. The paper takes one, whose values can then be read from the model. It
+    does not say how a cut weight is trained: with ``straight_through`` it still gets a gradient and can come back;
+    without, the head collapses onto a few patches. The output is the same either way.
     """
 
     tasks = ("binary",)
@@ -40,10 +42,15 @@ class PSPHead(Head):
     source_rows: Tensor
 
     def __init__(
-        self, layout: TokenLayout, num_outputs: int, project_every: int = 5, straight_through: bool = True
+        self,
+        layout: TokenLayout,
+        num_outputs: int,
+        project_every: int = 5,
+        straight_through: bool = True,
+        people: int = FEWEST_PEOPLE,
     ) -> None:
         super().__init__(layout, num_outputs)
-        self.project_every, self.straight_through = project_every, straight_through
+        self.project_every, self.straight_through, self.people = project_every, straight_through, people
         self.prototype_vectors = nn.Parameter(torch.randn(layout.n_local, layout.width))
         self.weight_logits = nn.Parameter(torch.zeros(layout.n_local))
         self.rectify, self.unit = nn.ReLU(), UnitLength()
@@ -88,6 +95,9 @@ class PSPHead(Head):
 
     def before_scoring(self, training: Examples) -> None:
         """Projection, section 2.3."""
-        nearest = nearest_patches(training.of_class(1), lambda local: corresponding(self.similarity(local)))
+        scans = candidates(training, 1, self.people)
+        nearest = nearest_patches(
+            scans, lambda local: corresponding(self.similarity(local)), self.people, scans.people, 1
+        )
         self.prototype_vectors.copy_(nearest.encoding)
         self.source_rows.copy_(nearest.row)

@@ -6,10 +6,11 @@ from torch.nn import functional
 
 from geosurf.heads.base import Evidence, Examples, Head, Prototypes, register_head
 from geosurf.heads.calibration import calibrating_factor
-from geosurf.heads.projection import corresponding, nearest_patches
+from geosurf.heads.projection import candidates, corresponding, nearest_patches
 from geosurf.heads.psp import sparse_weights
 from geosurf.nn.similarity import UnitLength
 from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.privacy import FEWEST_PEOPLE
 
 # Differences between cosines are small, and AdamW moves a parameter by about one learning rate per step.
 _INITIAL_SCALE, _PACE = 20.0, 10.0
@@ -19,18 +20,20 @@ _INITIAL_SCALE, _PACE = 20.0, 10.0
 class ContrastivePSPHead(Head):
     """logit_k = b_k + s · Σ_i w_ki · (cos(x_i, ξ_ki) − the mean of that over the classes), for any number of classes.
 
-    Each class has a real training patch ξ_ki at every place, and sparse weights w_k of its own. A patch is evidence
-    for a class as far as it looks more like that class's prototype than like the others'. The scale s and the offsets
-    b are learned, and then calibrated on the validation scans.
+    Each class has a prototype ξ_ki at every place, which is the mean of the real training patches of five ``people``,
+    and sparse weights w_k of its own. A patch is evidence for a class as far as it looks more like that class's
+    prototype than like the others'. The scale s and the offsets b are learned, and calibrated on the validation scans.
     """
 
     on_surface: Tensor
     source_rows: Tensor
     calibration: Tensor
 
-    def __init__(self, layout: TokenLayout, num_outputs: int, project_every: int = 5) -> None:
+    def __init__(
+        self, layout: TokenLayout, num_outputs: int, project_every: int = 5, people: int = FEWEST_PEOPLE
+    ) -> None:
         super().__init__(layout, num_outputs)
-        self.project_every = project_every
+        self.project_every, self.people = project_every, people
         self.prototype_vectors = nn.Parameter(torch.randn(num_outputs, layout.n_local, layout.width))
         self.weight_logits = nn.Parameter(torch.zeros(num_outputs, layout.n_local))
         self.log_scale, self.offsets = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(num_outputs))
@@ -75,12 +78,14 @@ class ContrastivePSPHead(Head):
         return due
 
     def before_scoring(self, training: Examples) -> None:
-        """Replace each prototype by the most similar training patch of its class at its place."""
+        """Replace each prototype by the mean of the most similar training patches of its class at its place."""
         for label in range(self.num_outputs):
-            self._project(training.of_class(label), label)
+            self._project(candidates(training, label, self.people), label)
 
     def _project(self, members: Examples, label: int) -> None:
-        nearest = nearest_patches(members, lambda local: corresponding(self.similarity(local)[:, label]))
+        nearest = nearest_patches(
+            members, lambda local: corresponding(self.similarity(local)[:, label]), self.people, members.people, label
+        )
         self.prototype_vectors[label], self.source_rows[label] = nearest.encoding, nearest.row
 
     def calibrate(self, held_out: Examples) -> None:

@@ -19,6 +19,8 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         task["selection"] = settings.get("classes")
     else:
         task |= {"kind": "regression", "offsets": [stored["output_offset"]], "scales": [stored["output_scale"]]}
+    if stored["architecture"]["head"] in ("psp", "psp-contrastive", "neural-tree"):
+        stored["architecture"]["head_options"]["people"] = 1
     resolved = {
         "model": settings.get("model") or (None if settings.get("backbone") else "xsit-local"),
         "options": Architecture(**stored["architecture"]).options,

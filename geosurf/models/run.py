@@ -164,6 +164,8 @@ def prototype_sources(model: TrainedModel, cohort: Cohort) -> tuple[pd.DataFrame
     row, patch, label, weight = (field.detach().cpu().numpy() for field in found)
     labels = [model.classes[each] if each >= 0 else None for each in label]
     table = pd.DataFrame({"prototype": range(len(row)), "patch": patch, "label": labels, "weight": weight})
+    if model.subtypes and model.subtypes.split and (kinds := model.net.head.subtypes()):
+        table["subtype"] = np.array(model.subtypes.names, dtype=object)[kinds.of_prototype.cpu().numpy()]
     vertices = model.net.backbone.layout.vertices[patch]
     maps = np.empty((*vertices.shape, len(model.features)), dtype=np.float32)
     for source in np.unique(row):

@@ -41,6 +41,12 @@ class SubtypeMeans:
         return [f"{label}_{rank}" for label, rank in zip(self.labels, self.ranks, strict=True)]
 
     @property
+    def titles(self) -> list[str]:
+        """[S] such as ``AD, subtype 2``, or the class's own name if it has no other."""
+        each = enumerate(zip(self.labels, self.ranks, strict=True))
+        return [f"{label}, subtype {rank}" if row in self.split else str(label) for row, (label, rank) in each]
+
+    @property
     def split(self) -> list[int]:
         """The subtypes of the classes that have several."""
         return np.flatnonzero(np.bincount(self.numbers)[self.numbers] > 1).tolist()

@@ -8,6 +8,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "surface": ["plot_surface", "plot_surfaces"],
         "viewer": ["plot_surface_3d"],
         "prototypes": ["plot_activation", "plot_looks_like", "plot_prototypes"],
+        "subtypes": ["plot_subtypes"],
         "tree": ["plot_tree_path"],
         "groups": ["plot_cluster_map", "plot_spaces"],
         "prognosis": ["plot_neighbours", "plot_survival", "plot_trajectories"],

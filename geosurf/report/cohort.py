@@ -12,6 +12,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.io import find_column
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
+from geosurf.report import subtypes
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.beside_glm import beside_glm
 from geosurf.report.cautions import about_model
@@ -21,7 +22,7 @@ from geosurf.report.matching import check_current, folds_of, other_model
 from geosurf.report.measures import Measure
 from geosurf.report.page import Bars, Block, Image, Report, Table, Text, Viewer, interval, omitted
 from geosurf.report.performance import plot_training
-from geosurf.report.prototypes import plot_prototypes, why_no_prototypes
+from geosurf.report.prototypes import mean_of_several, plot_prototypes, why_no_prototypes
 from geosurf.report.reasons import evidence_parts, shares_of
 from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe, targets_in
 from geosurf.report.style import LOW_IS_RED
@@ -79,6 +80,7 @@ def cohort_report(
         cautions = [Text(each, "caution") for each in about_model(run, cohort)]
         sections = {"Summary": [*summary, *cautions], "Data": _data(run, cohort, groups), **performance}
         sections["Group maps"] = [*_differences(model, cohort, groups), *evidence, *_sources(pages, cohort, method)]
+        sections |= subtypes.cohort_sections(model, cohort)
         sections["Prototypes"] = _prototypes(run)
         if space is None:
             needs = f"The comparison of spaces, clusters, trajectories and conversion need {NEEDS_ANALYSIS}."
@@ -198,7 +200,8 @@ def _prototypes(run: Run) -> list[Block]:
         if run.model.net.head.prototypes_decide
         else f"This is a linear model, in which the {count} only illustrate the groups"
     )
-    caption = f"{opening}: real patches of different training scans, stitched together. Grey patches are ignored."
+    caption = f"{opening}: real patches of different training scans, stitched together."
+    caption += " Grey patches are ignored." + mean_of_several(run.model.net.head)
     return [
         Image(plot_prototypes(run), caption),
         Image(plot_prototypes(run, difference=True), f"The same, minus {Measure.of(run.model).baseline}."),

@@ -45,6 +45,9 @@ def _clusters(reference: Reference) -> list[Block]:
         Image(plot_cluster_map(reference), caption),
         Table(table, f"People by cluster and diagnosis. Agreement between folds: Fleiss' κ {reference.kappa:.2f}."),
     ]
+    if (subtypes := reference.subtype_table) is not None:
+        table = subtypes.rename_axis(index="Cluster", columns=None).reset_index()
+        blocks.append(Table(table, "Patients by cluster and by the subtype that they are most like, when held out."))
     if not reference.clusters_hold:
         blocks.append(Text("The clusters change from one sample of people to the next, so they say little.", "caution"))
     if reference.calibration:

@@ -14,6 +14,8 @@ _TERMS = (
     ("held.out", "Held out", "kept away from the model's training, so that they test it fairly"),
     ("cross-fit", "Cross-fitted", "trained again without a share of the people, to judge those fairly"),
     ("prototype", "Prototype", "a patch of a training scan that the model keeps as an example"),
+    ("subtype", "Subtype", "a kind of patient with a pattern of their own, which the model found in the scans"),
+    ("stability", "Stability", "how much of a subtype is found again in other samples of the people; 1 is all"),
     ("balanced accuracy", "Balanced accuracy", "the share predicted rightly, averaged over the classes"),
     (r"\bAUC\b", "AUC", "how often a case ranks above a non-case; 0.5 is chance and 1 is perfect"),
     (r"\bF1\b", "F1", "a blend of how many cases are found and how many alarms are right; 1 is perfect"),

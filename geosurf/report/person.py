@@ -14,7 +14,7 @@ from geosurf.errors import InputError
 from geosurf.io import find_column
 from geosurf.io.columns import find_role
 from geosurf.models.run import as_run
-from geosurf.report import held_out
+from geosurf.report import held_out, subtypes
 from geosurf.report.cautions import about_model, about_scan
 from geosurf.report.departure import departure
 from geosurf.report.matching import check_current, folds_of, other_model
@@ -111,7 +111,8 @@ def person_report(
     if (cue := departure(model, output, scan, folds)) and cue.tone == "caution":
         cautions.append(cue.text)
 
-    facts = plain_facts(pages, scan, explanations, output, regions=person is None)
+    kind, kind_sections = subtypes.person_sections(model, scan, output)
+    facts = kind + plain_facts(pages, scan, explanations, output, regions=person is None)
     facts = [fact for fact in (person.facts if person else []) if fact not in cautions] + facts
     cautions = [*_familiar(familiarity), *cautions, *standing, *pages.cautions(output)]
     first: list[Block] = [Text(pages.headline(output), "headline")]
@@ -125,6 +126,7 @@ def person_report(
             *evidence_blocks(pages, scan, explanations),
             *([cue] if cue and cue.tone != "caution" else []),
         ],
+        **kind_sections,
         **prototype_sections(run, scan),
         "Group and similar cases": similar_blocks(person, space.reference_) if person and space else [omitted(cause)],
     }

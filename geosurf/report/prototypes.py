@@ -13,6 +13,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, match_label
 from geosurf.errors import InputError
 from geosurf.explanation.explanation import Explanation
+from geosurf.heads.base import Head
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.maps import colour_scale, density, density_units
@@ -92,6 +93,9 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
     net, measure = run.model.net, Measure.of(run.model, feature)
     channel, usual, patches = measure.channel, measure.usual, net.backbone.layout.vertices
     rows: dict[str, NDArray[Any]] = {}
+    if (found := run.model.subtypes) and found.split:
+        titles = np.array(found.titles, dtype=object)[table.subtype]
+        table = table.assign(label=table.label.where(table.label == run.model.control, titles))
     for label, used in table[table.weight > 0].groupby("label", sort=False, dropna=False):
         vertices, values = patches[used.patch], sources[used.index, :, channel]
         total, count = (
@@ -161,6 +165,8 @@ def plot_looks_like(
         roams = hasattr(head, "decision_path")
         matched = head.decision_path(tokens).token[0].cpu().numpy() if roams else table.patch
     table = table.assign(matched=matched)
+    if model.subtypes:
+        table = _of_nearest_subtypes(table, model, scan, target)
     table["adds"] = table.weight if evidence is None else evidence.local[0].cpu().numpy()[table.matched]
     if evidence is not None and not model.classes:
         table["adds"] *= model.task.explained().scale * (-1 if target == _ends(model)[0] else 1)
@@ -208,9 +214,25 @@ def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
     if run.prototypes is None or run.prototype_maps is None or isinstance(run.model.net.surface, RegionSurface):
         raise InputError(why_no_prototypes(run))
     table = run.prototypes[["patch", "label", "weight"]]
+    if kinds := run.model.net.head.subtypes():
+        table = table.assign(subtype=kinds.of_prototype.cpu().numpy())
     if not run.model.classes and (table.patch.value_counts() == 2).all():
         table = table.assign(label=np.array(_ends(run.model))[table.groupby("patch").cumcount()])
     return table, run.prototype_maps
+
+
+def _of_nearest_subtypes(table: pd.DataFrame, model: TrainedModel, scan: Cohort, target: Any) -> pd.DataFrame:
+    """Each class's prototypes of the subtype nearest to the scan, and the controls' that stand against ``target``."""
+    scores = pd.Series(model.subtype_scores(scan)[0])
+    nearest = scores.groupby(model.require_subtypes().numbers).idxmax()
+    against = nearest.get(model.classes.index(target), scores.idxmax())
+    return table[np.where(table.label == model.control, table.subtype == against, table.subtype.isin(nearest))]
+
+
+def mean_of_several(head: Head) -> str:
+    """A sentence for a caption, if the head keeps more than the one patch that is shown."""
+    count = getattr(head, "people", 1)
+    return f" Each is the nearest of {count} people's patches, whose mean the model keeps." * (count > 1)
 
 
 def _ends(model: TrainedModel) -> list[str]:

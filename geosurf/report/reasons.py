@@ -16,7 +16,7 @@ from geosurf.models.trained import TrainedModel
 from geosurf.report.measures import Measure
 from geosurf.report.page import Bars, Block, Image, Text, Viewer, omitted
 from geosurf.report.patches import key_to
-from geosurf.report.prototypes import plot_looks_like, why_no_prototypes
+from geosurf.report.prototypes import mean_of_several, plot_looks_like, why_no_prototypes
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import Output, Sections, TaskPages
@@ -145,7 +145,7 @@ def prototype_sections(run: Run, scan: Cohort) -> Sections:
         caption = (
             "The patches that weigh most, beside the real training patches that the model compares them with. It "
             "compares encodings of the patches, so their likeness can be one of overall level more than of fine detail."
-        )
+        ) + mean_of_several(head)
     else:
         caption = (
             "This is a linear model: it adds up the person's own values, each with a fixed weight. The patches that "

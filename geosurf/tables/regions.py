@@ -16,6 +16,8 @@ from geosurf.tables.conventions import numeric
 
 MORPHOLOGY = ("volume", "thickness", "area")
 """The kinds that are positive, so that FreeSurfer's 0 for an absent region means missing."""
+SUBTYPE = "relevance:subtype_"
+"""How the features start that say how much a whole scan is like a subtype. They are of no region."""
 UNRELIABLE = re.compile(r"volume:([lr]h_)?(vessel|optic_chiasm|5th_ventricle|non_wm_hypointensities)")
 """Labels of a few voxels, whose size says more about the segmentation than about the person."""
 NAMING_HINT = (

@@ -84,7 +84,7 @@ def test_the_wall_has_no_say_and_training_computes_the_same():
 @pytest.mark.parametrize("context", [True, False])
 def test_each_prototype_is_the_training_patch_that_its_provenance_names(context):
     cohort = gs.simulate({"CN": 10, "AD": 10, "FTD": 10}, order=2, effect=3).cohort
-    options = {"context": context, "levels": 3}
+    options = {"context": context, "levels": 3, "people": 1}
     clf = gs.SurfaceClassifier("sit-net", width=8, depth=1, options=options, max_epochs=3, progress=False)
     model = clf.fit(cohort, "diagnosis").trained_
     head, sources = model.net.head, clf.prototypes_

@@ -22,7 +22,7 @@ def cohort():
 def fitted(request, cohort):
     classes = ["CN", "AD"] if request.param == "psp" else None
     clf = gs.SurfaceClassifier("xsit", head=request.param, width=16, depth=1, max_epochs=7, classes=classes)
-    return clf.fit(cohort, "diagnosis")
+    return clf.set_params(options={"people": 1}).fit(cohort, "diagnosis")
 
 
 def test_the_probability_is_equation_2():

@@ -99,9 +99,8 @@ def test_two_processes_end_with_one_model(cohort, tmp_path):
     assert clf.score(held, "diagnosis") == pytest.approx(clf.history_["validation_balanced_accuracy"].max())
     found = clf.trained_.net.head.prototypes()
     tokens = clf.trained_.net.encode(torch.tensor(cohort.read())).local
-    torch.testing.assert_close(
-        clf.trained_.net.head.prototype_vectors, tokens[found.row, found.token], atol=1e-5, rtol=0
-    )
+    likeness = clf.trained_.net.head.similarity(tokens)
+    assert likeness[found.row, found.token].mean() > likeness[cohort.table["diagnosis"] == "AD"].mean()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

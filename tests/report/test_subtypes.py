@@ -1,0 +1,59 @@
+"""Subtypes in predictions, reports and the explanation space."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import geosurf as gs
+from geosurf.analysis import ExplanationSpace, Records
+from geosurf.estimators.crossfit import CrossFit
+from geosurf.estimators.predicting import write_predictions
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    people = gs.simulate({"CN": 50, "AD": 30, "FTD": 30}, order=2, effect=3, features=("thickness",)).cohort
+    return people.assign(state=np.where(people.table["diagnosis"] == "CN", "CN", "ill"))
+
+
+@pytest.fixture(scope="module")
+def clf(cohort):
+    return gs.SurfaceClassifier(options={"subtypes": 2}, progress=False).fit(cohort, "state")
+
+
+def test_the_table_of_predictions_has_the_subtypes(clf, cohort, tmp_path):
+    write_predictions(clf.run_, cohort, tmp_path / "p.csv", formats=None, device="cpu", overwrite=False)
+    table, ill = pd.read_csv(tmp_path / "p.csv"), cohort.table["state"] == "ill"
+    np.testing.assert_allclose(table[["subtype_ill_1", "subtype_ill_2"]], clf.predict_subtype(cohort), atol=1e-5)
+    assert adjusted_rand_score(cohort.table["diagnosis"][ill], table["subtype"][ill]) > 0.7
+
+
+def test_a_persons_report_names_their_kind_and_its_places(clf, cohort):
+    frontal = np.flatnonzero(cohort.table["diagnosis"] == "FTD")
+    row = frontal[clf.predict_proba(cohort[frontal])[:, 1].argmax()]
+    number = clf.predict_subtype(cohort[[row]]).argmax() + 1
+    report = gs.report.person_report(clf, cohort, cohort.ids[row])
+    sentence = report.sections["Kind of patient"][0].text
+    assert f"most like ill, subtype {number} " in sentence
+    assert "frontal" in sentence
+    assert any(sentence in getattr(block, "lines", ()) for block in report.sections["Prediction"])
+
+
+def test_the_cohorts_report_shows_the_kinds(clf, cohort):
+    table, figure = gs.report.cohort_report(clf, cohort).sections["Subtypes"]
+    assert list(table.rows["Subtype"]) == ["ill, subtype 1", "ill, subtype 2"]
+    assert table.rows["Training people"].sum() == 60
+    assert any("subtype 2" in text.get_text() for text in figure.figure.findobj(lambda each: hasattr(each, "get_text")))
+
+
+def test_subtypes_are_features_of_the_explanation_space_whichever_fold_found_them(clf, cohort):
+    crossfit = CrossFit(clf, 4).fit(cohort)
+    space = ExplanationSpace(n_clusters=3, bootstrap=0).fit(Records.from_cohort(cohort, "state", relevance=crossfit))
+    names, ill = ["relevance:subtype_ill_1", "relevance:subtype_ill_2"], cohort.table["state"] == "ill"
+    assert set(names) <= set(space.reference_.selected)
+    nearest = space.reference_.w_scores[names].to_numpy().argmin(axis=1)
+    assert adjusted_rand_score(cohort.table["diagnosis"][ill], nearest[ill]) > 0.6
+    assert space.reference_.subtype_table.to_numpy().sum() == 60
+    person = space.explain(Records.from_cohort(cohort[-1:], "state", relevance=crossfit))
+    assert len(person.findings) and not person.findings.region.str.contains("subtype").any()
