@@ -17,7 +17,7 @@ def fitted(study, tmp_path_factory):
     """A run of the default model with held-out people, and its analysis."""
     folder = tmp_path_factory.mktemp("fitted")
     classifier = train_run(
-        gs.SurfaceClassifier(classes=["CN", "AD"]), study.cohort, "diagnosis", folder / "run"
+        gs.SurfaceClassifier(classes=["CN", "AD"], options={"subtypes": 1}), study.cohort, "diagnosis", folder / "run"
     ).estimator
     crossfit = gs.CrossFit(classifier, n_splits=3).fit(study.cohort)
     space = gs.analysis.ExplanationSpace(bootstrap=20).fit(

@@ -16,10 +16,9 @@ Mask = NDArray[np.bool_]
 SHARPNESS = 1.5
 """A subtype's score has this SD among the controls. Memberships are the softmax of the scores."""
 _PERMUTATIONS, _RESAMPLES, _STARTS = 40, 20, 10
-# In SD of chance: how far an eigenvalue must stand out to split the patients at all, and to split them further.
-_FIRST, _FURTHER = 2.0, 0.5
-# In a large study even slight variation stands out, so it must also be this share of the main pattern's.
-_SLIGHT = 0.05
+# To split the patients at all, and to split them further, an eigenvalue must exceed chance by so many of chance's SD,
+# and by this share of the main pattern's excess: in a large study even slight variation stands out.
+_FIRST, _FURTHER = (2.0, 0.12), (0.5, 0.05)
 # Where the kernel has a mean diagonal of 1: the variance of the intercept, and that of the noise in two regressions.
 _INTERCEPT, _NOISE_OF_CONTROLS, _NOISE_OF_MEMBERS = 10.0, 0.03, 0.2
 
@@ -39,7 +38,7 @@ def count_subtypes(kernel: Floats, is_patient: Mask, most: int) -> int:
         top = linalg.eigvalsh(gram, subset_by_index=[len(gram) - 1] * 2)[0]
         chance[draw] = top / max(gram.trace() / (len(gram) - 1), 1e-12)
     excess = heights - chance.mean()
-    needed = np.maximum(np.array([_FIRST] + [_FURTHER] * (most - 2)) * chance.std(ddof=1), _SLIGHT * excess[0])
+    needed = (np.array([_FIRST] + [_FURTHER] * (most - 2)) * [chance.std(ddof=1), excess[0]]).max(axis=1)
     return 1 + int(np.cumprod(excess[1:] > needed).sum())
 
 
