@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from geosurf.cli.options import Overwrite, RunFolder, finish
+from geosurf.errors import some
 
 
 def command(
@@ -24,6 +25,6 @@ def command(
     for number, each in enumerate(found["covariates"]):
         codes = ", ".join(f"{code} for {level}" for code, level in enumerate(each["levels"]))
         print(f"  covariates  float32 [:, {number}]: {each['name']}{codes and ', as '}{codes}")
-    print("  outputs    ", ", ".join(map(str, found["outputs"])))
+    print("  outputs    ", some(map(str, found["outputs"]), 12))
     arguments = "maps, covariates" if found["covariates"] else "maps"
     print(f"Next: in Python, torch.export.load({str(out)!r}).module()({arguments})")

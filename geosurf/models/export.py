@@ -53,7 +53,7 @@ class CovariateTerms(nn.Module):
 
 
 class Standalone(nn.Module):
-    """The predictor on covariates as a table has them, [B, columns], with the classes in sorted order."""
+    """The predictor on covariates as a table has them, [B, columns], with sorted classes or an encoder's features."""
 
     def __init__(self, model: TrainedModel) -> None:
         super().__init__()
@@ -84,7 +84,12 @@ class Standalone(nn.Module):
             parts = [each(given[_key(own)]) for own, each in zip(self.read, self.inputs, strict=True)]
             inputs = torch.cat([ones[:, :0], *parts], dim=1)
             terms = torch.cat([terms, inputs - self.predictor.covariates.centre], dim=1)
-        outputs = self.predictor(maps, terms.nan_to_num())[..., self.order]
+        if self.predictor.task.self_supervised:
+            if (adjust := self.predictor.adjustment) is not None:
+                maps = adjust(maps, terms[:, : adjust.n_terms])
+            outputs = self.predictor.net.encode(maps).local.flatten(1)
+        else:
+            outputs = self.predictor(maps, terms.nan_to_num())[..., self.order]
         return outputs.masked_fill(unknown.view(-1, *[1] * (outputs.ndim - 1)), torch.nan)
 
 

@@ -8,6 +8,7 @@ stencil instead of scattering.
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from geosurf.nn.kernels import Gradients, Kernel
 from geosurf.nn.products import product, suits_onednn
@@ -82,7 +83,7 @@ def _summed_product(a: Tensor, b: Tensor) -> Tensor:
         return product(a.T, b)
     # As the gradient of a 1 × 1 convolution nothing is transposed, and each thread reads only rows in its own cache.
     gradient, image = (each.contiguous().view(1, rows, 1, -1).permute(0, 3, 1, 2) for each in (a, b))
-    return torch.nn.grad.conv2d_weight(image, (narrow, wide, 1, 1), gradient).flatten(1)
+    return conv2d_weight(image, (narrow, wide, 1, 1), gradient).flatten(1)
 
 
 def _through_transpose(

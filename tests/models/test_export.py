@@ -52,7 +52,9 @@ def test_the_file_predicts_alone_at_any_batch_size(cohort, adjusted, tmp_path):
     moved = gs.SurfaceClassifier(surface=cohort.surface).fit(maps, ill).adapt(1.2 * maps[~ill])
     several = gs.SurfaceRegressor("gcn", **quick).fit(cohort, ["age", "mmse"])
     lesions = gs.SurfaceSegmenter(**quick).fit(maps[:12], (maps[:12, :, 0] > 3).astype(int))
+    encoder = gs.SurfaceEncoder(max_epochs=1, adjust=["age"], progress=False).fit(cohort)
     cases = {
+        "encoder": (encoder, cohort, encoder.transform(cohort)),
         "adjusted": (adjusted, cohort, adjusted.predict_proba(cohort)),
         "moved": (moved, 1.2 * maps, moved.predict_proba(1.2 * maps)),
         "several": (several, cohort, several.predict(cohort)),
