@@ -3,6 +3,7 @@
 python benchmarks/diffusionnet.py [--order 4] [--batch 8] [--width 128] [--depth 4] [--modes 128] [--precision fp32]
 
 Both sides have the same operators and a linear layer on the mean over the vertices, and take the whole batch at once.
+Ours leaves out the vertices of the medial wall.
 They take turns, and each is given its best time. Computing the operators is not counted.
 """
 

@@ -31,8 +31,7 @@ class GradientProducts(nn.Module):
         self.real, self.imaginary = (nn.Linear(width, width, bias=False) for _ in range(2))
 
     def forward(self, coefficients: Tensor, spectrum: Spectrum) -> Tensor:
-        turned = spectrum.complex_gradients(self.real(coefficients), self.imaginary(coefficients))
-        return (spectrum.gradients(coefficients) * turned).sum(dim=1)
+        return spectrum.gradient_products(coefficients, self.real(coefficients), self.imaginary(coefficients))
 
 
 class DiffusionBlock(nn.Module):
@@ -67,6 +66,7 @@ class DiffusionNet(Backbone):
     """
 
     attribution = "lrp"
+    inside: Tensor
 
     def __init__(
         self,
@@ -88,11 +88,13 @@ class DiffusionNet(Backbone):
             )
         patches, skipped = surface.patches(patch_grid(surface, grid, levels=3)), surface.hierarchy(coarsen + 1)[:-1]
         self.layout = TokenLayout(surface, patches, width)
-        self._stage = TokenLayout(surface, cells(surface.n_vertices, [mesh.pooling for mesh in skipped]), width)
-        self.coarsen = nn.Sequential(*map(MeshPool, skipped))
         pieces = _pieces(surface, len(skipped))
+        inside = np.flatnonzero(np.concatenate([piece.mask for piece in pieces]))
+        self._stage = TokenLayout(surface, cells(surface.n_vertices, [each.pooling for each in skipped])[inside], width)
+        self.coarsen = nn.Sequential(*map(MeshPool, skipped))
+        self.register_buffer("inside", torch.tensor(inside))
         self.spectra = nn.ModuleList(Spectrum(piece, modes) for piece in pieces)
-        self.sizes = [piece.n_vertices for piece in pieces]
+        self.sizes = [int(piece.mask.sum()) for piece in pieces]
         self.first = Linear(in_channels, width, bias)
         self.blocks = nn.ModuleList(DiffusionBlock(width, dropout, bias) for _ in range(depth))
         self.pool = transfer(self._stage.vertices, np.where(surface.mask[patches], patches, -1), surface.n_vertices)
@@ -102,12 +104,12 @@ class DiffusionNet(Backbone):
         return Tokens(*self.forward_stages(x))
 
     def stage_layouts(self) -> tuple[TokenLayout, ...]:
-        """The last block's result at each vertex."""
+        """The last block's result at each vertex inside the mask."""
         return (self._stage,)
 
     def forward_stages(self, x: Tensor) -> StagedTokens:
-        results = []
-        for piece, spectrum in zip(self.coarsen(x).split(self.sizes, dim=1), self.spectra, strict=True):
+        results, maps = [], self.coarsen(x).index_select(1, self.inside)
+        for piece, spectrum in zip(maps.split(self.sizes, dim=1), self.spectra, strict=True):
             features = self.first(piece.transpose(0, 1))
             for block in self.blocks:
                 features = block(features, spectrum)

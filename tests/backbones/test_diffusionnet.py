@@ -28,7 +28,7 @@ def test_outputs_and_gradients_are_those_of_the_published_form(order, width, mod
         theirs.mlp[0].weight.data = torch.cat([own.of_input.weight, own.of_diffused.weight, own.of_products.weight], 1)
         theirs.mlp[0].bias, theirs.mlp[2], theirs.mlp[4] = own.of_input.bias, own.mlp[2], own.mlp[5]
     x = (10 * torch.randn(3, cortex.n_vertices, 2)).requires_grad_()
-    found, wanted = at_vertices(ours, x), peer(x)
+    found, wanted = at_vertices(ours, x), peer(x)[:, cortex.mask]
     torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
     inputs = x, ours.blocks[0].products.imaginary.weight
     for a, b in zip(*(torch.autograd.grad(each.square().sum(), inputs) for each in (found, wanted)), strict=True):
