@@ -48,7 +48,8 @@ class DiffusionNet(nn.Module):
 
     def __init__(self, surface: gs.Mesh, in_channels: int, width: int = 128, depth: int = 4, modes: int = 128) -> None:
         super().__init__()
-        self.shapes = nn.ModuleList(Operators(surface.piece(name), modes) for name in surface.pieces)
+        plain = surface.replace()  # a cortex's pieces are then its spheres
+        self.shapes = nn.ModuleList(Operators(plain.piece(name), modes) for name in plain.pieces)
         self.first, self.blocks = nn.Linear(in_channels, width), nn.ModuleList(Block(width) for _ in range(depth))
 
     def forward(self, x: Tensor) -> Tensor:

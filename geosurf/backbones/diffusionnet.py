@@ -61,7 +61,8 @@ class DiffusionBlock(nn.Module):
 class DiffusionNet(Backbone):
     """Learned diffusion, products of gradients and an MLP at each vertex, ``depth`` times over, on any mesh.
 
-    Each named piece, such as a hemisphere, has ``modes`` eigenfunctions of its own. Smooth maps can first be pooled
+    Each named piece, such as a hemisphere, has ``modes`` eigenfunctions of its own; a cortex's are its spheres'
+    without the wall. Smooth maps can first be pooled
     ``coarsen`` times. The tokens are the means over the patches of ``grid``, by default of about 45 vertices.
     """
 
@@ -120,13 +121,13 @@ class DiffusionNet(Backbone):
 
 @lru_cache(maxsize=2)
 def _pieces(surface: Mesh, poolings: int) -> list[Mesh]:
-    """The named pieces in their true shape, on the vertices that pooling keeps; all as one if some keep too little."""
+    """The named pieces on the vertices that pooling keeps; all as one if some keep too little."""
     *finer, coarse = surface.hierarchy(poolings + 1)
     kept = np.arange(surface.n_vertices)
     for mesh in finer:
         kept = kept[mesh.pooling.kept]
     mask, owners = surface.mask[kept], np.searchsorted([run.stop for run in surface.pieces.values()], kept, "right")
-    whole = Mesh(surface.geometry("white").vertices[kept], coarse.faces, mask=mask if mask.any() else None)
+    whole = Mesh(surface.geometries.get("white", surface.vertices)[kept], coarse.faces, mask=mask if mask.any() else None)
     if len(np.unique(owners[coarse.faces[mask[coarse.faces].all(axis=1)]])) < len(surface.pieces):
         return [whole]
     whole = whole.replace(pieces=dict(zip(surface.pieces, np.bincount(owners).tolist(), strict=True)))

@@ -46,7 +46,7 @@ class Spectrum(nn.Module):
         return _times(self.basis, coefficients)
 
     def gradient_products(self, u: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
-        """``Re(conj(∇Φ u) · ∇Φ (real + i imaginary))``, with each tangent plane as the complex plane. [K, …] → [V, …]."""
+        """``Re(conj(∇Φ u) · ∇Φ (real + i imaginary))``, with tangent vectors as complex numbers. [K, …] → [V, …]."""
         factors = (each.flatten(1) for each in (u, real, imaginary))
         return _GradientProducts()(self.slopes, *factors).unflatten(1, u.shape[1:])
 
