@@ -127,7 +127,9 @@ def _pieces(surface: Mesh, poolings: int) -> list[Mesh]:
     for mesh in finer:
         kept = kept[mesh.pooling.kept]
     mask, owners = surface.mask[kept], np.searchsorted([run.stop for run in surface.pieces.values()], kept, "right")
-    whole = Mesh(surface.geometries.get("white", surface.vertices)[kept], coarse.faces, mask=mask if mask.any() else None)
+    whole = Mesh(
+        surface.geometries.get("white", surface.vertices)[kept], coarse.faces, mask=mask if mask.any() else None
+    )
     if len(np.unique(owners[coarse.faces[mask[coarse.faces].all(axis=1)]])) < len(surface.pieces):
         return [whole]
     whole = whole.replace(pieces=dict(zip(surface.pieces, np.bincount(owners).tolist(), strict=True)))
