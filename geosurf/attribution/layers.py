@@ -19,7 +19,7 @@ from geosurf.heads.neural_tree import NeuralTreeHead
 from geosurf.heads.psp_mix import Shares
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
-from geosurf.nn.modes import WithResiduals
+from geosurf.nn.modes import InverseSpread, Residuals
 from geosurf.nn.patches import PatchEmbedding
 from geosurf.nn.pyg import PygConv
 
@@ -34,7 +34,8 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     PatchEmbedding: "dense",
     # It scales with its input, so input × gradient sums to its output.
     Peak: "gradient",
-    WithResiduals: "gradient",
+    Residuals: "gradient",
+    InverseSpread: "constant",
     GradientProducts: "quadratic",
     Stretch: "constant",
     Shares: "constant",

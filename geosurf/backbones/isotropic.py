@@ -18,7 +18,8 @@ from geosurf.nn.modes import WithResiduals
 class IsotropicEncoder(ConvBackbone):
     """A normalised convolution without direction, and pooling, for each of ``channels``, on any mesh.
 
-    Beside each map it sees what is left of it without the training scans' first ``modes`` principal components.
+    Beside each map it sees what is left of it without the training scans' first ``modes`` principal components,
+    in units of its own spread.
     """
 
     def __init__(
@@ -38,4 +39,4 @@ class IsotropicEncoder(ConvBackbone):
 
     def before_training(self, batches: Iterable[Tensor]) -> None:
         if isinstance(first := self.layers[0], WithResiduals):
-            first.learn(batches)
+            first.residuals.learn(batches)

@@ -11,11 +11,30 @@ _FEWEST_SCANS = 10
 
 
 class WithResiduals(nn.Module):
-    """``[x, x − Uᵀ U x]`` for each channel's ``count`` principal components U. [B, V, C] → [B, V, 2·C].
+    """``[x, r / rms(r)]``, where r is what ``count`` principal components leave of x. [B, V, C] → [B, V, 2·C].
 
-    A convolution can't see that a thin patch belongs to a pattern that spans the cortex. The residuals have no such
-    patterns left, so what is focal stands out.
+    A convolution can't see that a thin patch belongs to a pattern that spans the cortex, or that a scan is noisy all
+    over. The scaled residuals have neither left, so what is focal stands out.
     """
+
+    def __init__(self, n_vertices: int, channels: int, count: int) -> None:
+        super().__init__()
+        self.residuals, self.gain = Residuals(n_vertices, channels, count), InverseSpread()
+
+    def forward(self, x: Tensor) -> Tensor:
+        residuals = self.residuals(x)
+        return torch.cat([x, residuals * self.gain(residuals)], dim=2)
+
+
+class InverseSpread(nn.Module):
+    """One over each scan's root mean square, and at most five. [B, V, C] → [B, 1, C]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.square().mean(dim=1, keepdim=True) + 0.04).rsqrt()
+
+
+class Residuals(nn.Module):
+    """``x − Uᵀ U x`` for each channel's ``count`` principal components U. [B, V, C] → [B, V, C]."""
 
     modes: Tensor
 
@@ -26,7 +45,7 @@ class WithResiduals(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
             usual = x.to(self.modes.dtype).permute(2, 0, 1) @ self.modes.mT @ self.modes
-        return torch.cat([x, x - usual.permute(1, 2, 0)], dim=2)
+        return x - usual.permute(1, 2, 0)
 
     def learn(self, batches: Iterable[Tensor]) -> None:
         """Find the modes in centred training maps: in all of them, or in as many, evenly spread, as fit in 256 MB."""
