@@ -8,7 +8,7 @@ OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.13
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: test lint docs demo versions oldest newest
+.PHONY: test lint docs demo gpu versions oldest newest
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
@@ -26,6 +26,11 @@ docs: .venv/dev
 
 demo: .venv/installed
 	$(BIN)/geosurf demo --out demo --overwrite
+
+# It installs and downloads nothing, so it takes .venv only if that is there already.
+GPU_PYTHON ?= $(or $(wildcard $(BIN)/python),$(PYTHON))
+gpu:
+	PYTHONPATH="$(CURDIR)" $(GPU_PYTHON) benchmarks/gpu.py $(GPU_OPTIONS)
 
 # The tests under the oldest and the newest releases that pyproject.toml allows, each in a fresh environment.
 versions:

@@ -18,7 +18,7 @@ class GatherLinear(nn.Module):
 
     def __init__(self, table: np.ndarray, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.table = torch.tensor(table)
+        self.register_buffer("table", torch.tensor(table))
         self.linear = nn.Linear(table.shape[1] * in_channels, out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class OnGraph(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if len(x) not in self.graphs:
-            graph = Batch.from_data_list([Cartesian()(self.mesh.to_pyg())] * len(x))
+            graph = Batch.from_data_list([Cartesian()(self.mesh.to_pyg())] * len(x)).to(x.device)
             with_attributes = isinstance(self.conv, geometric.GMMConv)
             self.graphs[len(x)] = [graph.edge_index, graph.edge_attr][: 1 + with_attributes]
         return self.conv(x.flatten(0, 1), *self.graphs[len(x)]).unflatten(0, x.shape[:2])
@@ -47,8 +47,10 @@ class ScatterPool(nn.Module):
     def __init__(self, mesh: gs.Mesh) -> None:
         super().__init__()
         entries = mesh.pooling.down.tocoo()
-        self.count, self.value = entries.shape[0], torch.tensor(entries.data, dtype=torch.float32)[:, None]
-        self.row, self.column = torch.tensor(entries.row).long(), torch.tensor(entries.col).long()
+        self.count = entries.shape[0]
+        self.register_buffer("value", torch.tensor(entries.data, dtype=torch.float32)[:, None])
+        self.register_buffer("row", torch.tensor(entries.row).long())
+        self.register_buffer("column", torch.tensor(entries.col).long())
 
     def forward(self, x: Tensor) -> Tensor:
         terms = x.index_select(1, self.column) * self.value
@@ -60,7 +62,7 @@ class RingPool(nn.Module):
 
     def __init__(self, mesh: gs.Mesh) -> None:
         super().__init__()
-        self.table = torch.tensor(one_ring(mesh)[mesh.pooling.kept])
+        self.register_buffer("table", torch.tensor(one_ring(mesh)[mesh.pooling.kept]))
 
     def forward(self, x: Tensor) -> Tensor:
         return x.index_select(1, self.table.flatten()).unflatten(1, self.table.shape).mean(dim=2)

@@ -101,15 +101,3 @@ def test_two_processes_end_with_one_model(cohort, tmp_path):
     tokens = clf.trained_.net.encode(torch.tensor(cohort.read())).local
     likeness = clf.trained_.net.head.similarity(tokens)
     assert likeness[found.row, found.token].mean() > likeness[cohort.table["diagnosis"] == "AD"].mean()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("model", gs.list_models())
-def test_a_model_from_the_gpu_predicts_the_same_on_the_cpu(model, cohort, tmp_path):
-    clf = gs.SurfaceClassifier(model, max_epochs=2, device="cuda").fit(cohort, "diagnosis")
-    on_gpu, explained = clf.predict_proba(cohort), clf.explain(cohort[:4])
-    assert clf.trained_.device.type == "cuda"
-    clf.save(tmp_path / "run")
-    on_cpu = gs.load(tmp_path / "run").set_params(device="cpu")
-    np.testing.assert_allclose(on_cpu.predict_proba(cohort), on_gpu, atol=1e-3)
-    np.testing.assert_allclose(on_cpu.explain(cohort[:4]).output, explained.output, atol=1e-2)
