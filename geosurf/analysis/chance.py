@@ -1,6 +1,7 @@
 """Whether a person's findings are more than healthy people have by chance, over a hundred regions."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,12 @@ class ChanceFindings:
         surprise = _surprise(names, _as_newcomers(w[is_control]))
         return cls(names, weights, _evidence(surprise, weights), surprise.max(axis=(1, 2)))
 
-    def share(self, w_scores: pd.DataFrame) -> Array:
+    def share(self, w_scores: pd.DataFrame | Array) -> Array:
         """[rows] the share of controls whose findings weigh as much as these people's, or more: a p-value."""
         from scipy.special import ndtri_exp, stdtr
 
-        surprise, count = _surprise(self.features, w_scores[self.features].to_numpy()), len(self.controls)
+        w = w_scores[self.features].to_numpy() if isinstance(w_scores, pd.DataFrame) else w_scores
+        surprise, count = _surprise(self.features, w), len(self.controls)
         ranked = (1 + (self.controls >= _evidence(surprise, self.weights)[:, None]).sum(axis=1)) / (1 + count)
         # One grave finding must pass even where some controls have many mild ones, as with early disease.
         worst = surprise.max(axis=(1, 2)).clip(min=1e-9)
@@ -66,22 +68,28 @@ def _surprise(names: list[str], w: Array) -> Array:
     """[rows, 2, regions] −log p of each low and each high finding, and 0 where there is none."""
     from scipy.special import log_ndtr
 
-    region = pd.factorize(np.array([region_of(name) for name in names], dtype=object))[0]
-    kinds = np.array([kind_of(name) for name in names])
-    only_low = np.isin(kinds, ONLY_LOW)
-    sizes, order = np.where(only_low, -w, np.abs(w)), np.argsort(region, kind="stable")
-    starts = np.searchsorted(region[order], np.arange(region.max() + 1))
+    only_low, is_measured, order, starts = _arrangement(tuple(names))
+    sizes = np.where(only_low, -w, np.abs(w))
 
     def by_region(values: NDArray[Any], combine: np.ufunc = np.add) -> Array:
-        return combine.reduceat(np.nan_to_num(values.astype(float))[:, order], starts, axis=1)
+        return combine.reduceat(np.where(np.isnan(values), 0.0, values)[:, order], starts, axis=1)
 
     count = by_region(~np.isnan(w))
     # A region's kinds are taken to correlate at a half.
     together = by_region(sizes) / np.sqrt(count * (count + 1) / 2).clip(min=1)
-    alone = by_region(sizes * (kinds != "relevance"), np.maximum)
+    alone = by_region(sizes * is_measured, np.maximum)
     z = np.maximum(together * (by_region(sizes <= ABNORMAL) == 0), alone * (alone > STRONG))
     is_high, surprise = by_region(w * ~only_low) > 0, np.where(z > 0, -log_ndtr(-z), 0)
     return np.stack([surprise * ~is_high, surprise * is_high], axis=1)
+
+
+@lru_cache(maxsize=4)
+def _arrangement(names: tuple[str, ...]) -> tuple[NDArray[Any], ...]:
+    """Which features count only when low, and which are no relevance; their order by region, and each one's start."""
+    region = pd.factorize(np.array([region_of(name) for name in names], dtype=object))[0]
+    kinds, order = np.array([kind_of(name) for name in names]), np.argsort(region, kind="stable")
+    starts = np.searchsorted(region[order], np.arange(region.max() + 1))
+    return np.isin(kinds, ONLY_LOW), kinds != "relevance", order, starts
 
 
 def _as_newcomers(w: Array) -> Array:

@@ -1,14 +1,16 @@
 """The rule-based findings of the paper's figure 7: abnormal regions, folded up the hierarchy and put into words."""
 
+import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
+from geosurf.analysis.columns import Columns, frame_of
 from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 from geosurf.errors import some
-from geosurf.tables.regions import SUBTYPE
 
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
@@ -42,10 +44,19 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
     >>> findings["region"].tolist()
     ['lh_hippocampus']
     """
-    regions: dict[str, dict[str, float]] = {}
-    for feature, w in w_scores.items():
-        if not np.isnan(w) and not feature.startswith(SUBTYPE):
-            regions.setdefault(region_of(feature), {})[kind_of(feature)] = float(w)
+    return frame_of(finding_columns(w_scores))
+
+
+def finding_columns(w_scores: Mapping[str, float] | pd.Series) -> Columns:
+    """The columns of :func:`describe`."""
+    named = dict(w_scores.items())
+    every_kind, by_region = _parsed(tuple(named))
+    suspect = {region_of(feature) for feature, w in named.items() if abs(w) > ABNORMAL}
+    regions = {
+        region: {kind: float(named[feature]) for kind, feature in kinds if not math.isnan(named[feature])}
+        for region, kinds in by_region.items()
+        if region in suspect
+    }
     abnormal = {
         region: kinds
         for region, kinds in regions.items()
@@ -64,7 +75,6 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
         for region in worst_first
     }
     redundant = TOO_WIDE & {up for region in abnormal for up in ancestors(region)}
-    every_kind = list(dict.fromkeys(kind_of(feature) for feature, _ in w_scores.items()))
     rows = []
     for region in worst_first:
         kinds, name = abnormal[region], readable(region)
@@ -77,22 +87,32 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
         shown = folded[region] is None and region not in redundant
         described = (region, name, PARENT.get(region), folded[region], shown, severity, direction, scores[region])
         rows.append((*described, sentence, *(kinds.get(kind, np.nan) for kind in every_kind)))
-    findings = pd.DataFrame(rows, columns=[*_COLUMNS, *(kind + "_w" * (kind in _COLUMNS) for kind in every_kind)])
-    return findings if rows else findings.astype({"shown": bool})
+    types = dict.fromkeys(_COLUMNS, object) | {"shown": bool, "score": float}
+    types |= {kind + "_w" * (kind in _COLUMNS): float for kind in every_kind}
+    return {name: np.array([row[place] for row in rows], kind) for place, (name, kind) in enumerate(types.items())}
 
 
-def isolated(w_scores: pd.DataFrame, findings: pd.DataFrame) -> str | None:
+@lru_cache(maxsize=4)
+def _parsed(features: tuple[str, ...]) -> tuple[list[str], dict[str, list[tuple[str, str]]]]:
+    """The kinds, and each region's kinds with their features."""
+    regions: dict[str, list[tuple[str, str]]] = {}
+    for feature in features:
+        regions.setdefault(region_of(feature), []).append((kind_of(feature), feature))
+    return list(dict.fromkeys(map(kind_of, features))), regions
+
+
+def isolated(w_scores: Columns, findings: Columns) -> str | None:
     """A sentence on strongly abnormal measurements in ``w_scores`` [regions × kinds] that are no finding.
 
     The paper's rule needs all kinds to agree, so it passes over any lesion at a place that the model ignores.
     """
-    kinds = [(kind, w) for kind, w in w_scores.items() if kind != "relevance"]
-    found = set(findings.region)
+    kinds = [(kind, w) for kind, w in w_scores.items() if kind not in (None, "relevance")]
+    regions, found = w_scores[None], set(findings["region"])
     strong = [
-        (abs(value), f"{readable(region)} {kind} {value:+.1f}")
+        (abs(w[row]), f"{readable(regions[row])} {kind} {w[row]:+.1f}")
         for kind, w in kinds
-        for region, value in w[(-w if kind in ONLY_LOW else w.abs()) > STRONG].items()
-        if region not in found
+        for row in np.flatnonzero((-w if kind in ONLY_LOW else np.abs(w)) > STRONG)
+        if regions[row] not in found
     ]
     named = [words for _, words in sorted(strong, reverse=True)]
     opening = "Strongly abnormal in one measure, though not in all (standard deviations from comparable controls)"

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
-from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, region_of, spoken
-from geosurf.analysis.findings import describe
-from geosurf.analysis.records import Records
-from geosurf.analysis.reference import Reference, Scorer
+from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, spoken
+from geosurf.analysis.findings import finding_columns
+from geosurf.analysis.lookup import Lookup
+from geosurf.analysis.records import Person, Records
+from geosurf.analysis.reference import Scorer
 from geosurf.analysis.result import PersonResult, score_at_scan
 from geosurf.analysis.subspace import MOSTLY
 from geosurf.analysis.summary import summarise
@@ -20,7 +22,6 @@ from geosurf.errors import InputError, some
 from geosurf.tables.conventions import SexCodingError
 
 _FAR_BEYOND = 2.0
-_PROJECTION = ["score", "months", "expected", "lower", "upper"]
 
 
 def measure(scorer: Scorer, records: Records) -> tuple[Array, Array]:
@@ -56,113 +57,75 @@ def measure_each(scorer: Scorer, records: Records) -> Iterator[tuple[Array, Arra
 
 
 def explain_person(
-    reference: Reference,
-    scorer: Scorer,
-    records: Records,
-    measured: tuple[Array, Array],
-    row: int | None,
-    neighbours: int,
+    lookup: Lookup, person: Person, measured: tuple[Array, Array], named: int, neighbours: int
 ) -> PersonResult:
-    """``records`` are one person's, and ``row`` is theirs in the reference if they are part of it."""
-    scan, names = records.scans.iloc[-1], np.array(scorer.features.names)
+    """``named`` is the reference's row with this person's id, or −1."""
+    reference, scorer, names, scan = lookup.reference, lookup.scorer, lookup.names, person.scan
     design, values = measured
     w = scorer.subspace.norms.w_scores(design, values)
     axes = scorer.subspace.axes
     if len(lacking := names[axes.features][np.isnan(w[-1, axes.features])]) >= MOSTLY * len(axes.features):
         raise InputError(f"{len(lacking)} of the space's {len(axes.features)} features are missing: {some(lacking)}.")
-    point = axes.coordinates(w[-1:])
+    point, row = axes.coordinates(w[-1:]), lookup.row_of(scan, w, named)
 
-    distances = np.linalg.norm(scorer.points - point, axis=1)
     label = scorer.clusters.assign(point)[0]
-    if row is not None:
+    if row is not None and np.linalg.norm(scorer.points[row] - point) < 1e-6:
         # Ward's border is not quite the centroids', and a clustered scan stays where Ward put it.
-        label = scorer.clusters.labels[row] if distances[row] < 1e-6 else label
-        distances[row] = np.inf
-    nearest = np.argsort(distances, kind="stable")[: min(neighbours, len(distances) - (row is not None))]
-    similar, their_visits = _similar(reference, nearest, distances[nearest])
+        label = scorer.clusters.labels[row]
+    nearest, distances = lookup.nearest(point, neighbours, without=row)
+    similar, their_visits = lookup.similar(nearest, distances)
 
     omitted = {part: cause for part, cause in reference.omitted.items() if part == "calibration"}
     if "trajectories" in reference.omitted:
         omitted["projection"] = reference.omitted["trajectories"]
-    if not (their_visits.months > 0).any():
+    if not (their_visits["months"] > 0).any():
         omitted["neighbour_visits"] = "The similar cases' trajectories need follow-up visits with MMSE or CDR."
-        their_visits = their_visits[:0]
-    years = (scan.months - records.scans.months.iloc[0]) / 12
-    if not years > 0:
+        their_visits = {name: column[:0] for name, column in their_visits.items()}
+    if person.years > 0:
+        change = scorer.retest.compare(scorer.features.names, w[0], w[-1], person.years)
+    else:
+        change = dict.fromkeys(CHANGE_COLUMNS, np.empty(0, object))
         omitted["change"] = "Change needs two scans of the person at different times."
 
     probabilities, conformal_set = None, ()
     if scorer.calibrator:
         # Someone in the reference is classified by the fold that never saw them.
-        fold = -1 if row is None else reference.people.fold.iloc[row]
-        subspace = scorer.subspaces[fold]
+        fold = -1 if row is None else lookup.people["fold"][row]
+        subspace, classes = scorer.subspaces[fold], scorer.calibrator.classes
         own = subspace.axes.coordinates(subspace.norms.w_scores(design[-1:], values[-1:]))
         mended, sets = scorer.calibrator.apply(scorer.classifiers[fold].probabilities(own))
-        probabilities = pd.Series(mended[0], scorer.calibrator.classes, name="probability")
-        conformal_set = tuple(probabilities[sets[0]].sort_values(ascending=False).index)
+        probabilities = pd.Series(mended[0], classes, name="probability")
+        conformal_set = tuple(classes[each] for each in np.argsort(-mended[0], kind="stable") if sets[0, each])
 
-    cluster, scores = (
-        reference.cluster_names[label],
-        dict(zip(names[scorer.scored].tolist(), w[-1, scorer.scored], strict=True)),
-    )
-    visits = records.visits.drop(columns="id").assign(months=records.visits.months - scan.months)
-    unchanged = pd.DataFrame(columns=CHANGE_COLUMNS)
-    recorded = scan.get("diagnosis")
-    followed = any((cluster, recorded) in fitted.groups for fitted in reference.trajectories.values())
+    cluster, recorded = reference.cluster_names[label], scan.get("diagnosis")
+    current = {score: score_at_scan(person.visits, score) for score in reference.trajectories}
     result = PersonResult(
-        id=scan.id,
+        id=scan["id"],
         facts=[],
-        cautions=_cautions(scorer, scan, w[-1], distances[nearest].mean()),
-        w_scores=_by_region(scores),
-        findings=describe(scores),
-        chance=float(reference.chance.share(pd.DataFrame([scores]))[0]),
+        cautions=_cautions(scorer, names, scan, w[-1], distances.mean()),
+        w_scores=lookup.by_region(w[-1]),
+        findings=finding_columns(dict(zip(lookup.scored, w[-1, scorer.scored].tolist(), strict=True))),
+        chance=lookup.chance(w[-1]),
         cluster=cluster,
         probabilities=probabilities,
         conformal_set=conformal_set,
         level=scorer.calibrator.level if scorer.calibrator else np.nan,
         neighbours=similar,
         neighbour_visits=their_visits,
-        visits=visits.reset_index(drop=True),
-        projection=_projection(reference, cluster, recorded, visits),
-        projection_diagnosis=recorded if followed else None,
-        change=scorer.retest.compare(scorer.features.names, w[0], w[-1], years) if years > 0 else unchanged,
+        visits=person.visits,
+        projection=lookup.projection(cluster, recorded, current),
+        projection_diagnosis=recorded if (cluster, recorded) in lookup.followed else None,
+        change=change,
         omitted=omitted,
         in_reference=row is not None,
-        simulated=records.simulated or reference.simulated,
+        simulated=person.simulated or reference.simulated,
     )
-    result.facts.extend(summarise(result, reference, recorded))
+    result.facts.extend(summarise(result, lookup, recorded))
     return result
 
 
-def _by_region(scores: dict[str, float]) -> pd.DataFrame:
-    rows, regions = pd.factorize(np.array([region_of(name) for name in scores], dtype=object))
-    columns, kinds = pd.factorize(np.array([kind_of(name) for name in scores], dtype=object))
-    table = np.full((len(regions), len(kinds)), np.nan)
-    table[rows, columns] = list(scores.values())
-    return pd.DataFrame(table, pd.Index(regions, name="region"), kinds)
-
-
-def _similar(reference: Reference, nearest: NDArray[np.int64], distances: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The paper's figure 6: the nearest people, and their visits."""
-    people = {name: reference.people[name].to_numpy()[nearest] for name in ("pseudonym", "diagnosis", "cluster")}
-    rank = pd.Index(nearest).get_indexer(reference.visits.person)
-    rows = np.flatnonzero(rank >= 0)
-    rows = rows[np.argsort(rank[rows], kind="stable")]
-    visits = {name: people[name][rank[rows]] for name in ("pseudonym", "diagnosis")}
-    visits |= {name: column.to_numpy()[rows] for name, column in reference.visits.items() if name != "person"}
-    return pd.DataFrame({"rank": np.arange(len(nearest)) + 1, **people, "distance": distances}), pd.DataFrame(visits)
-
-
-def _projection(reference: Reference, cluster: str, diagnosis: str | None, visits: pd.DataFrame) -> pd.DataFrame:
-    parts = []
-    for score, fitted in reference.trajectories.items():
-        current = score_at_scan(visits, score)
-        parts.append(pd.DataFrame({"score": score, **fitted.project(cluster, diagnosis, current)}))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_PROJECTION)
-
-
-def _cautions(scorer: Scorer, scan: pd.Series, w: Array, distance: float) -> list[str]:
-    names, cautions = np.array(scorer.features.names), scorer.design.beyond(scan)
+def _cautions(scorer: Scorer, names: NDArray[np.str_], scan: dict[str, Any], w: Array, distance: float) -> list[str]:
+    cautions = scorer.design.beyond(scan)
     if distance > scorer.remote:
         cautions.append(
             "The person is outside the reference cohort's range: further from their similar cases than 99% of it are, "

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from geosurf.analysis.columns import Columns, columns_of
 from geosurf.analysis.folds import COHORT_ROW, Origin
 from geosurf.analysis.surfaces import kind_name, lacking_measures, regional_means
 from geosurf.anatomy.surfaces import same_triangles
@@ -218,12 +219,27 @@ class Records:
         visits = self.visits[self.visits.id.to_numpy() == str(id)]
         return replace(self, scans=self.scans[rows], features=self.features[rows], visits=visits)
 
-    def people(self) -> Iterator["Records"]:
-        """Each person's records in turn."""
-        visits = self.visits.groupby("id").indices
+    def people(self) -> Iterator["Person"]:
+        """Each person in turn."""
+        scans, visits = columns_of(self.scans), columns_of(self.visits.drop(columns="id"))
+        visits_of = self.visits.groupby("id").indices
         for id, rows in self.scans.groupby("id", sort=False).indices.items():
-            own = self.visits.iloc[visits.get(id, [])]
-            yield replace(self, scans=self.scans.iloc[rows], features=self.features.iloc[rows], visits=own)
+            scan, own = {name: column[rows[-1]] for name, column in scans.items()}, visits_of.get(id, rows[:0])
+            later = {name: column[own] for name, column in visits.items()}
+            later["months"] = later["months"] - scan["months"]
+            yield Person(scan, (scan["months"] - scans["months"][rows[0]]) / 12, later, self.simulated)
+
+
+class Person(NamedTuple):
+    """One person of :class:`Records`, without their features."""
+
+    scan: dict[str, Any]
+    """The row of their latest scan."""
+    years: float
+    """From their first scan to that one."""
+    visits: Columns
+    """With months counted from that scan."""
+    simulated: bool
 
 
 def as_records(data: Any) -> Records:

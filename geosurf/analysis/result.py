@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.chance import FALSE_ALARMS
+from geosurf.analysis.columns import Columns, columns_of, with_lazy_frames
 from geosurf.analysis.findings import isolated
 from geosurf.analysis.survival import SAME_VISIT
 
 
+@with_lazy_frames
 @dataclass(frozen=True, eq=False)
 class PersonResult:
     """All about one person's latest scan. It holds no other person's id.
@@ -81,10 +83,15 @@ class PersonResult:
     in_reference: bool
     simulated: bool
 
+    def columns(self, part: str) -> Columns:
+        """One of the tables as arrays by name, which is quicker than building its DataFrame."""
+        return columns_of(vars(self)[part])
+
     @property
     def sentences(self) -> list[str]:
         """The findings in words, without those that a parent stands for."""
-        return self.findings.sentence[self.findings.shown].tolist()
+        findings = self.columns("findings")
+        return findings["sentence"][findings["shown"]].tolist()
 
     @property
     def beyond_chance(self) -> bool:
@@ -96,15 +103,15 @@ class PersonResult:
         """What the projection starts from, besides the scan, in words."""
         recorded = self.projection_diagnosis
         parts = [f"the recorded diagnosis of {recorded}"] if recorded else []
-        for score in dict.fromkeys(self.projection.score):
-            if (value := score_at_scan(self.visits, score)) is not None:
+        for score in dict.fromkeys(self.columns("projection")["score"]):
+            if (value := score_at_scan(self.columns("visits"), score)) is not None:
                 parts.append(f"{score.upper()} {value:g} at the scan")
         return ", ".join(["the cluster", *parts[:-1]]) + f" and {parts[-1]}" if parts else "the cluster alone"
 
     @cached_property
     def isolated(self) -> str | None:
         """A sentence on measurements that are strongly abnormal, but no finding since another kind is not."""
-        return isolated(self.w_scores, self.findings)
+        return isolated(self.columns("w_scores"), self.columns("findings"))
 
     def summary(self) -> str:
         """The facts, cautions and findings as plain text."""
@@ -116,8 +123,8 @@ class PersonResult:
         return "\n".join([*lines, *found])
 
 
-def score_at_scan(visits: pd.DataFrame, score: str) -> float | None:
+def score_at_scan(visits: Columns, score: str) -> float | None:
     """One person's ``score`` at the visit nearest to month 0, if that is as good as the day of the scan."""
-    values = visits[score].to_numpy() if score in visits else np.full(len(visits), np.nan)
-    gaps = np.where(np.isnan(values), np.inf, np.abs(visits.months.to_numpy()))
+    values = visits[score] if score in visits else np.full(len(visits["months"]), np.nan)
+    gaps = np.where(np.isnan(values), np.inf, np.abs(visits["months"]))
     return float(values[gaps.argmin()]) if (gaps <= SAME_VISIT).any() else None

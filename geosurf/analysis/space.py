@@ -5,15 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from geosurf.analysis.features import Array, kind_of
 from geosurf.analysis.fitting import fit_space
-from geosurf.analysis.folds import as_sketches
+from geosurf.analysis.lookup import Lookup
 from geosurf.analysis.naming import with_earned_names
 from geosurf.analysis.person import PersonResult, explain_person, measure, measure_each
-from geosurf.analysis.records import Records, as_records
+from geosurf.analysis.records import Person, Records, as_records
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
@@ -22,14 +21,11 @@ from geosurf.analysis.surfaces import own_surface
 from geosurf.analysis.tables import UnexplainedError, write_reference
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.provenance import mismatches
-from geosurf.data.recognition import KnownScans
 from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tables.identity import find_people
-
-_YEARS_EARLIER = 3
 
 
 class ExplanationSpace:
@@ -69,7 +65,7 @@ class ExplanationSpace:
     surface_: Mesh | None = None
     _scorer: Scorer
     _provenance: Mapping[str, Any]
-    _known: KnownScans | None = None
+    _lookup: Lookup | None = None
 
     def __init__(self, **settings: Any) -> None:
         self.settings = Settings(**settings)
@@ -82,7 +78,7 @@ class ExplanationSpace:
         records = records.on_surface(self.surface_, records.provenance)
         sample = draw_sample(records, self.settings)
         self.reference_, self._scorer = fit_space(records, sample, self.settings)
-        self.ids_, self.left_out_, self._known = pd.Index(sample.scans.id), sample.left_out, None
+        self.ids_, self.left_out_ = pd.Index(sample.scans.id), sample.left_out
         self._provenance = records.provenance
         return self
 
@@ -118,7 +114,8 @@ class ExplanationSpace:
         if others:
             raise InputError(f"The data has several people ({some([who, *others])}). Say which with id=.")
         try:
-            return self._explain(records, measure(self._fitted(), records), int(find_people([who], self.ids_)[0]))
+            named = int(find_people([who], self.ids_)[0])
+            return self._explain(next(records.people()), measure(self._fitted(), records), named)
         except InputError as error:
             raise InputError(f"{who}: {error}") from error
 
@@ -137,7 +134,7 @@ class ExplanationSpace:
                     raise measured
                 yield self._explain(person, measured, named)
             except InputError as error:
-                reasons[person.ids[0]] = str(error)
+                reasons[person.scan["id"]] = str(error)
         if reasons:
             raise UnexplainedError(reasons)
 
@@ -192,30 +189,13 @@ class ExplanationSpace:
             )
         return records
 
-    def _explain(self, records: Records, measured: tuple[Array, Array], named: int) -> PersonResult:
+    def _explain(self, person: Person, measured: tuple[Array, Array], named: int) -> PersonResult:
         """``named`` is the reference's row with this person's id, or −1."""
-        row = self._row_of(records, measured, named)
-        return explain_person(self.reference_, self._fitted(), records, measured, row, self.settings.neighbours)
-
-    def _row_of(self, records: Records, measured: tuple[Array, Array], named: int) -> int | None:
-        """One person's row in the reference. An id alone does not decide, since another study may use it too."""
-        scorer, table = self._fitted(), self.reference_.w_scores
-        if self._known is None:
-            self._known = KnownScans(as_sketches(table.to_numpy(), list(table)), np.arange(len(table)))
-        if named >= 0 and _someone_else(records.scans.iloc[-1], self.reference_.people.iloc[named]):
-            named = -1
-        w = scorer.subspace.norms.w_scores(*measured)
-        sketches = as_sketches(w[:, pd.Index(scorer.features.names).get_indexer(table.columns)], list(table))
-        rows = self._known.match(sketches, np.full(len(w), named)).same
-        return None if rows.max() < 0 else int(named if named in rows[rows >= 0] else rows.max())
+        if self._lookup is None or self._lookup.reference is not self.reference_:
+            self._lookup = Lookup(self.reference_, self._fitted())
+        return explain_person(self._lookup, person, measured, named, self.settings.neighbours)
 
     def _fitted(self) -> Scorer:
         if not hasattr(self, "_scorer"):
             raise InputError("This ExplanationSpace is not fitted. Call fit, or load a saved one.")
         return self._scorer
-
-
-def _someone_else(scan: pd.Series, known: pd.Series) -> bool:
-    """Whether a scan's sex or age rules out that it is of the ``known`` person, at their first scan or a later one."""
-    sexes = {scan.get("sex"), known.get("sex")}
-    return sexes == {"F", "M"} or bool(scan.get("age", np.nan) < known.get("age", np.nan) - _YEARS_EARLIER)

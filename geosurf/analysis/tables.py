@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from geosurf.analysis.columns import stacked
 from geosurf.analysis.person import PersonResult
 from geosurf.analysis.reference import Reference
 from geosurf.errors import InputError
@@ -80,7 +81,9 @@ def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite
             {
                 "id": id,
                 "cluster": person.cluster,
-                **({} if person.probabilities is None else person.probabilities.add_prefix("p_")),
+                **(
+                    {} if person.probabilities is None else {f"p_{name}": p for name, p in person.probabilities.items()}
+                ),
                 "conformal_set": "; ".join(person.conformal_set),
                 "cautions": " ".join(person.cautions),
             }
@@ -90,10 +93,8 @@ def write_people(results: Iterable[PersonResult], folder: PathLike, *, overwrite
         if left_out:
             tables["left_out"] = pd.DataFrame(left_out.items(), columns=["id", "reason"])
         for part in ("w_scores", "findings", "neighbours", "neighbour_visits", "projection", "change"):
-            frames = {id: frame for id, person in people.items() if len(frame := getattr(person, part))}
-            if frames:
-                table = pd.concat(frames, names=["id"])
-                tables[part] = table if part == "w_scores" else table.droplevel(1)
+            if len(table := stacked(list(people), [person.columns(part) for person in people.values()])):
+                tables[part] = table
         text = "\n\n".join(person.summary() for person in people.values())
         text += "".join(f"\n\n{id} is left out. {reason}" for id, reason in left_out.items())
         _write(staging, tables, text, any(person.simulated for person in people.values()))

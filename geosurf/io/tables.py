@@ -134,7 +134,10 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     frame = frame.reset_index(drop=not any(frame.index.names))
     for index, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            frame.isetitem(index, frame.iloc[:, index].astype(object).map(inert))
+            column = frame.iloc[:, index].astype(object)
+            if any(inert(text) is not text for text in {value for value in column.tolist() if isinstance(value, str)}):
+                column = column.map(inert)
+            frame.isetitem(index, column.infer_objects())
     separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
     frame.rename(columns=inert).to_csv(path, index=False, sep=separator)
 

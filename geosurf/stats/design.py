@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -104,7 +105,7 @@ class Design:
         known = [~np.isnan(_matrix(each, people)[:, 0]) for each in self.covariates]
         return np.all([np.ones(len(people), bool), *known], axis=0)
 
-    def beyond(self, person: pd.Series) -> list[str]:
+    def beyond(self, person: pd.Series | dict[str, Any]) -> list[str]:
         """A sentence for each of a person's numbers for which the norms are extrapolated."""
         ranges = {each.name: each.limits for each in self.covariates if each.limits}
         return [

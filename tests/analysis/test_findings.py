@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from geosurf.analysis import describe
+from geosurf.analysis.columns import columns_of
 from geosurf.analysis.features import Features
 from geosurf.analysis.findings import isolated
 from geosurf.anatomy.hierarchy import CHILDREN, leaves
@@ -91,8 +92,10 @@ def test_headers():
 
 def test_a_lesion_that_the_model_ignores_is_still_named():
     regions = ["lh_entorhinal", "rh_entorhinal", "lh_insula", "rh_insula"]
-    w = pd.DataFrame({"thickness": [-5.6, -4.5, 5, -3], "relevance": [0.1, -3, 0, -0.5]}, regions)
+    w = pd.DataFrame(
+        {"thickness": [-5.6, -4.5, 5, -3], "relevance": [0.1, -3, 0, -0.5]}, pd.Index(regions, name="region")
+    )
     findings = describe({f"{kind}:{region}": w.at[region, kind] for kind in w for region in regions})
     assert list(findings.region) == ["rh_entorhinal"]
-    assert isolated(w, findings).endswith(": left entorhinal cortex thickness -5.6.")
-    assert isolated(w[1:], findings) is None
+    assert isolated(columns_of(w), columns_of(findings)).endswith(": left entorhinal cortex thickness -5.6.")
+    assert isolated(columns_of(w[1:]), columns_of(findings)) is None
