@@ -13,7 +13,9 @@ from geosurf.nn.tokens import Tokens
 def rollout(net: SurfaceModel, target: int) -> Method:
     """The product over blocks of ½(mean attention + identity), from the tokens that the head reads to the patches."""
     layout = net.backbone.layout
-    count = layout.n_whole + layout.n_local
+    attended = getattr(net.backbone, "attended", None)
+    patches = torch.arange(layout.n_local) if attended is None else attended.cpu()
+    sequence = torch.cat([torch.arange(layout.n_whole), layout.n_whole + patches])
     refusal = InputError(
         f"Attention rollout needs attention between all patches, as in sit; the backbone "
         f"{net.architecture.backbone!r} has none. Use {net.backbone.attribution}."
@@ -21,7 +23,7 @@ def rollout(net: SurfaceModel, target: int) -> Method:
     attention: list[Tensor] = []
 
     def record(mixing: AttentionMixing, inputs: tuple[Tensor, ...]) -> None:
-        if inputs[0].shape[2] != count:
+        if inputs[0].shape[2] != len(sequence):
             raise refusal
         attention.append(mixing.weights(*inputs[:2]).mean(dim=1))
 
@@ -40,9 +42,10 @@ def rollout(net: SurfaceModel, target: int) -> Method:
         whole = joined[:, : layout.n_whole] if layout.n_whole else None
         output = net.decode(Tokens(joined[:, layout.n_whole :], whole))[:, target]
         read = torch.autograd.grad(output.sum(), joined)[0].any(dim=2).to(x)[:, None]
-        flow = read / read.sum(dim=2, keepdim=True).clamp_min(1)
+        flow = read[..., sequence] / read[..., sequence].sum(dim=2, keepdim=True).clamp_min(1)
         for weights in reversed(attention):
             flow = (flow @ weights + flow) / 2
+        flow = torch.zeros_like(read).index_copy(2, sequence.to(read.device), flow)
         return Attribution(onto_vertices(net, flow[:, 0, layout.n_whole :]), output)
 
     return explain

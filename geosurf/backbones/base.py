@@ -51,6 +51,10 @@ class Backbone(nn.Module):
         """Normalised maps [B, V, C], zero on the medial wall, to tokens."""
         raise NotImplementedError
 
+    def forward_whole(self, x: Tensor) -> Tokens:
+        """The result of :meth:`forward` for a head that reads no local token, so that they may be left empty."""
+        return self(x)
+
     def stage_layouts(self) -> tuple[TokenLayout, ...]:
         """The layout of each earlier stage that :meth:`forward_stages` gives, finest first."""
         return ()

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,9 +23,14 @@ class SiT(Backbone):
     ``size`` sets the width, unless ``width`` does; there is a head for each 64 of it, unless ``heads`` says otherwise.
     The patches are those of ``grid`` (see :meth:`Mesh.patches`), by default with about 153 vertices. ``bias=False``
     leaves out every additive term, so that there are no positions and the class token starts from zero.
+
+    With ``skip_wall``, patches that lie wholly outside the mask stay out of attention, and their tokens are zero. Under
+    a head that reads only the class token, each training step also leaves out the share ``patch_dropout`` of them all.
     """
 
     attribution = "occlusion"
+    attended: Tensor | None
+    """The patches that take part in attention, unless all do."""
 
     def __init__(
         self,
@@ -37,6 +43,8 @@ class SiT(Backbone):
         grid: int | None = None,
         dropout: float = 0.0,
         bias: bool = True,
+        skip_wall: bool = False,
+        patch_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         if size not in WIDTHS:
@@ -44,9 +52,14 @@ class SiT(Backbone):
         width = WIDTHS[size] if width is None else width
         if width < 2 or depth < 1:
             raise InputError(f"SiT needs a width of at least 2 and a depth of at least 1; got {width} and {depth}.")
+        if not 0 <= patch_dropout < 1:
+            raise InputError(f"patch_dropout is a share from 0 to below 1; got {patch_dropout}.")
         heads = head_count(width) if heads is None else heads
         patches = surface.patches(patch_grid(surface, grid))
         self.layout = TokenLayout(surface, patches, width, n_whole=1)
+        inside, self.patch_dropout = np.flatnonzero(self.layout.on_surface), patch_dropout
+        skips = skip_wall and len(inside) < len(patches)
+        self.register_buffer("attended", torch.tensor(inside) if skips else None, persistent=False)
         self.scans_per_pass = scans_in_cache(len(patches), width)
         self.embedding = PatchEmbedding(patches, in_channels, width, bias)
         self.class_token = nn.Parameter(torch.randn(1, 1, width)) if bias else None
@@ -54,8 +67,19 @@ class SiT(Backbone):
         self.blocks = nn.Sequential(*(TransformerBlock(width, heads, dropout, bias) for _ in range(depth)))
         self.norm = nn.LayerNorm(width, bias=bias)
 
-    def forward(self, x: Tensor) -> Tokens:
-        return Tokens(*self.forward_stages(x))
+    def forward(self, x: Tensor, whole_only: bool = False) -> Tokens:
+        if not whole_only:
+            return Tokens(*self.forward_stages(x))
+        tokens = self._sequence(self.embedding(x), self.patch_dropout * self.training)
+        *earlier, last = self.blocks
+        for block in earlier:
+            tokens = block(tokens)
+        return Tokens(tokens[:, :0], self.norm(last(tokens, 1)))
+
+    def forward_whole(self, x: Tensor) -> Tokens:
+        """The last block works for the class token alone. A subclass with other steps takes them all."""
+        is_plain = type(self).forward is SiT.forward and type(self).forward_stages is SiT.forward_stages
+        return self(x, whole_only=True) if is_plain and type(self.blocks[-1]) is TransformerBlock else self(x)
 
     def stage_layouts(self) -> tuple[TokenLayout, ...]:
         """The embedded patches, before attention mixes them."""
@@ -63,7 +87,19 @@ class SiT(Backbone):
 
     def forward_stages(self, x: Tensor) -> StagedTokens:
         embedded = self.embedding(x)
+        whole, local = self.norm(self.blocks(self._sequence(embedded))).tensor_split([1], dim=1)
+        if self.attended is not None:
+            local = torch.zeros_like(embedded, dtype=local.dtype).index_copy(1, self.attended, local)
+        return StagedTokens(local, whole, [embedded])
+
+    def _sequence(self, embedded: Tensor, dropped: float = 0) -> Tensor:
+        """The class token, then the patches that attention sees, without a random share that is ``dropped``."""
         patches = self.positions(embedded)
+        if self.attended is not None:
+            patches = patches.index_select(1, self.attended)
+        if dropped:
+            count = max(round(patches.shape[1] * (1 - dropped)), 1)
+            kept = torch.rand(patches.shape[:2], device=patches.device).topk(count).indices
+            patches = patches.take_along_dim(kept[..., None], dim=1)
         first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
-        tokens = self.norm(self.blocks(torch.cat([first.expand(x.shape[0], -1, -1), patches], dim=1)))
-        return StagedTokens(tokens[:, 1:], tokens[:, :1], [embedded])
+        return torch.cat([first.expand(patches.shape[0], -1, -1), patches], dim=1)

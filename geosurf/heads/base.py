@@ -163,6 +163,11 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @property
+    def needs_local(self) -> bool:
+        """False if :meth:`forward` reads only ``tokens.whole``, so that a backbone may leave the local ones empty."""
+        return True
+
+    @property
     def is_solved(self) -> bool:
         return hasattr(self, "solve")
 

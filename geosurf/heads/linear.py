@@ -49,6 +49,10 @@ class LinearHead(Head):
         self.gain = min(1, _DAMPED_INPUTS / self.linear.in_features) if damped else 1
         self.register_buffer("centre", torch.zeros(self.linear.in_features))
 
+    @property
+    def needs_local(self) -> bool:
+        return self.pool != "whole" or type(self) is not LinearHead
+
     def pooled(self, tokens: Tokens) -> Tensor:
         pooled = tokens.whole if self.pool == "whole" and tokens.whole is not None else tokens.local
         return (self.average(pooled.transpose(1, 2)) if self.pool == "mean" else pooled).flatten(1)

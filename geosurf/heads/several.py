@@ -23,6 +23,10 @@ class SeveralTargets(Head):
         return list(self.heads)  # type: ignore[arg-type]
 
     @property
+    def needs_local(self) -> bool:
+        return self.parts[0].needs_local
+
+    @property
     def is_solved(self) -> bool:
         return self.parts[0].is_solved
 

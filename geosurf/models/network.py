@@ -92,18 +92,22 @@ class SurfaceModel(nn.Module):
             self.head = head(layout, count, **options)
 
     def encode(self, x: Tensor) -> Tokens:
-        """Maps [B, V, C] to the backbone's tokens."""
+        """Maps [B, V, C] to all the backbone's tokens."""
+        normalised = self._normalised(x)
+        return self.tokenise(normalised) if self.head.needs_stages else self.backbone(normalised)
+
+    def _normalised(self, x: Tensor) -> Tensor:
         expected = self.normalisation.mean.shape
         if x.shape[1:] != expected:
             raise InputError(
                 f"The model takes [subjects, {expected[0]:,} vertices, {expected[1]} channels]; got {list(x.shape)}."
             )
-        return self.tokenise(self.normalisation(x))
+        return self.normalisation(x)
 
     def tokenise(self, normalised: Tensor) -> Tokens:
-        """Normalised maps [B, V, C] to tokens, with the earlier stages if the head reads them."""
+        """Normalised maps [B, V, C] to the tokens that the head reads: with the earlier stages, or no local ones."""
         if not self.head.needs_stages:
-            return self.backbone(normalised)
+            return self.backbone(normalised) if self.head.needs_local else self.backbone.forward_whole(normalised)
         tokens = self.backbone.forward_stages(normalised)
         return StagedTokens(*tokens, (normalised, *tokens.stages))
 
@@ -113,7 +117,7 @@ class SurfaceModel(nn.Module):
             return self.head(tokens.map(lambda each: each.to(self.normalisation.mean.dtype)))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.decode(self.encode(x))
+        return self.decode(self.tokenise(self._normalised(x)))
 
 
 def create_model(

@@ -29,6 +29,7 @@ DEFAULT_MODEL = "xsit-mix"
 REGIONAL_MODEL = "linear-table"
 """The default for a cohort of regional tables."""
 
+_WITHOUT_WALL = {"skip_wall": True}
 
 PRESETS = {
     "xsit-mix": Preset(
@@ -49,10 +50,13 @@ PRESETS = {
         "X-SiT as published: a surface transformer with prototypical patches",
         "sit",
         "psp",
+        _WITHOUT_WALL,
         recipe=Recipe(validate_every=5),
     ),
-    "sit": Preset("The surface vision transformer, tiny", "sit", "linear"),
-    "sit-net": Preset("SiT with the ViT-NeT neural tree", "sit", "neural-tree", recipe=Recipe(validate_every=5)),
+    "sit": Preset("The surface vision transformer, tiny", "sit", "linear", _WITHOUT_WALL),
+    "sit-net": Preset(
+        "SiT with the ViT-NeT neural tree", "sit", "neural-tree", _WITHOUT_WALL, recipe=Recipe(validate_every=5)
+    ),
     "ms-sit": Preset("The multiscale SiT, with windowed attention", "ms-sit", "linear"),
     "spiralnet": Preset("SpiralNet++", "spiral", "linear"),
     "sunet": Preset("The Spherical U-Net's encoder", "spherical", "linear", head_options={"pool": "mean"}),

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from geosurf.backbones.base import BACKBONES
 from geosurf.errors import InputError
 from geosurf.heads.base import HEADS, PER_VERTEX
 from geosurf.models.choice import Settings, choose_parts
@@ -50,7 +51,9 @@ def with_backbone_of(start: TrainedModel, settings: Settings, task: Task) -> dic
     named = settings["backbone"] or (settings["model"] and preset(settings["model"]).backbone)
     if named and named != parts.backbone:
         raise InputError(f"init has the backbone {parts.backbone}, not {named}. Name a head alone, or leave out init.")
-    options |= {f"backbone.{name}": value for name, value in parts.backbone_options.items()}
+    options |= {
+        f"backbone.{name}": value for name, value in BACKBONES.resolve(parts.backbone, parts.backbone_options).items()
+    }
     chosen = {**settings, "backbone": parts.backbone, "options": options}
     if task.head_task in PER_VERTEX:
         return chosen

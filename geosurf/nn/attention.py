@@ -124,9 +124,10 @@ class SelfAttention(nn.Module):
         self.mixing = AttentionMixing()
         self.out = Linear(width, width, bias=bias)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, first: int | None = None) -> Tensor:
+        """With ``first``, the result for that many tokens only, which still attend to all."""
         q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(2, (3, self.heads, -1)).unbind(2))
-        return self.out(self.mixing(q, k, v).transpose(1, 2).flatten(2))
+        return self.out(self.mixing(q[:, :, :first], k, v).transpose(1, 2).flatten(2))
 
 
 class TransformerBlock(nn.Module):
@@ -165,8 +166,13 @@ class TransformerBlock(nn.Module):
             nn.Dropout(dropout),
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attention(x)
+    def forward(self, x: Tensor, first: int | None = None) -> Tensor:
+        """With ``first``, the result for that many tokens only, which saves most of the work."""
+        if first is None:
+            x = x + self.attention(x)
+        else:
+            norm, attention, dropout = self.attention
+            x = x[:, :first] + dropout(attention(norm(x), first))
         return x + self.mlp(x)
 
 

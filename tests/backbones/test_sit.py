@@ -91,3 +91,70 @@ def test_patches_of_unequal_size_are_read_whole_and_embed_a_constant_alike():
     for own, read in zip(sit.layout.vertices, sit.embedding.patches.numpy(), strict=True):
         assert set(own) - {-1} == set(read)
     assert sit.embedding(torch.ones(1, surface.n_vertices, 1)).std(dim=1).max() < 1e-6
+
+
+def small(model="sit", **options):
+    torch.manual_seed(0)
+    shape = {"surface": gs.Cortex(3), "in_channels": 1, "num_classes": 2, "width": 8, "depth": 2, "grid": 2}
+    return gs.create_model(model, **shape, **options).double(), torch.randn(2, 1284, 1, dtype=torch.float64)
+
+
+def lengths_seen(net, x):
+    """How many tokens each block's MLP takes."""
+    seen = []
+    for block in net.backbone.blocks:
+        block.mlp.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[1]))
+    net(x)
+    return seen
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_last_block_works_for_the_class_token_alone_with_the_same_result(training):
+    net, x = small(skip_wall=False)
+    results = net.train(training)(x), net.decode(net.encode(x))
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), list(net.parameters())) for each in results))
+    assert net.encode(x).local.shape[1] == 640
+    assert lengths_seen(net, x) == [641, 1]
+    assert lengths_seen(*small(skip_wall=False, pool="mean")) == [641, 641]
+
+
+def test_skipping_the_wall_is_vit_pytorch_on_the_other_patches():
+    cortex = gs.Cortex(3)
+    sit, x = SiT(cortex, 1, width=24, depth=2, heads=3, grid=2, skip_wall=True), torch.randn(2, 1284, 1)
+    inside, peer = cortex.mask[cortex.patches(2)].any(axis=1), twin(sit, 1)
+    assert 20 < (~inside).sum() < 64
+    patches = peer.to_patch_embedding(x.mT[:, :, cortex.patches(2)]) + sit.positions.vectors
+    wanted = peer.transformer(torch.cat([sit.class_token.expand(2, -1, -1), patches[:, inside]], dim=1))
+    local, whole = sit(x)
+    torch.testing.assert_close(torch.cat([whole, local[:, inside]], dim=1), wanted)
+    assert not local[:, ~inside].any()
+
+
+@pytest.mark.parametrize("model", ["sit", "xsit"])
+def test_without_the_wall_it_is_explained_exported_and_batched(model):
+    net, x = small(model, bias=False)
+    assert net.eval().backbone.attended is not None
+    total = net(x)[:, 1].detach() if model == "sit" else gs.attribute(net, x, "evidence", target=1).maps.sum(axis=1)
+    np.testing.assert_allclose(gs.attribute(net, x, "lrp", target=1).maps.sum(axis=1), total, rtol=1e-4, atol=1e-6)
+    rolled = gs.attribute(net, x, "rollout", target=1).maps
+    assert not rolled[:, ~net.surface.mask].any() and (rolled[:, net.surface.mask] > 0).mean() > 0.9
+    torch.testing.assert_close(torch.export.export(net, (x,)).module()(x), net(x))
+    torch.testing.assert_close(torch.vmap(net)(x[:, None])[:, 0], net(x))
+
+
+def test_patches_are_dropped_only_in_training_and_for_each_scan_anew():
+    net, x = small(skip_wall=False, patch_dropout=0.25)
+    assert lengths_seen(net.train(), x) == [481, 1]
+    assert not torch.allclose(*net(x[:1].expand(2, -1, -1)))
+    torch.testing.assert_close(net.eval()(x), small(skip_wall=False)[0].eval()(x))
+
+
+def test_a_model_stored_without_the_options_keeps_its_function_also_as_a_start():
+    cohort = gs.simulate({"CN": 6, "AD": 6}, order=3).cohort
+    options = {"width": 8, "depth": 1, "grid": 2, "skip_wall": False}
+    old = gs.SurfaceClassifier("sit", options=options, max_epochs=1, progress=False).fit(cohort, "diagnosis")
+    del old.trained_.net.architecture.backbone_options["skip_wall"]
+    assert gs.SurfaceModel(old.trained_.net.architecture, cohort.surface).backbone.attended is None
+    new = gs.SurfaceClassifier("sit", init=old, freeze=True, max_epochs=1, progress=False).fit(cohort, "diagnosis")
+    assert new.trained_.net.backbone.attended is None
