@@ -18,23 +18,40 @@ _LIMITS = {"rotation": 180, "warp": 15, "patch_dropout": 0.9, "mixing": 100, "bl
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How much to disturb each training scan. Zero turns a step off; the steps run in the order of the fields."""
+    """How much to disturb each training scan. Zero turns a step off; the steps run in the order of the parameters.
+
+    Parameters
+    ----------
+    rotation
+        The largest angle, in degrees, by which the maps of each hemisphere or piece turn about a random axis.
+    warp
+        The farthest, in degrees, that a smooth random field moves any vertex. On a mesh that is no sphere, a degree is
+        the length that it has on a sphere of the same area.
+    patch_dropout
+        The share of patches that are replaced by the mean control.
+    mixing
+        Mixup's α: each scan and its target take a share, drawn from Beta(α, α), of another in the batch.
+    noise
+        The standard deviation of independent noise at each vertex, in normalised units.
+    blending
+        The greatest share of a scan's variance that is replaced by another's, of either sign. The target stays.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import geosurf as gs
+    >>> augment = gs.Augmentation(rotation=3, noise=0.2).on(gs.Cortex(2))
+    >>> maps, targets = augment(torch.zeros(4, 324, 1), torch.eye(2)[[0, 1, 0, 1]])
+    >>> maps.shape, targets.shape
+    (torch.Size([4, 324, 1]), torch.Size([4, 2]))
+    """
 
     rotation: float = 0.0
-    """The largest angle, in degrees, by which the maps of each hemisphere or piece turn about a random axis."""
     warp: float = 0.0
-    """The farthest, in degrees, that a smooth random field moves any vertex.
-
-    On a mesh that is no sphere, a degree is the length that it has on a sphere of the same area.
-    """
     patch_dropout: float = 0.0
-    """The share of patches that are replaced by the mean control."""
     mixing: float = 0.0
-    """Mixup's α: each scan and its target take a share, drawn from Beta(α, α), of another in the batch."""
     noise: float = 0.0
-    """The standard deviation of independent noise at each vertex, in normalised units."""
     blending: float = 0.0
-    """The greatest share of a scan's variance that is replaced by another's, of either sign. The target stays."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -76,7 +76,7 @@ class SurfaceClassifier(ClassifierMixin, SurfaceEstimator):
         >>> cohort = gs.simulate({"CN": 40, "AD": 20, "FTD": 20}, order=3, effect=2).cohort
         >>> clf = gs.SurfaceClassifier(classes={"CN": "CN", "ill": ["AD", "FTD"]}).fit(cohort, "diagnosis")
         >>> clf.predict_subtype(cohort).shape, clf.subtype_maps_.shape
-        ((80, 2), (2, 1284, 3))
+        ((80, 2), (2, 1284, 1))
         """
         self.trained_.require_subtypes()
         return self._placed().subtype_shares(self.trained_.cohort_of(X))
