@@ -94,7 +94,7 @@ def main(models: list[str | None]) -> None:
         print(f"  in other poses, probabilities change by {np.abs(probabilities(fitted, moved) - found).max():.0e}")
         for name, other, seed in (("another seed", cohort, 1), ("renumbered vertices", renumbered, 0)):
             print(f"  with {name}: AUC {auc(other, probabilities(fits(other, model, seed), other)):.3f}")
-        if model is None:
+        if model in (None, "xsit-mix", "xsit-local"):
             dents(model)
 
 
