@@ -135,8 +135,8 @@ class Cohort:
             The measures to read; and whether to resample native maps even where there are others.
         meshes, keep_size
             People's own shapes, whose vertices correspond: ``"shapes/{id}.ply"``, or such a path for each structure by
-            name. The maps are ``displacement`` (outward from the mean shape) and ``expansion`` (the log of the ratio of
-            areas), or those in ``features``. ``keep_size=False`` scales everyone to one size.
+            name. The maps are ``displacement`` (outward from the mean shape) and, if open, ``expansion`` (the log
+            ratio of areas), or those in ``features``. ``keep_size=False`` scales everyone to one size.
         hemisphere
             lh or rh, for one alone.
         surface, inflated, structure
@@ -450,7 +450,7 @@ class Cohort:
         known = self._sketches.values
         if known is None and self._shapes is not None:
             shapes = in_blocks(self._shapes, self._rows, self.shape[1])
-            return likeness.sketch((intrinsic_maps(each, self.surface, self.shape[2]) for each in shapes), self.surface)
+            return likeness.sketch((intrinsic_maps(each, self.surface, self.features) for each in shapes), self.surface)
         return likeness.sketch(self.blocks(), self.surface) if known is None else known[self._rows]
 
     def read(self, rows: Any = slice(None)) -> NDArray[np.float32]:
@@ -554,7 +554,7 @@ class Cohort:
         count = self._sketches.count
         return self._with(
             _maps=ShapeMaps(self._shapes, count, reference, features, settings),
-            _sketches=self._sketches if len(features) == len(self.features) else likeness.Sketches(count),
+            _sketches=self._sketches if tuple(features) == self.features else likeness.Sketches(count),
             surface=reference,
             atlas=self.atlas or reference.atlas,
             features=tuple(features),

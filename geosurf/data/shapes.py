@@ -65,6 +65,16 @@ def check_features(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def is_closed(mesh: Mesh) -> bool:
+    """Whether every edge lies between two faces."""
+    return 2 * len(mesh.edges) == 3 * len(mesh.faces)
+
+
+def usual_features(reference: Mesh) -> tuple[str, ...]:
+    """Every change to a closed shape shows along its normals. An open sheet can also grow within its own plane."""
+    return FEATURES[:1] if is_closed(reference) else FEATURES
+
+
 def in_blocks(shapes: Coordinates, rows: Rows, n_vertices: int, run: slice = slice(None)) -> Iterator[Shapes]:
     """The vertices ``run`` of the shapes in ``rows``, a few at a time."""
     step = max(1, _BLOCK_VERTICES // n_vertices)
@@ -117,6 +127,8 @@ class ShapeMaps:
         fits = [align(shapes[:, run], piece, keep_size=self.settings.keep_size) for run, piece in self._pieces]
         aligned, reference = np.concatenate([fit.aligned for fit in fits], axis=1), self.reference
         outward = np.einsum("svx,vx->sv", aligned - reference.vertices, self._normals)
+        if "expansion" not in self.features:
+            return (self._smoother(outward[..., None]) * reference.mask[:, None]).astype(np.float32)
         # A vertex that lies in no face has no area, in anyone.
         ratio = (vertex_areas(aligned, reference) + 1e-300) / (reference.vertex_areas + 1e-300)
         smoothed = self._smoother(np.stack([outward, ratio], axis=2))
@@ -151,11 +163,12 @@ def vertex_areas(shapes: Shapes, like: Mesh) -> NDArray[np.float64]:
     return thirds @ corners
 
 
-def intrinsic_maps(shapes: Shapes, like: Mesh, channels: int) -> NDArray[np.float32]:
-    """[S, V, channels] maps that need no reference and no pose, by which a shape is recognised in another cohort.
+def intrinsic_maps(shapes: Shapes, like: Mesh, features: Sequence[str]) -> NDArray[np.float32]:
+    """[S, V, features] maps that need no reference and no pose, by which a shape is recognised in another cohort.
 
-    They are each vertex's distance from the centre of its piece, and the root of its area.
+    A vertex's distance from the centre of its piece stands for displacement, and the root of its area for expansion.
     """
     centred = [shapes[:, run] - shapes[:, run].mean(axis=1, keepdims=True) for run in like.pieces.values()]
     radii = np.linalg.norm(np.concatenate(centred, axis=1), axis=2)
-    return np.stack([radii, np.sqrt(vertex_areas(shapes, like))][:channels], axis=2).astype(np.float32)
+    maps = [radii if name == "displacement" else np.sqrt(vertex_areas(shapes, like)) for name in features]
+    return np.stack(maps, axis=2).astype(np.float32)

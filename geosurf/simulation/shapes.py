@@ -43,7 +43,7 @@ def simulate_shapes(
     >>> import geosurf as gs
     >>> from geosurf.simulation.shapes import simulate_shapes
     >>> gs.Cohort.from_files(simulate_shapes("beans", 3, 3), meshes="shapes/{id}.ply").shape
-    (6, 642, 2)
+    (6, 642, 1)
     """
     if min(controls, patients) < 0 or not 0 < controls + patients <= 100_000:
         raise InputError(f"Simulate from 1 to 100,000 people; got {controls} controls and {patients} patients.")

@@ -44,8 +44,8 @@ def rewritten(cohort, folder, shapes=None, faces=None, **options):
 def test_larger_balls_lie_outside_by_their_difference_in_radius(winding, tmp_path):
     ball, radii, table = gs.Icosphere(2), np.array([8, 10, 12]), pd.DataFrame({"id": list("abc")})
     write_posed(radii[:, None, None] * ball.vertices, ball.faces[:, ::winding], table.id, tmp_path / "shapes", 0)
-    cohort = prepared(tmp_path, table)
-    assert cohort.features == ("displacement", "expansion")
+    assert prepared(tmp_path, table).features == ("displacement",)
+    cohort = prepared(tmp_path, table, features=["displacement", "expansion"])
     expected = np.c_[radii - 10, 2 * np.log(radii / 10)]
     np.testing.assert_allclose(cohort.read(), expected[:, None].repeat(162, axis=1), atol=0.005)
     volume = trimesh.Trimesh(ball.vertices, ball.faces).volume
@@ -69,7 +69,7 @@ def test_one_new_person_in_any_pose_and_format_gets_the_same_probability(cohort,
     np.testing.assert_allclose(model.predict_proba(rewritten(person, tmp_path)), expected, atol=1e-5)
     listed_backwards = gs.Mesh(person.read_shapes()[0], cohort.surface.faces[::-1, ::-1])
     gs.io.write_surface(listed_backwards, tmp_path / "alone.vtk")
-    alone = prepared(tmp_path, person.table, "alone.vtk", keep_size=False, features="displacement", fwhm=0)
+    alone = prepared(tmp_path, person.table, "alone.vtk", keep_size=False, features="expansion", fwhm=0)
     np.testing.assert_allclose(model.predict_proba(alone), expected, atol=1e-5)
 
 
@@ -130,6 +130,7 @@ def test_flat_sheets_with_opposite_bumps_are_no_mirror_images(tmp_path):
     write_posed(np.array([np.c_[x, y, height] for height in heights]), faces, table.id, tmp_path / "shapes", seed=0)
     cohort = gs.Cohort.from_files(table, meshes=[tmp_path / "shapes/{id}.ply"], progress=False)
     assert np.sign(cohort.read()[:, 45, 0]).tolist() == [1, 1, 1, 1, -1]
+    assert cohort.features == ("displacement", "expansion")
     assert not len(cohort.regions.columns), "an open sheet has no volume"
 
 

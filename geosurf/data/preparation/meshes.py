@@ -16,7 +16,15 @@ from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.plan import Gathered, Plan, ScanFiles, Source
 from geosurf.data.preparation.template import atlas_files
-from geosurf.data.shapes import FEATURES, ShapeMaps, ShapeSettings, check_features, in_blocks, reference_shape
+from geosurf.data.shapes import (
+    ShapeMaps,
+    ShapeSettings,
+    check_features,
+    in_blocks,
+    is_closed,
+    reference_shape,
+    usual_features,
+)
 from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas
 from geosurf.io.meshes import read_surface
@@ -56,7 +64,7 @@ class MeshSource:
 
     def __init__(self, folder: Path, plan: Plan, people: People, options: Options, home: Path) -> None:
         self._folder, self._pieces, self._count = folder, plan.features, len(plan.scans)
-        self._options, self._features = options, check_features(options.features or FEATURES)
+        self._options, self._features = options, check_features(options.features or ())
         given = options.atlas
         self._atlas = given if isinstance(given, Atlas | None) else Pattern(given, people, home)
 
@@ -99,16 +107,17 @@ class MeshSource:
         like = self.surface.replace(structure=options.structure or (len(named) == 1 and named[0]) or "shape")
         asked = ShapeSettings(options.keep_size, options.fwhm, checked=options.template_check)
         surface, settings = reference_shape(shapes, every, like.replace(atlas=self._read_atlas(like)), asked)
-        maps = ShapeMaps(shapes, len(rows), surface, self._features, settings)
+        features = self._features or usual_features(surface)
+        maps = ShapeMaps(shapes, len(rows), surface, features, settings)
         parts = np.array_split(every, -(-len(rows) * count // 2**21))
-        store.write_maps(self._folder, (len(rows), count, len(self._features)), (maps[part] for part in parts))
+        store.write_maps(self._folder, (len(rows), count, len(features)), (maps[part] for part in parts))
         volumes, outliers = {}, {}
         for (name, run), typical in zip(surface.pieces.items(), settings.misfits, strict=True):
             piece = surface.piece(name)
-            faces, is_closed = outward_faces(piece), 2 * len(piece.edges) == 3 * len(piece.faces)
+            faces = outward_faces(piece)
             fits = (align(block, piece) for block in in_blocks(shapes, every, count, run))
             measured = np.hstack([[fit.misfit, np.linalg.det(fit.aligned[:, faces]).sum(axis=1) / 6] for fit in fits])
-            if is_closed:
+            if is_closed(piece):
                 volumes[f"volume:{name or surface.structure}"] = measured[1]
             for place in np.flatnonzero(measured[0] > _OUTLYING * max(typical, 0.01)).tolist():
                 outliers[kept[place]] = (
@@ -116,7 +125,7 @@ class MeshSource:
                     "mean shape as is usual."
                 )
         provenance: dict[str, Any] = {"route": "meshes", "features": {}, "shapes": settings.stored()}
-        return Gathered(self._features, surface, surface.atlas, provenance, outliers, [], pd.DataFrame(volumes))
+        return Gathered(features, surface, surface.atlas, provenance, outliers, [], pd.DataFrame(volumes))
 
     def _read_atlas(self, surface: Mesh) -> Atlas | None:
         if not isinstance(self._atlas, Pattern):
