@@ -13,6 +13,8 @@ from geosurf.analysis.subspace import Fold
 from geosurf.errors import InputError, some
 
 _BINS = 10
+_ROUNDING = 1e-12
+"""A threshold is a reference person's own probability, which is computed again for their set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class Calibrator:
     def apply(self, given: Array) -> tuple[Array, NDArray[np.bool_]]:
         """Probabilities and sets. A set always holds the likeliest class, and any class too rare to be ruled out."""
         mended = _softmax(self.sharpness * _log(given) + self.offsets)
-        return mended, (given >= self.thresholds) | (mended == mended.max(axis=1, keepdims=True))
+        return mended, (given >= self.thresholds - _ROUNDING) | (mended == mended.max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,6 +94,13 @@ def test_an_overconfident_model_is_calibrated_and_covered_in_its_rare_class():
     assert sets.to_numpy().sum(axis=1).mean() < 1.7
 
 
+def test_rounding_does_not_take_a_class_from_the_person_who_set_its_threshold():
+    chance = np.linspace(0.05, 0.95, 60)
+    given = pd.DataFrame({"CN": 1 - chance, "AD": chance})
+    calibrator = Calibrator.fit(given, np.where(np.random.default_rng(0).random(60) < chance, "AD", "CN"))
+    assert calibrator.sets(given * (1 - 1e-15)).equals(calibrator.sets(given))
+
+
 def test_a_class_too_rare_to_calibrate_is_never_ruled_out():
     given = pd.DataFrame({"CN": [0.9] * 30 + [0.1] * 5, "AD": [0.1] * 30 + [0.9] * 5})
     assert Calibrator.fit(given, ["CN"] * 30 + ["AD"] * 5).sets(given).AD.all()
