@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 
 MOST_PEOPLE = 2000
+_AS_IF_SEEN = 300
+"""An interval can reach the values that so many people would show."""
 _STEPS = 4001
 _BENDS = (0.0, 1.0, 4.0, -1.0, -4.0)
 _GROWTHS = np.linspace(-3, 3, 25)
@@ -30,8 +32,8 @@ def prediction_interval(
     """
     given, truth = np.asarray(predicted, dtype=float), np.asarray(observed, dtype=float)
     low, high = possible or _plausible_range(truth)
-    # New people may lie beyond those seen, and the further the fewer were seen.
-    margin = np.ptp(truth) * np.clip(10 / len(truth), 0.1, 0.5)
+    # New people may lie beyond those seen. With an exponential tail, the range of n people grows as log n.
+    margin = np.ptp(truth) * np.clip(np.log(_AS_IF_SEEN / len(truth)) / np.log1p(len(truth)), 0.1, 1)
     values = np.linspace(truth.min() - margin, truth.max() + margin, _STEPS)
     some = np.random.default_rng(0).permutation(len(truth))[:MOST_PEOPLE]
     lowest, highest = _Band.fit(truth[some], given[some], level).at(values)

@@ -26,6 +26,13 @@ def test_intervals_cover_each_band_of_the_truth_and_follow_the_error():
     assert 0.9 < people.covered.mean() < 0.97
 
 
+def test_an_interval_reaches_beyond_a_few_held_out_people():
+    """None of these 25 is over 30, and the model says of a person of 41 what it says of the oldest."""
+    truth = np.linspace(10, 30, 25)
+    predicted = 14 * np.log(truth) - 21 + np.random.default_rng(3).normal(0, 4, 25)
+    assert 41 < prediction_interval(29, predicted, truth)[1] < 50
+
+
 def test_intervals_stay_within_what_is_possible():
     rng = np.random.default_rng(1)
     assert prediction_interval(-4, *skewed(rng, 60))[0] == 0
