@@ -16,6 +16,7 @@ from geosurf.anatomy.features import feature_kind
 from geosurf.data.cohort import Cohort
 from geosurf.errors import some
 from geosurf.io.columns import find_column
+from geosurf.privacy import FEWEST_PEOPLE
 
 Array = NDArray[np.float64]
 Reader = Callable[[NDArray[np.int64]], NDArray[np.float32]]
@@ -80,9 +81,9 @@ class ValueRange:
         return cls(weights / weights.sum(axis=0), sd, sd / level.clip(1e-30))
 
     @classmethod
-    def fit(cls, norm: Norm, read: Reader, rows: NDArray[np.int64]) -> "ValueRange | None":
-        """From the training ``rows``, one for each person; None if they are too few."""
-        if len(rows) < _FEWEST_SCANS or len(norm.vertices) < _FEWEST_PLACES:
+    def fit(cls, norm: Norm, read: Reader, rows: NDArray[np.int64], features: Sequence[str]) -> "ValueRange | None":
+        """From the training ``rows``, one for each person. A few people can only widen what is :meth:`assumed`."""
+        if len(rows) < FEWEST_PEOPLE or len(norm.vertices) < _FEWEST_PLACES:
             return None
         maps = np.concatenate([block for _, block in norm.sampled(read, _spread_over(rows))])
         fits = []
@@ -95,7 +96,11 @@ class ValueRange:
             left_out = dual / np.diag(inverse) / weights.sum()
             above = np.log(_gains(values, mean).clip(1))
             fits.append((weights / weights.sum(), np.sqrt(np.mean(left_out**2)), np.sqrt(2 * np.mean(above**2))))
-        return cls(*(np.stack(each, axis=-1) for each in zip(*fits, strict=True)))
+        own = cls(*(np.stack(each, axis=-1) for each in zip(*fits, strict=True)))
+        if len(rows) >= _FEWEST_SCANS:
+            return own
+        usual = cls.assumed(norm, features)
+        return cls(usual.weights, np.maximum(usual.offset_sd, own.offset_sd), np.maximum(usual.gain_sd, own.gain_sd))
 
     def stored(self) -> dict[str, Array]:
         return {f"value_range.{name}": np.ascontiguousarray(values) for name, values in vars(self).items()}
@@ -119,7 +124,7 @@ class ValueRange:
             values, mean, scale = maps[..., channel], norm.mean[:, channel], norm.scale[:, channel]
             if norm.is_amount(channel):
                 own = self.weights[:, channel], self.offset_sd[channel], self.gain_sd[channel]
-                test: _Amount | _Signed = _Amount(mean, *own, _may_be_thickness(name))
+                test: _Amount | _Signed = _Amount(mean, *own, _may_be_thickness(name, self.gain_sd[channel]))
             else:
                 test = _Signed(mean, scale)
             typical = ((whose, np.median(values[rows], axis=0)) for whose, rows in groups.items())
@@ -202,8 +207,9 @@ def _groups(cohort: Cohort) -> dict[str, NDArray[np.int64]]:
     return {whose: _spread_over(members) for whose, members in groups.items() if len(members) >= _COHORT}
 
 
-def _may_be_thickness(name: str) -> bool:
-    return feature_kind(name) == "thickness" or re.fullmatch(r"feature_\d+", name) is not None
+def _may_be_thickness(name: str, gain_sd: float = 0) -> bool:
+    """An array's feature has no name. It may be, unless people's levels vary twice as much as in thickness."""
+    return feature_kind(name) == "thickness" or (re.fullmatch(r"feature_\d+", name) is not None and gain_sd < 0.1)
 
 
 def _spread_over(rows: NDArray[np.int64]) -> NDArray[np.int64]:

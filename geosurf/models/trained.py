@@ -149,7 +149,9 @@ class TrainedModel:
     def learn_value_range(self, training: Cohort) -> None:
         """Set :attr:`value_range`, once the normalisation is learned."""
         people = np.unique(training.ids, return_index=True)[1]
-        self.value_range = ValueRange.fit(self._norm(), lambda rows: self.read(training, rows).numpy(), people)
+        self.value_range = ValueRange.fit(
+            self._norm(), lambda rows: self.read(training, rows).numpy(), people, self.features
+        )
 
     def _norm(self) -> Norm:
         layer = self.net.normalisation

@@ -63,6 +63,18 @@ def test_healthy_people_children_and_the_very_ill_pass(model, real, held_out, re
         assert len(model.cohort_of(maps[None])) == 1
 
 
+@pytest.mark.parametrize("people", [8, 14, 40])
+def test_an_array_whose_level_varies_more_than_thickness_passes(people):
+    """As areas or a tracer's uptake do. Other units are still refused."""
+    rng, surface = np.random.default_rng(people), gs.Cortex(2)
+    level = np.exp(rng.normal(0, 0.2, (people + 20, 1)))
+    maps = level * (3 + rng.normal(0, 0.2, (people + 20, surface.n_vertices)))
+    model = gs.SurfaceRegressor(surface=surface, progress=False).fit(maps[:people], level[:people, 0])
+    assert np.corrcoef(model.predict(maps), level[:, 0])[0, 1] > 0.9
+    with pytest.raises(gs.InputError, match=OFF):
+        model.predict(10 * maps)
+
+
 def test_signed_features_are_checked_too():
     cohort = gs.simulate({"CN": 20, "AD": 20}, order=3, features=["curv", "sulc"]).cohort
     model, maps = gs.SurfaceClassifier(progress=False).fit(cohort[:30], "diagnosis"), cohort[30:].read()
