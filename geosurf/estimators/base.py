@@ -259,9 +259,12 @@ class SurfaceEstimator(BaseEstimator):
         return self._placed().predict(X, bf16=self.precision == "bf16", progress=self.progress)
 
     def prediction_table(self, X: Any) -> pd.DataFrame:
-        """A row per scan: its id, the prediction and, for classes, a probability ``p_<class>`` for each."""
+        """A row per scan: its id, the prediction and, for classes, a probability ``p_<class>`` for each.
+
+        ``seen_in_training`` is ``yes``, ``related``, ``no`` or, with a ``model/`` folder alone, ``unknown``.
+        """
         cohort = self.trained_.cohort_of(X)
-        return self.trained_.prediction_table(cohort, self.outputs(cohort))
+        return self.run_.prediction_table(cohort, self.outputs(cohort))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The task's main score over the scans that have a target, with the sign that makes higher better."""
@@ -325,6 +328,8 @@ class SurfaceEstimator(BaseEstimator):
 
         Examples
         --------
+        >>> import torch
+        >>> import geosurf as gs
         >>> cohort = gs.simulate({"CN": 10, "AD": 10}, order=2).cohort
         >>> gs.SurfaceClassifier().fit(cohort, "diagnosis").export("model.pt2")["outputs"]
         ['AD', 'CN']

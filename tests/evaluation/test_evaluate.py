@@ -121,3 +121,4 @@ def test_the_commands_mark_and_leave_out_training_people(run, study, cli, tmp_pa
     for model, expected in ((run, marks), (run / "model", ["unknown"] * 70)):
         cli("predict", model, tmp_path / "cohort", "--out", tmp_path / "p.csv", "--overwrite")
         assert pd.read_csv(tmp_path / "p.csv").seen_in_training.tolist() == expected
+        assert gs.load(model).prediction_table(study).seen_in_training.tolist() == expected

@@ -43,7 +43,8 @@ def test_curves_of_new_people_follow_kaplan_meier_in_each_half_by_risk(cohort, m
 def test_the_explanation_adds_up_to_the_prediction_and_survives_saving(cohort, model, tmp_path):
     model.save(tmp_path / "run")
     loaded = gs.load(tmp_path / "run" / "model")
-    pd.testing.assert_frame_equal(loaded.prediction_table(cohort[:5]), model.prediction_table(cohort[:5]))
+    expected = model.prediction_table(cohort[:5]).assign(seen_in_training="unknown")
+    pd.testing.assert_frame_equal(loaded.prediction_table(cohort[:5]), expected)
     np.testing.assert_allclose(loaded.explain(cohort[:5]).output, model.predict(cohort[:5]), atol=1e-4)
 
 
