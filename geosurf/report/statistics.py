@@ -53,7 +53,7 @@ def plot_group_map(result: GroupMap, show: str = "t", **options: Any) -> Picture
         figure = plot_surface(values, result.surface, **usual | options)
     else:
         figure = _plot_regions(pd.Series(values, result.table().region.map(str)), result.significant, usual | options)
-    return figure.marked(result.simulated)
+    return figure.marked(result.simulated) if options.get("axes") is None else figure
 
 
 def plot_deviation(z: Any, surface: Mesh | None = None, *, title: str | None = None, **options: Any) -> Picture:
