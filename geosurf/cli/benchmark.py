@@ -42,5 +42,6 @@ def command(
     if results.pending:
         finish(f"{wrote} The last shard to end writes them in full.")
     else:
-        finish(wrote, "train", "COHORT", "--target", "COLUMN", "--model", "MODEL")
+        finish(wrote)
+        print(f"Next: open {out / 'results.png'}, choose a model, and give it to `geosurf train` with --model.")
     results.raise_for_failures()

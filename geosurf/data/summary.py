@@ -34,11 +34,12 @@ def summarise(cohort: CohortContents) -> str:
         features.append(f"{name} ({smoothing}{by})" if smoothing else name)
     identity = cohort.identity(maps=len(cohort) <= _MAX_COMPARED)
     scans, people = len(cohort), len(set(identity.persons))
+    counted = cohort.provenance["route"] == "table" or "vertices" in str(cohort.surface)
     lines = [
         f"Loaded {scans:,} {'simulated ' if cohort.simulated else ''}{'scan' if scans == 1 else 'scans'} of "
         f"{people:,} {'person' if people == 1 else 'people'} from {_ROUTES[cohort.provenance['route']]}.",
         f"Features: {', '.join(features)} on {cohort.surface}"
-        + ("." if cohort.provenance["route"] == "table" else f", {cohort.surface.n_vertices:,} vertices."),
+        + ("." if counted else f", {cohort.surface.n_vertices:,} vertices."),
     ]
     if len(cohort.regions.columns):
         lines.append(f"Regional measures: {len(cohort.regions.columns):,}.")

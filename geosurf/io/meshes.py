@@ -75,6 +75,7 @@ def write_surface(mesh: Mesh, path: PathLike, maps: Mapping[str, ArrayLike] | No
     >>> gs.io.write_surface(ball, "ball.vtk", {"height": ball.vertices[:, 2]})
     """
     kind = file_format(path := Path(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
     if kind in ("vtk", "vtp"):
         write_polygons(path, mesh.vertices, mesh.faces, maps or {})
     elif maps or kind in ("stl", "vtu"):
