@@ -15,7 +15,7 @@ from geosurf.models.trained import TrainedModel
 from geosurf.report import subtypes
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.beside_glm import beside_glm
-from geosurf.report.cautions import about_model
+from geosurf.report.cautions import about_model, about_scores, careful
 from geosurf.report.cohort_analysis import analysis_sections
 from geosurf.report.maps import density, density_units
 from geosurf.report.matching import check_current, folds_of, other_model
@@ -72,12 +72,14 @@ def cohort_report(
     cohort = model.cohort_of(cohort)
     if (own := pages.own_cohort_sections(run, cohort)) is not None:
         sections = own | {"Data": _data(run, cohort, {})}
+        if "Summary" in own:
+            sections["Summary"] = [*own["Summary"], *careful(about_scores(model, cohort))]
     else:
         values = targets_in(model, cohort)
         groups = {} if values is None else pages.groups(cohort, values)
         summary, performance = accuracy_sections(pages, run, cohort, folds_of(run, crossfit))
         evidence = _evidence(pages, run, cohort, values, method)
-        cautions = [Text(each, "caution") for each in about_model(run, cohort)]
+        cautions = careful(about_model(run, cohort) + (about_scores(model, cohort) if summary else []))
         sections = {"Summary": [*summary, *cautions], "Data": _data(run, cohort, groups), **performance}
         sections["Group maps"] = [*_differences(model, cohort, groups), *evidence, *_sources(pages, cohort, method)]
         sections |= subtypes.cohort_sections(model, cohort)
@@ -119,7 +121,8 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
         parts = ", ".join(f"{count:,} {part}" for part, count in run.split["part"].value_counts().items())
         lines.append(f"The run's scans: {parts}.")
     lines += cohort.identity().reasons
-    return [Table(pd.DataFrame(rows), "Mean ± standard deviation, counting each person once."), Text(" ".join(lines))]
+    caption = "Mean ± standard deviation, counting each person once." if {"Age", "MMSE"} & set(rows[0]) else ""
+    return [Table(pd.DataFrame(rows), caption), Text(" ".join(lines))]
 
 
 def _some(rows: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -109,10 +109,10 @@ def report_on_folder(
 
 
 def _example(run: Run, cohort: Cohort) -> str:
-    """Of the first held-out patients, the one whom the task takes for the best example."""
-    model, task, merit = run.model, run.model.task, 4 * ~run.saw(cohort)
+    """Of the first held-out patients of a kind that the model predicts, the task's best example."""
+    model, task, merit = run.model, run.model.task, 2 * ~run.saw(cohort)
     if (values := targets_in(model, cohort)) is None:
         return str(cohort.ids[merit.argmax()])
-    merit = merit + 2 * task.known(values) + (task.known(values) & ~task.controls(values))
+    merit = merit + 4 * task.known(values) + (task.known(values) & ~task.controls(values))
     rows = np.flatnonzero(merit == merit.max())[:EXAMPLE_CANDIDATES]
     return str(cohort.ids[rows[pages_for(model).example(values[rows], model.predict(cohort[rows]))]])

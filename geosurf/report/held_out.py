@@ -120,6 +120,17 @@ def without(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | No
     return found[found.firsts & ((found.group != roster.scans.group.iloc[row]) | (row < 0))]
 
 
+def of_scan(run: Run, scan: Cohort) -> NDArray[np.float64] | None:
+    """What was predicted for this very scan when ``geosurf train`` held it out, if it did."""
+    if run.predictions is None or run.predictions.empty:
+        return None
+    row = run.rosters[0].find(scan).same[:1]
+    found = np.flatnonzero(run.predicted_rows == row)
+    if not len(found) or not run.rosters[0].holds(row, scan):
+        return None
+    return np.asarray(run.model.task.predicted_in(run.predictions), float)[found[0]]
+
+
 def _known(
     model: TrainedModel, outputs: Any, truth: Values, fold: Any, scans: pd.DataFrame, rows: Any = None
 ) -> HeldOut:

@@ -1,5 +1,7 @@
 """The report on one person."""
 
+from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +17,7 @@ from geosurf.io import find_column
 from geosurf.io.columns import find_role
 from geosurf.models.run import as_run
 from geosurf.report import held_out, subtypes
-from geosurf.report.cautions import about_model, about_scan
+from geosurf.report.cautions import about_model, about_scan, careful
 from geosurf.report.departure import departure
 from geosurf.report.matching import check_current, folds_of, other_model
 from geosurf.report.page import Block, Bullets, Report, Text, omitted
@@ -29,7 +31,6 @@ from geosurf.tables.times import months_since_baseline
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
-CAREFUL = "What to be careful of"
 _SURE = "How sure that is"
 _SEEN = {"yes": "this person", "related": "a relative of this person, or on a scan very like theirs"}
 _CROSS_FITTED = (
@@ -92,8 +93,9 @@ def person_report(
     familiarity = str(run.familiarity(cohort, rows)[-1])
     cautions = about_scan(run.model, cohort, scan)
     if (own := pages.own_person_sections(run, scan)) is not None:
-        opening, cautions = next(iter(own.values())), _familiar(familiarity) + cautions
-        opening[1:1] = [Text(each, "caution", CAREFUL * (place == 0)) for place, each in enumerate(cautions)]
+        opening = next(iter(own.values()))
+        lead = sum(1 for _ in takewhile(lambda block: isinstance(block, Text), opening))
+        opening[lead:lead] = careful([*_familiar(familiarity), *cautions, *pages.own_cautions])
         return Report(title, about, simulated, own)
 
     person, cause = _place(space, crossfit, pages, scans)
@@ -116,8 +118,13 @@ def person_report(
     facts = [fact for fact in (person.facts if person else []) if fact not in cautions] + facts
     cautions = [*_familiar(familiarity), *cautions, *standing, *pages.cautions(output)]
     first: list[Block] = [Text(pages.headline(output), "headline")]
-    first += [] if familiarity in _SEEN else [_sureness(pages, output, others)]
-    first += [Text(each, "caution", CAREFUL * (place == 0)) for place, each in enumerate(cautions)]
+    if familiarity not in _SEEN:
+        first.append(_sureness(pages, output, others))
+    elif (fair := held_out.of_scan(run, scan)) is not None:
+        sure = _sureness(pages, fair, others)
+        said = f"In cross-validation, a model that had not seen this person said: “{pages.headline(fair)}”."
+        first.append(replace(sure, text=f"{said} {sure.text}") if sure.tone == "plain" else Text(said, heading=_SURE))
+    first += careful(cautions)
     first += [Bullets(facts, "Key facts")] if facts else []
     sections = {
         "Prediction": [*first, *with_regional_probabilities(pages.details(output), person), *notes],
@@ -145,7 +152,7 @@ def _sureness(pages: TaskPages, output: Output, others: held_out.HeldOut | None)
 def _familiar(familiarity: str) -> list[str]:
     if whom := _SEEN.get(familiarity):
         caution = f"The model was trained on {whom}, so it is surer than it should be."
-        return [f"{caution} A fair prediction needs {NEEDS_ANALYSIS}."]
+        return [f"{caution} A fair report needs {NEEDS_ANALYSIS}."]
     return ["Whether the model was trained on this person is not known."] * (familiarity == "unknown")
 
 

@@ -122,6 +122,7 @@ def _sum(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text:
             rest -= value
     kind = "probability" if model.net.head.output == "probabilities" else "score"
     decimals = max(0, 2 - int(np.floor(np.log10(max(map(abs, parts.values())) or 1))))
+    parts = {name: value for name, value in parts.items() if round(value, decimals)} or parts
     return Text(
         f"The model's {kind} of {explanation.output[0]:.{decimals}f} for {explanation.target} is the sum of "
         f"{', '.join(f'{value:+z.{decimals}f} from {name}' for name, value in parts.items())}, and "

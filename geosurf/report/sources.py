@@ -111,6 +111,8 @@ def targets_in(model: TrainedModel, cohort: Cohort) -> Values | None:
 def describe(model: TrainedModel) -> str:
     """The model in a few words."""
     parts = model.net.architecture
-    inputs = [*model.features, *(each.name for each in (model.covariates.covariates if model.covariates else []))]
+    inputs = f"the {model.net.surface.structure}'s {', '.join(model.features)}"
+    if model.covariates and model.covariates.covariates:
+        inputs += f", and {', '.join(each.name for each in model.covariates.covariates)}"
     target = f"{model.target} ({', '.join(map(str, model.classes))})" if model.classes else model.task.summary()
-    return f"Model of {target}: {parts.backbone} + {parts.head}, on {', '.join(inputs)}."
+    return f"Model of {target}, from {inputs} ({parts.backbone} + {parts.head})."

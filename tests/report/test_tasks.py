@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from lifelines.utils import concordance_index
 
 import geosurf as gs
 from geosurf.estimators.evaluation import train_run
-from geosurf.report.page import Bars, Image
+from geosurf.report.page import Bars, Image, percent
 from geosurf.tasks.base import TASKS
 
 
@@ -142,3 +143,19 @@ def test_a_surface_that_is_no_cortex_is_drawn_analysed_on_patches_and_never_call
         assert not re.search(
             r"(?i)cortex|cortical|\blobes?\b|hemisphere|brain|FreeSurfer|medial wall|simulated", words(report)
         )
+
+
+def test_after_cross_validation_the_example_is_a_patient_with_their_held_out_prediction(tmp_path):
+    cohort = gs.simulate({"MCI": 4, "CN": 16, "AD": 16}, order=2, seed=5).cohort
+    cohort.table = cohort.table[[cohort.id_column, "diagnosis"]]
+    run = tmp_path / "run"
+    held_out = train_run(gs.SurfaceClassifier(classes=["CN", "AD"]), cohort, "diagnosis", run, folds=2).predictions
+    everyone, example = gs.report.write_reports(run, cohort, tmp_path / "reports")
+    row = held_out.set_index(cohort.id_column).loc[example.stem.removeprefix("person-")]
+    assert row.observed == "AD"
+    fair = f"said: “Predicted diagnosis: {row.prediction}, {percent(row[f'p_{row.prediction}'])}”. Of "
+    page = unescape(example.read_text("utf-8"))
+    assert fair in page and "does not know" not in page
+    assert "no age, sex or site to check" in everyone.read_text("utf-8")
+    other = words(gs.report.person_report(run, cohort, cohort.ids[cohort.column("diagnosis") == "MCI"][0]))
+    assert "as MCI, which the model does not know. It can only answer CN or AD." in other

@@ -80,6 +80,11 @@ class TaskPages:
         """Whether it is the negative evidence that accounts for this prediction."""
         return False
 
+    @property
+    def own_cautions(self) -> list[str]:
+        """What a reader of :meth:`own_person_sections` must know."""
+        return []
+
     def own_person_sections(self, run: Run, scan: Cohort) -> Sections | None:
         """The whole report on one scan, for a task that has no single answer to explain; otherwise None."""
         if not self.task.per_vertex:
