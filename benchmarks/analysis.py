@@ -93,6 +93,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print(f"save                       {seconds(lambda: space.save(f'{folder}/analysis')):7.2f} s")
         print(f"load                       {seconds(lambda: space.load(f'{folder}/analysis')):7.2f} s")
+        everyone = space.explain_all(gs.analysis.Records.from_table(table, follow_up=visits))
+        print(
+            f"explain and write everyone {seconds(lambda: gs.analysis.write_people(everyone, f'{folder}/all')):7.2f} s"
+        )
     rows = [table[row : row + 1].assign(participant_id="new") for row in range(30)]
     each = [seconds(lambda row=row: space.explain(row)) for row in rows]
     print(f"explain one row of a table {1000 * np.median(each):7.1f} ms (slowest of 30: {1000 * max(each):.1f})")

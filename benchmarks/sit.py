@@ -5,7 +5,7 @@ python benchmarks/sit.py [--scans 16] [--epochs 6] [--rounds 3] [sit xsit]
 Each side runs in a process of its own, on random maps, in batches of 8. Ours goes through ``fit`` and ``predict``; the
 peer is a bare loop over patches that were cut beforehand. An epoch's time is the mean of all epochs but the first, and
 X-SiT projects its prototypes every fifth epoch on both sides. The sides take turns for some rounds, and each is given
-its best one.
+its best one. The share of the peak counts the published model's operations. steps.py times a bare step on both sides.
 """
 
 import argparse
@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from steps import vit
 from torch import Tensor, nn
-from vit_pytorch import ViT
 
 import geosurf as gs
 from geosurf.heads.base import HEADS
@@ -88,10 +88,7 @@ def peer(model: str, precision: str, scans: int, epochs: int) -> Measured:
     (maps, y), cortex = random_maps(scans), gs.Cortex(6)
     patches = torch.from_numpy(maps).mT[:, :, cortex.patches(2)]
     baseline = peak_megabytes()
-    size = {"dim": WIDTH, "depth": DEPTH, "heads": 3, "mlp_dim": 4 * WIDTH, "num_classes": 0}
-    encoder = ViT(image_size=(PATCHES, PATCH_SIZE), patch_size=(1, PATCH_SIZE), channels=CHANNELS, **size)
-    # SiT embeds a patch by one linear layer, with no norms around it.
-    encoder.to_patch_embedding = encoder.to_patch_embedding[::2]
+    encoder = vit(PATCHES, PATCH_SIZE, CHANNELS, WIDTH, DEPTH, heads=3)
     head = HEADS.get("psp" if model == "xsit" else "linear")(gs.TokenLayout(cortex, cortex.patches(2), WIDTH, 1), 2)
     optimizer = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], lr=1e-4)
     data = PeerScans(encoder, patches, torch.from_numpy(y), torch.arange(scans), precision == "bf16")
