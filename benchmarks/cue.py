@@ -31,6 +31,10 @@ if __name__ == "__main__":
     measure("simulated AD", gs.simulate({"CN": 120, "AD": 80}).cohort, "diagnosis", gs.SurfaceClassifier(**small))
     with tempfile.TemporaryDirectory() as folder:
         build(Path(os.environ["GEOSURF_TEST_DATA"]).resolve() / "thickness", Path(folder))
-        for name, target, control in (("planted", "label", None), ("mixed", "label", None), ("real", "ADULT", "minor")):
+        for name, target, control in (
+            ("planted-smoothed", "label", None),
+            ("mixed-smoothed", "label", None),
+            ("real", "ADULT", "minor"),
+        ):
             cohort = gs.Cohort.open(Path(folder) / name)
             measure(f"{name} {target}", cohort, target, gs.SurfaceClassifier(control=control, **small))

@@ -23,7 +23,7 @@ from geosurf.attribution.patterns import read_pattern
 SHORT = {"max_epochs": 15, "learning_rate": 4e-3, "validation_fraction": 0, "precision": "fp32"}
 SPARSE = {"head": "sparse-linear", **SHORT}
 MODELS: dict[str, dict[str, Any]] = {
-    "xsit-local": {"model": "xsit-local"},
+    "xsit-mix": {"model": "xsit-mix"},
     "spiral": {"backbone": "spiral", "options": {"channels": [8, 8], "sparsity": 0.12}, **SPARSE},
     "gcn": {"backbone": "gcn", "options": {"channels": [8, 8], "sparsity": 0.07}, **SPARSE},
     "sit": {"backbone": "sit", "width": 16, "depth": 1, "options": {"grid": 1, "sparsity": 0.25}, **SPARSE},
@@ -58,7 +58,7 @@ def measure(models: list[Any], patients: list[gs.Cohort], method: str, pattern: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cohort", default="build/cohorts/planted")
+    parser.add_argument("--cohort", default="build/cohorts/planted-smoothed")
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--methods", nargs="+", default=gs.attribution.list_methods())
     parser.add_argument("--scans", type=int, default=2)
@@ -66,7 +66,7 @@ def main() -> None:
     given = parser.parse_args()
     planted = gs.Cohort.open(given.cohort)
     for name in given.models:
-        cohort = planted if name == "xsit-local" else planted.at_order(4)
+        cohort = planted if name == "xsit-mix" else planted.at_order(4)
         pattern = read_pattern(os.environ["GEOSURF_TEST_DATA"] + "/thickness/{hemi}.pattern.mgh", cohort.surface)
         models = fold_models(name, cohort, given.keep)
         tests = [cohort[(cohort.table["fold"] == fold).to_numpy()] for fold in range(5)]

@@ -1,9 +1,9 @@
-"""How long full-size xsit takes to reach its best validation score, beside a whole fit of xsit-local.
+"""How long full-size xsit takes to reach its best validation score, beside a whole fit of the default model.
 
 python benchmarks/real_cohorts.py && python benchmarks/time_to_score.py
 
 Each fold of the real brains serves in turn as the 36 validation people of both models. xsit's score is the best of its
-validated epochs on those people, which flatters it; xsit-local never sees them.
+validated epochs on those people, which flatters it; the default model never sees them.
 """
 
 import time
@@ -15,7 +15,7 @@ import pandas as pd
 import geosurf as gs
 
 COHORTS = Path(__file__).resolve().parents[1] / "build" / "cohorts"
-TASKS = {"planted": ("planted", "label", None), "ADULT": ("real", "ADULT", "minor")}
+TASKS = {"planted": ("planted-smoothed", "label", None), "ADULT": ("real", "ADULT", "minor")}
 
 
 def race(cohort: gs.Cohort, target: str, control: str | None, held: np.ndarray) -> dict[str, float]:
@@ -28,8 +28,8 @@ def race(cohort: gs.Cohort, target: str, control: str | None, held: np.ndarray) 
     return {
         "xsit score": history["validation_balanced_accuracy"].max(),
         "xsit seconds": history["seconds"].cumsum()[first_best],
-        "xsit-local score": local.score(cohort[held], target),
-        "xsit-local seconds": seconds,
+        "the default model score": local.score(cohort[held], target),
+        "the default model seconds": seconds,
     }
 
 

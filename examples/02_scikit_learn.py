@@ -9,7 +9,7 @@ labels, folds = cohort.table["diagnosis"], gs.PersonSplit(n_splits=3)
 
 models = {
     "logistic regression": gs.LinearClassifier(),
-    "xsit-local": gs.SurfaceClassifier(),
+    "xsit-mix": gs.SurfaceClassifier(),
     "a small xsit": gs.SurfaceClassifier("xsit", width=32, depth=1, max_epochs=10),
 }
 for name, model in models.items():

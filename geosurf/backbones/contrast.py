@@ -1,4 +1,4 @@
-"""The encoder of xsit-local: how each patch departs from the norm, and from its surroundings at three scales."""
+"""The default encoder: how each patch departs from the norm, and from its surroundings at three scales."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

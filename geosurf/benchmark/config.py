@@ -128,6 +128,7 @@ class Task(_Table):
     adjust: Names | None = None
     shuffle: bool = False
     pattern: InstanceOf[np.ndarray] | Location | None = None
+    own_patterns: InstanceOf[np.ndarray] | Location | None = None
     models: Names | None = None
     protocol: Protocol | None = None
 

@@ -27,6 +27,7 @@ _DETAILS: Columns = {
     "ece": ("ECE", 1, 3),
     "mass": ("Mass", 1, 2),
     "match": ("Match", 1, 2),
+    "own_match": ("Own match", 1, 2),
     "deletion": ("Deletion", 1, 2),
     "patches_kept": ("Kept, %", 100, 0),
     "overlap": ("Overlap, %", 100, 0),

@@ -24,7 +24,7 @@ from geosurf.tasks.base import Task
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_QUALITY = ("mass", "match", "deletion")
+_QUALITY = ("mass", "match", "own_match", "deletion")
 _COSTS = ("seconds", "cpu_seconds", "memory_mb", "gpu_memory_mb", "parameters", "epochs")
 _TABLES = ("summary", "runs", "intervals", "sites", "tuning", "failures")
 

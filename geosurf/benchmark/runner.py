@@ -91,9 +91,9 @@ def run_suite(
     --------
     >>> import geosurf as gs
     >>> task = {"simulate": {"sizes": {"CN": 20, "AD": 20}, "order": 2}, "target": "diagnosis"}
-    >>> results = gs.benchmark.run_suite({"tasks": {"AD": task}, "models": ["xsit-local"], "seeds": 1}, "results")
+    >>> results = gs.benchmark.run_suite({"tasks": {"AD": task}, "models": ["xsit-mix"], "seeds": 1}, "results")
     >>> sorted(results.summary["model"])
-    ['linear-covariates', 'linear-regions', 'linear-vertices', 'xsit-local']
+    ['linear-covariates', 'linear-regions', 'linear-vertices', 't-map', 'xsit-mix', 'z-map']
     """
     suite, out = Suite.read(suite, **({} if seeds is None else {"seeds": seeds})), Path(out)
     index, count = _share(shard or (0, 1))
@@ -155,7 +155,7 @@ def _plan(
             problem = replace(problem, digest=stored_tasks[name]["digest"])
             recorded = {"digest": problem.digest}
         entered = _chosen("model", problem.task.models, names, _ABOVE_THE_TASKS)
-        baselines = [Entrant.of(each, suite) for each in problem.targets.task.baselines]
+        baselines = [Entrant.of(each, suite) for each in problem.baselines]
         for entrant in [*baselines, *(each for each in own if each.name in entered)]:
             about = {"settings": entrant.settings, "search": entrant.search, "sources": entrant.sources}
             model: dict[str, Any] = {"digest": entrant.digest, **({} if entrant.is_baseline else about)}

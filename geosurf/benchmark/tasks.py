@@ -36,6 +36,14 @@ class Problem:
     """Changes with anything that would make two results of this task incomparable."""
     description: dict[str, Any]
     """What the tables need to know of the task, as JSON holds it."""
+    own_patterns: NDArray[np.floating] | None = None
+    """[scans, V] each scan's own true change, positive where the disease acts."""
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        """The task's and, where the truth about a disease is known, the maps that anyone would draw of it."""
+        task, is_known = self.targets.task, self.pattern is not None or self.own_patterns is not None
+        return task.baselines + ("t-map", "z-map") * (is_known and task.head_task == "binary")
 
     def scans(self, split: Split, rows: NDArray[np.int64]) -> tuple[Cohort, Targets]:
         """Some rows as a cohort, and their targets."""
@@ -70,6 +78,8 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
         pattern = planted.get(classes[1])
     pattern = None if pattern is None else read_pattern(pattern, cohort.surface)
     arrays: list[Any] = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
+    own = None if task.own_patterns is None else _own_patterns(task.own_patterns, cohort)
+    arrays += [] if own is None else [own]
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
     digest = fingerprint(
         cohort, targets.task.stored(), task.adjust, suite.budget, suite.explain, suite.deletion, contents
@@ -96,7 +106,19 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
         "site": (protocol.column if by_site else None) or "site",
         "chance_mass": None if pattern is None else float(pattern[cohort.surface.mask].mean()),
     }
-    return Problem(name, task, cohort, targets, splits, pattern, digest, description)
+    return Problem(name, task, cohort, targets, splits, pattern, digest, description, own)
+
+
+def _own_patterns(source: Any, cohort: Cohort) -> NDArray[np.floating]:
+    try:
+        values = source if isinstance(source, np.ndarray) else np.load(source, mmap_mode="r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"own_patterns must be a .npy file, and {source} can't be read as one: {error}") from error
+    if np.shape(values) != cohort.shape[:2] or not np.isfinite(values).all():
+        raise InputError(
+            f"own_patterns needs a number for each of the cohort's scans and vertices: {list(cohort.shape[:2])}."
+        )
+    return values
 
 
 def _cohort(task: Task) -> tuple[Cohort, Any]:

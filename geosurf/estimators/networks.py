@@ -22,6 +22,7 @@ from geosurf.tasks.regression import Regression
 from geosurf.training.calibration import calibrate
 from geosurf.training.dataset import CohortDataset, check_network, scans_of
 from geosurf.training.scans import Scans
+from geosurf.training.subtypes import subtype_means
 
 
 def from_network(
@@ -104,6 +105,8 @@ def _with_scans(net: SurfaceModel, training: CohortDataset, validation: CohortDa
     if net.normalisation.mean.any():
         model.control_norms = control_norms(model, own, scans.values)
     calibrate(scans, held)
+    with torch.no_grad():
+        model.subtypes = subtype_means(scans)
     part = np.where(np.isin(np.arange(len(cohort)), scans.rows), "train", "unused").astype(object)
     sources = prototype_sources(model, cohort) if _has_prototypes_of(scans) else (None, None)
     run = Run(model, None, cohort.keys.assign(part=part), *sources)

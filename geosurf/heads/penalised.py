@@ -74,13 +74,16 @@ class RidgeHead(Head):
         ):
             own.copy_(torch.as_tensor(found))
 
+    def _labels(self, training: Examples) -> NDArray[Any]:
+        return training.labels.numpy()
+
     def _fit(self, design: NDArray[np.float64], training: Examples) -> tuple[NDArray[Any], NDArray[Any]]:
         """The weights [outputs, K] of ``design`` [scans, K], and the intercepts."""
         from sklearn.linear_model import LogisticRegression, RidgeCV
 
         from geosurf.data.splits import PersonSplit
 
-        labels, weights, people = training.labels.numpy(), training.weights.numpy(), training.people.numpy()
+        labels, weights, people = self._labels(training), training.weights.numpy(), training.people.numpy()
         if self.num_outputs == 1:
             alphas, count = 10 ** np.arange(1 if len(self.mean) > 1000 else -2, 6.5, 0.5), len(np.unique(people))
             # Leaving one scan out would leave that person's other scans in.

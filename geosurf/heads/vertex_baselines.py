@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geosurf.heads.base import Examples, Head, register_head
+from geosurf.heads.base import Evidence, Examples, Head, register_head
 from geosurf.nn.tokens import TokenLayout, Tokens
 
 _VERTICES_PER_LABEL = 50_000
@@ -34,9 +34,10 @@ class ZMap(Head):
     """Logistic regression on each vertex's z-scores, after the scan's mean z is taken off. Tokens are vertices.
 
     With one feature it ranks the vertices as that map does, and learns only its sign and where to cut it.
+    For two classes of whole scans, it is logistic regression on the mean z, whose evidence is the z-map itself.
     """
 
-    tasks = ("segmentation",)
+    tasks = ("segmentation", "binary")
 
     weight: Tensor
     bias: Tensor
@@ -53,12 +54,21 @@ class ZMap(Head):
         return tokens.local - (self.shares @ tokens.local)[:, None]
 
     def forward(self, tokens: Tokens) -> Tensor:
-        return self.centred(tokens) @ self.weight + self.bias
+        return (self.centred(tokens) if self.task.per_vertex else self.shares @ tokens.local) @ self.weight + self.bias
+
+    def evidence(self, tokens: Tokens, target: int) -> Evidence | None:
+        local = self.shares * (tokens.local @ self.weight[:, target])
+        return None if self.task.per_vertex else Evidence(local, self.bias[target].expand(len(local)))
 
     def solve(self, training: Examples) -> None:
         """Fit on a sample of each label's vertices, weighted as the task's loss weighs them."""
         from sklearn.linear_model import LogisticRegression
 
+        if not self.task.per_vertex:
+            means = torch.cat([self.shares @ tokens.local for tokens, _, _ in training]).cpu()
+            fitted = LogisticRegression(class_weight="balanced").fit(means, training.labels, training.weights)
+            self.weight[:, 1], self.bias[1] = torch.tensor(fitted.coef_[0]), fitted.intercept_.item()
+            return
         values, random = training.values, np.random.default_rng(0)
         sizes = sum(np.bincount(row[row >= 0], minlength=self.num_outputs) for row in values)
         chance = np.r_[(_VERTICES_PER_LABEL / np.maximum(sizes, 1)).clip(max=1), 0]

@@ -100,6 +100,8 @@ BASELINES = {
         recipe=_SOLVED,
         tuned=("C", 10, math.inf),
     ),
+    "linear-log": Preset("Ridge regression on the logarithm of a number", "vertices", "ridge-log", recipe=_SOLVED),
+    "t-map": Preset("The strongest fifth of the t-map between two classes", "vertices", "t-map", recipe=_SOLVED),
     "linear-table": Preset(
         "The same, with the penalty chosen among the training people: the default for regional tables",
         "regions",

@@ -214,7 +214,7 @@ def _prototypes(run: Run) -> tuple[pd.DataFrame, NDArray[np.float32]]:
     if run.prototypes is None or run.prototype_maps is None or isinstance(run.model.net.surface, RegionSurface):
         raise InputError(why_no_prototypes(run))
     table = run.prototypes[["patch", "label", "weight"]]
-    if kinds := run.model.net.head.subtypes():
+    if run.model.subtypes and (kinds := run.model.net.head.subtypes()):
         table = table.assign(subtype=kinds.of_prototype.cpu().numpy())
     if not run.model.classes and (table.patch.value_counts() == 2).all():
         table = table.assign(label=np.array(_ends(run.model))[table.groupby("patch").cumcount()])

@@ -29,6 +29,10 @@ class Regression(Task):
         return "mae" if len(self.columns) == 1 else "relative_mae"
 
     @property
+    def baselines(self) -> tuple[str, ...]:  # type: ignore[override]
+        return Task.baselines + ("linear-log",) * (len(self.columns) == 1)
+
+    @property
     def score_names(self) -> Mapping[str, str]:  # type: ignore[override]
         each = {f"{key}_{name}": f"{word} of {name}" for name in self.columns for key, word in self._WORDS.items()}
         return {**self._WORDS, "relative_mae": "mean MAE in SDs", **each}

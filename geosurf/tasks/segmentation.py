@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.tasks.base import TASKS, Explained, Predicted, Task, Values, register_task
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort
     from geosurf.data.labels import LabelMap
 
-_FEWEST_PEOPLE = 5
 _SAME_PLACE = 0.25
 """Labels belong to places if a vertex that has one in a scan has it in this share of the others that have it at all."""
 _SCANS_SHOWN = {True: 3600, False: 7000}
@@ -102,15 +102,15 @@ class Segmentation(Task):
 
     def check(self, values: Values, ids: NDArray[np.str_]) -> None:
         # The model stores their mean maps and how often each vertex has each label.
-        if (count := len(np.unique(ids))) < _FEWEST_PEOPLE:
+        if (count := len(np.unique(ids))) < FEWEST_PEOPLE:
             raise InputError(
-                f"{count} people have {self.name} to train on, and {_FEWEST_PEOPLE} are needed. Add people."
+                f"{count} people have {self.name} to train on, and {FEWEST_PEOPLE} are needed. Add people."
             )
 
     def fit(self, values: Values) -> Self:
         counts = self._counts(values)
         scans = sum(_sizes(row[None], len(self.names)) > 0 for row in values)
-        common = np.asarray(scans) >= _FEWEST_PEOPLE
+        common = np.asarray(scans) >= FEWEST_PEOPLE
         agreement = (counts * (counts - 1)).sum(axis=0)[common] / (counts.sum(axis=0) * (scans - 1))[common]
         # The largest label may be a background, which is everywhere in everyone.
         others = np.delete(agreement, counts.sum(axis=0)[common].argmax()) if common.any() else agreement
@@ -150,7 +150,7 @@ class Segmentation(Task):
         totals = counts.sum(axis=1, keepdims=True)
         ring = self.mesh.adjacency + 2 * sparse.eye_array(self.mesh.n_vertices, dtype=np.float32)
         # A vertex that only a few people have labelled would give their labels away.
-        near = wide = ring @ (counts / totals.clip(1) * (totals >= _FEWEST_PEOPLE)) / ring.sum(axis=1)[:, None]
+        near = wide = ring @ (counts / totals.clip(1) * (totals >= FEWEST_PEOPLE)) / ring.sum(axis=1)[:, None]
         for _ in range(5):
             wide = ring @ wide / ring.sum(axis=1)[:, None]
         shares = near + 0.02 * wide + 1e-5 * overall

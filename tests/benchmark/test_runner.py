@@ -53,7 +53,7 @@ def unbroken(folder):
 
 def test_the_tables_follow_from_the_stored_fits(folder, unbroken):
     summary = unbroken.summary.set_index("model")
-    assert list(summary.index) == ["linear-vertices", "linear-regions", "linear-covariates", "xsit"]
+    assert list(summary.index) == ["linear-vertices", "linear-regions", "linear-covariates", "t-map", "z-map", "xsit"]
     assert unbroken.failures.empty and not unbroken.pending and summary["simulated"].all()
     fits = sorted(folder.glob("fits/*/xsit.*/repeat*"))
     tests = [pd.read_parquet(fit / "predictions.parquet").query("part == 'test'") for fit in fits]
@@ -92,11 +92,11 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, unbroken, monke
 def test_shards_share_the_work(tmp_path, unbroken):
     lines = []
     first = run_suite(SUITE, tmp_path, shard=(1, 2), log=lines.append)
-    assert first.pending == 3 and "Unfinished" in first.markdown()
+    assert first.pending == 4 and "Unfinished" in first.markdown()
     pd.testing.assert_frame_equal(
         scores_of(run_suite(SUITE, tmp_path, shard=(2, 2), log=lines.append)), scores_of(unbroken)
     )
-    assert len(lines) == 5
+    assert len(lines) == 7
 
 
 def test_a_changed_model_or_cohort_is_not_mixed_in(tmp_path):
@@ -206,18 +206,18 @@ def test_under_torchrun_one_process_writes(tmp_path):
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert ended.returncode == 0, ended.stderr
     assert ended.stdout.count("Wrote benchmark") == 1 and ended.stderr.count("xsit, seed 0") == 1
-    assert len(Results.load(tmp_path / "benchmark").summary) == 4
+    assert len(Results.load(tmp_path / "benchmark").summary) == 6
 
 
 def test_the_real_suite(real_data, tmp_path):
     runpy.run_path(str(BENCHMARKS / "real_cohorts.py"))["build"](real_data / "thickness", tmp_path / "build/cohorts")
     (suites := tmp_path / "benchmarks/suites").mkdir(parents=True)
     (suites / "real.toml").write_text((BENCHMARKS / "suites/real.toml").read_text())
-    linear = run_suite(suites / "real.toml", tmp_path / "out", models=[], tasks=["planted"]).summary.iloc[0]
-    assert list(linear[["auc", "mass", "match"]]) == pytest.approx([0.951, 0.295, 0.46], abs=0.01)
+    linear = run_suite(suites / "real.toml", tmp_path / "out", models=[], tasks=["planted-smoothed"]).summary.iloc[0]
+    assert list(linear[["auc", "mass", "match"]]) == pytest.approx([0.920, 0.28, 0.40], abs=0.01)
 
 
-def test_the_default_model_spends_its_trials_on_the_patches_it_keeps(tmp_path):
+def test_xsit_local_spends_its_trials_on_the_patches_it_keeps(tmp_path):
     protocol = {"kind": "cross-validation", "folds": 2}
     results = run_suite({**SUITE, "seeds": 1, "budget": 2, "protocol": protocol, "models": ["xsit-local"]}, tmp_path)
     facts = [json.loads(path.read_text()) for path in tmp_path.glob("fits/*/xsit-local.*/*/fit.json")]

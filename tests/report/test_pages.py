@@ -90,7 +90,7 @@ def test_the_shared_model_alone_shows_no_training_patch_and_claims_no_accuracy(s
     person = gs.report.person_report(fitted.folder / "model", study.cohort[0])
     cohort = gs.report.cohort_report(fitted.folder / "model", study.cohort[:12])
     for report, section in (
-        (person, "Examples from training"),
+        (person, "Comparison with prototypes"),
         (cohort, "Prototypes"),
         (cohort, "Held-out performance"),
     ):

@@ -8,6 +8,7 @@ from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.models.run import Run
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report.page import Block, Image, Table, Text, interval, omitted, percent
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import FEWEST_ALIKE, Sections, TaskPages, pages_of
@@ -19,7 +20,6 @@ _SURE = "How sure that is"
 _NO_RECORD = f"This needs a whole run folder from `geosurf train`, with at least {FEWEST_ALIKE} held-out scans."
 _MOST_ROWS = 10
 _MOST_SCANS = 100
-_FEWEST_PEOPLE = 5
 
 
 @pages_of(Segmentation)
@@ -61,8 +61,8 @@ class SegmentationPages(TaskPages):
         table = pd.DataFrame({"Score": [self.task.score_names[name] for name in result.scores.index], **scores})
         caption = f"On {len(result.predictions):,} scans of people whom the model had not seen, with 95% intervals."
         unseen = cohort[np.flatnonzero(self.task.known(self.task.read(cohort)) & ~run.saw(cohort))[:_MOST_SCANS]]
-        errors: list[Block] = [omitted(f"This needs {_FEWEST_PEOPLE} people whom the model has not seen.")]
-        if len(set(unseen.ids)) >= _FEWEST_PEOPLE:
+        errors: list[Block] = [omitted(f"This needs {FEWEST_PEOPLE} people whom the model has not seen.")]
+        if len(set(unseen.ids)) >= FEWEST_PEOPLE:
             errors = self.errors(self.task.read(unseen), self.model.predict(unseen))
         return {
             "Summary": summary if record else [Text(caption)],
@@ -84,7 +84,7 @@ class SegmentationPages(TaskPages):
     def errors(self, values: Values, predicted: Predicted) -> list[Block]:
         labelled = (values >= 0).sum(axis=0)
         wrong = ((predicted[..., 0] != values) & (values >= 0)).sum(axis=0)
-        shares = np.where(labelled >= _FEWEST_PEOPLE, wrong / labelled.clip(1), np.nan)
+        shares = np.where(labelled >= FEWEST_PEOPLE, wrong / labelled.clip(1), np.nan)
         dice = pd.DataFrame(self.task.tally(values, predicted)[1], columns=self.task.names)
         hardest = dice.where(dice >= 0).mean().nsmallest(_MOST_ROWS)
         return [
@@ -166,8 +166,8 @@ class LesionPages(SegmentationPages):
             area=(values > 0) @ self.task.mesh.vertex_areas
         )
         patients = scans[scans["lesions"] > 0].sort_values("area")
-        if not (count := min(len(patients) // _FEWEST_PEOPLE, 3)):
-            return [omitted(f"This needs {_FEWEST_PEOPLE} patients whom the model has not seen.")]
+        if not (count := min(len(patients) // FEWEST_PEOPLE, 3)):
+            return [omitted(f"This needs {FEWEST_PEOPLE} patients whom the model has not seen.")]
         rows = [
             {
                 "Mean area (mm²)": f"{part['area'].mean():,.0f}",
