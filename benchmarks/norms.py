@@ -130,15 +130,19 @@ def sites(draws: int = 10) -> None:
 def shortcuts(draws: int = 5) -> None:
     """Nobody is ill, but 80% of one site and 20% of the other are called so. A held-out AUC above 0.5 is the site."""
     brains, table = real_brains()
-    real, rows = gs.Cohort.from_array(brains).at_order(4), []
+    real, rows = gs.Cohort.from_array(brains).at_order(3), []
     maps, mean = real.read(), real.read().mean(axis=0)
-    for name, level, spread in (("spread × 1.5", 0, 1.5), ("level + 0.2 mm, spread × 0.7", 0.2, 0.7)):
+    for name, level, spread in (
+        ("no different", 0, 1),
+        ("spread × 1.5", 0, 1.5),
+        ("level + 0.2 mm, spread × 0.7", 0.2, 0.7),
+    ):
         for seed in range(draws):
             place = np.random.default_rng(seed).permutation(len(maps))
             second, called = place < 90, np.where(place < 90, place % 5 > 0, place % 5 == 0)
             changed = np.where(second[:, None, None], mean + level * (mean > 0) + spread * (maps - mean), maps)
             people = real.table.assign(age=table["AGE"], site=np.where(second, "b", "a"))
-            cohort = gs.Cohort(people, changed.astype(np.float32), ["thickness"], CORTEX, id="id")
+            cohort = gs.Cohort(people, changed.astype(np.float32), ["thickness"], real.surface, id="id")
             for method in ("linear", "norms"):
                 model = gs.SurfaceClassifier(adjust=["age", "site"], adjust_method=method, progress=False)
                 found = cross_val_predict(

@@ -21,6 +21,8 @@ from geosurf.stats.sample import FEWEST_PEOPLE, Sample
 
 METHODS = ("norms", "linear")
 _FEWEST_CONTROLS = 3
+_FAR = 5
+"""Standard deviations of a power, which chance passes at some scale in about one map of fifty."""
 Maps = NDArray[Any]
 
 
@@ -120,7 +122,7 @@ class Adjustment:
 
 @dataclass(frozen=True, eq=False)
 class _Scales:
-    """The spatial scales of a map, and the power that one person's residuals have in each: ``noise`` [C, bands]."""
+    """The spatial scales of a map, and ``noise`` [2, C, bands]: the mean and SD of a person's residual power in each."""
 
     bands: Bands
     noise: Array
@@ -130,15 +132,18 @@ class _Scales:
         surface = fit.sample.surface
         is_mesh = surface is not None and len(surface.faces) > 0
         bands = Bands.on_surface(surface, fit.mean) if surface and is_mesh else Bands.around(fit.mean, fit.sd, None)
-        return cls(bands, fit.noise(bands)[0])
+        return cls(bands, fit.noise(bands))
 
-    def beyond_chance(self, maps: Array, errors: Array) -> Array:
+    def beyond_chance(self, maps: Array, errors: Array, gated: bool = True) -> Array:
         """``maps`` [n, V, C], whose variances are ``errors`` [n] of a person's, where they have twice that power.
 
-        On real brains a scale has few independent values, and often exceeds its error by chance.
+        On real brains a scale has few independent values, and often exceeds its error by chance. So if ``gated``, nothing
+        of a map is kept unless one of its scales is far beyond that.
         """
-        share = self.bands.signal_share(maps, errors[:, None, None] * self.noise)
-        return self.bands.scaled(maps, share * (share > 0.5))
+        expected, scatter = errors[:, None, None] * self.noise[:, None]
+        share = self.bands.signal_share(maps, expected)
+        is_real = (self.bands.power(maps) > expected + _FAR * scatter).any(axis=(1, 2), keepdims=True)
+        return self.bands.scaled(maps, share * (share > 0.5) * (is_real | (not gated)))
 
 
 def _centre(model: Adjustment, terms: Array, sample: Sample, is_control: Maps, scales: _Scales | None) -> Array:
@@ -196,7 +201,7 @@ def _fit_effects(
         return estimates[0], None
     scales, effects = _Scales.of(LeastSquares.fit(own_terms, own, bounded, spare=0)), estimates[0]
     for change, operator in zip(np.diff(estimates, axis=0), np.diff(operators, axis=0), strict=True):
-        effects = effects + scales.beyond_chance(change, np.square(sample.by_person(operator.T)).sum(axis=0))
+        effects = effects + scales.beyond_chance(change, np.square(sample.by_person(operator.T)).sum(axis=0), shareable)
     return effects, scales
 
 
