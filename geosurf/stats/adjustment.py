@@ -122,7 +122,7 @@ class Adjustment:
 
 @dataclass(frozen=True, eq=False)
 class _Scales:
-    """The spatial scales of a map, and ``noise`` [2, C, bands]: the mean and SD of a person's residual power in each."""
+    """The spatial scales of a map, and ``noise`` [2, C, bands]: the mean and SD of a person's power in each."""
 
     bands: Bands
     noise: Array
@@ -137,8 +137,8 @@ class _Scales:
     def beyond_chance(self, maps: Array, errors: Array, gated: bool = True) -> Array:
         """``maps`` [n, V, C], whose variances are ``errors`` [n] of a person's, where they have twice that power.
 
-        On real brains a scale has few independent values, and often exceeds its error by chance. So if ``gated``, nothing
-        of a map is kept unless one of its scales is far beyond that.
+        On real brains a scale has few independent values, and often exceeds its error by chance. So if ``gated``,
+        nothing of a map is kept unless one of its scales is far beyond that.
         """
         expected, scatter = errors[:, None, None] * self.noise[:, None]
         share = self.bands.signal_share(maps, expected)
