@@ -7,7 +7,7 @@ import pandas as pd
 
 import geosurf as gs
 
-FEW, SUBSETS = 40, 2
+FEW, SUBSETS = 40, 5
 
 
 def main() -> None:
@@ -16,13 +16,9 @@ def main() -> None:
     for fold in range(5):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         encoder = gs.SurfaceEncoder(progress=False).fit(real[train])
-        parts = encoder.trained_.net.architecture
-        same = {"backbone": parts.backbone, "options": parts.backbone_options, "head": "psp-ridge"}
-        gentle = {"learning_rate": 1e-4, "max_epochs": 10, "validation_fraction": 0, "augmentation": {}}
         models = {
             "pretrained": {"init": encoder},
-            "from scratch": same,
-            "from scratch, trained as gently": same | gentle,
+            "from scratch": {"model": "mixer"},
             "ridge": {"model": "linear-vertices"},
         }
         random = np.random.default_rng(fold)

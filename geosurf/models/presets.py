@@ -64,6 +64,12 @@ PRESETS = {
     "chebnet": Preset("Chebyshev graph convolutions", "chebnet", "linear"),
     "monet": Preset("Gaussian mixture convolutions", "monet", "linear"),
     "diffusionnet": Preset("DiffusionNet: learned diffusion and gradients, on any mesh", "diffusionnet", "linear"),
+    "mixer": Preset(
+        "A narrow encoder that can be pretrained on a few hundred people",
+        "mixer",
+        "psp-ridge",
+        recipe=Recipe(max_epochs=10, learning_rate=1e-4, validation_fraction=0),
+    ),
     "unet": Preset(
         "Our default for labels at each vertex: a small U-Net whose convolutions know no direction",
         "isotropic",

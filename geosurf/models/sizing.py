@@ -77,12 +77,6 @@ def _transformer(study: _Study) -> Options:
     return {"width": 32 * 2**study.growth, "depth": 2**study.growth, "grid": max(finest - 4, min(finest - 2, 1), 0)}
 
 
-def _pretrained_transformer(study: _Study) -> Options:
-    """Smaller patches and narrower tokens, so that a head can later weigh each place in detail."""
-    grid = int(np.clip(study.training.surface.finest_grid - 3, 0, 2))
-    return {"width": 16 * 2**study.growth, "depth": 2**study.growth, "grid": grid}
-
-
 def _diffusion(study: _Study) -> Options:
     """Its finest detail is in the features at each vertex, so small patches keep them."""
     coarsen, finest = _convolutions(study)["coarsen"], study.training.surface.finest_grid
@@ -110,8 +104,7 @@ def is_sized(backbone: str, task: Task) -> bool:
 def sized_options(backbone: str, head: str, training: Cohort, given: Options) -> Options:
     """Options for the backbone and the head, for those that the user has not ``given``."""
     states_size = not _STATES_THE_SIZE.isdisjoint(name.removeprefix("backbone.") for name in given)
-    size = _pretrained_transformer if (backbone, head) == ("sit", "patches") else _BACKBONES[backbone]
-    parts = {"backbone": {} if states_size else size(_Study(training)), "head": _HEADS.get(head, {})}
+    parts = {"backbone": {} if states_size else _BACKBONES[backbone](_Study(training)), "head": _HEADS.get(head, {})}
     found = {f"{part}.{name}": value for part, own in parts.items() for name, value in own.items()}
     return {name: value for name, value in found.items() if given.keys().isdisjoint([name, name.partition(".")[2]])}
 

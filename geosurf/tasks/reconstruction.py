@@ -34,7 +34,7 @@ class Reconstruction(Task):
 
     main_score = "explained"
     score_names: ClassVar[Mapping[str, str]] = {"explained": "share of the hidden variance explained"}
-    default_model = "sit"
+    default_model = "mixer"
     default_head = "patches"
     baselines = ()
     self_supervised = True
@@ -66,8 +66,11 @@ class Reconstruction(Task):
     def augment(self, batch: "Batch", augmenter: Any) -> "Batch":
         maps, patch = augmenter(batch.maps, batch.targets)[0], augmenter.patch_of
         draws = torch.rand(len(maps), 1 + augmenter.n_patches, device=maps.device)
-        hidden = (draws[:, 1:] < self.most_hidden * draws[:, :1])[:, patch, None]
-        return batch._replace(maps=maps * ~hidden, targets=maps.where(hidden & augmenter.mask[:, None], torch.nan))
+        share = self.most_hidden * draws[:, :1]
+        hidden = (draws[:, 1:] < share)[:, patch, None]
+        # As in dropout, what is left is scaled up, so that sums over patches keep their size.
+        shown = maps * ~hidden / (1 - share[..., None])
+        return batch._replace(maps=shown, targets=maps.where(hidden & augmenter.mask[:, None], torch.nan))
 
     def loss(self, outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         """The squared error where the targets are not NaN, per value of the whole maps."""
@@ -78,7 +81,7 @@ class Reconstruction(Task):
         x, mask, patch = net.normalisation(maps), net.normalisation.mask, patch_of(net.surface)
         # The parity of the bits scatters the halves, where that of the number would follow the patches' order.
         hidden = torch.as_tensor(np.bitwise_count(patch) % 2 == 1, device=x.device)[:, None]
-        filled = torch.where(hidden, *(net.decode(net.tokenise(x * shown)) for shown in (~hidden, hidden)))
+        filled = torch.where(hidden, *(net.decode(net.tokenise(2 * x * shown)) for shown in (~hidden, hidden)))
         return x * mask, filled * mask
 
     def forward(self, net: Any, maps: Tensor) -> Tensor:

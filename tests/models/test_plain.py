@@ -87,11 +87,12 @@ def test_vmap_gives_each_scans_outputs_and_gradients(name):
 
 def test_each_scans_gradient_of_the_weights_in_training(name):
     net, x = built(name).train(), maps(2)
-    weights = {key: value.detach() for key, value in net.named_parameters()}
+    weights = {key: value.detach() for key, value in net.named_parameters() if value.requires_grad}
     found = vmap(grad(lambda weights, scan: score(functional_call(net, weights, scan[None]))), (None, 0))(weights, x)
     if weights:
         score(net(x[1:])).backward()
-    for key, parameter in net.named_parameters():
+    for key in weights:
+        parameter = net.get_parameter(key)
         torch.testing.assert_close(found[key][1], 0 * parameter if parameter.grad is None else parameter.grad)
 
 
