@@ -126,7 +126,19 @@ BASELINES = {
 
 
 def list_models(*, per_vertex: bool = False) -> list[str]:
-    """The names of the presets that answer for a whole scan or, if ``per_vertex``, at each vertex."""
+    """The names of the presets, which ``model=`` takes, sorted.
+
+    Parameters
+    ----------
+    per_vertex
+        Name the presets that answer at each vertex, and not those that answer for a whole scan.
+
+    Examples
+    --------
+    >>> import geosurf as gs
+    >>> "xsit" in gs.list_models(), "unet" in gs.list_models(per_vertex=True)
+    (True, True)
+    """
     load_installed()
     return sorted(name for name, each in PRESETS.items() if each.per_vertex == per_vertex)
 
