@@ -101,7 +101,7 @@ def _tables(mesh: Mesh, modes: int) -> tuple[NDArray[np.float32], ...]:
     """Eigenvalues [K], basis [V, K], mass [V] and the basis's gradients [V, 2, K]."""
     masses, modes = mass_matrix(mesh).diagonal(), min(modes, mesh.n_vertices)
     values, basis = np.zeros(modes), np.zeros((mesh.n_vertices, modes))
-    if count := min(modes + 1, np.count_nonzero(masses)):
+    if count := min(modes + 1, int(np.count_nonzero(masses))):
         found = eigenbasis(mesh, count)
         kept = count if count <= modes else int(np.sum(found.values < found.values[-1] * (1 - SAME_EIGENVALUE)))
         values[:kept], basis[:, :kept] = found.values[:kept], found.vectors[:, :kept]

@@ -107,19 +107,21 @@ def test_occlusion_by_patch_shares_passes_between_far_patches(small):
     np.testing.assert_allclose(gs.attribute(net, x[:1], "occlusion", by="patch").maps[0], drops @ shares, atol=1e-6)
 
 
-def test_rollout_is_the_product_of_the_attention_matrices(small):
-    net, x = small("sit")
+@pytest.mark.parametrize("skip_wall", [False, True])
+def test_rollout_is_the_product_of_the_attention_matrices(small, skip_wall):
+    net, x = small("sit", grid=2, skip_wall=skip_wall)
     matrices = []
     hooks = [
         module.register_forward_pre_hook(lambda mixing, qkv: matrices.append(mixing.weights(*qkv[:2]).mean(dim=1)))
         for module in net.modules()
         if hasattr(module, "weights")
     ]
-    net(x)
+    net.encode(x)
     for hook in hooks:
         hook.remove()
     first, second = ((matrix + torch.eye(matrix.shape[1])) / 2 for matrix in matrices)
-    expected = (second @ first)[:, 0, 1:].detach().numpy() @ net.backbone.layout.shares
+    layout = net.backbone.layout
+    expected = (second @ first)[:, 0, 1:].detach().numpy() @ layout.shares[layout.on_surface | (not skip_wall)]
     np.testing.assert_allclose(gs.attribute(net, x, "rollout").maps, expected, atol=1e-6)
 
 
