@@ -77,7 +77,7 @@ def command(
         if targets.task.self_supervised:
             words = ["train", cohort, "--init", out, "--target", find_column(people.table, "diagnosis") or "COLUMN"]
             words += ["--out", f"{out}-tuned"]
-        finish(f"{out}. Its model/ part can be shared; the rest names participants.", *words)
+        finish(f"{out}. {result.sharing()}", *words)
 
 
 def _names(text: str | None) -> list[str] | None:

@@ -19,6 +19,7 @@ from geosurf.estimators.base import SurfaceEstimator
 from geosurf.estimators.confounds import confound_warning, shareable
 from geosurf.models.processes import Processes
 from geosurf.models.run import Run
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.storage import PathLike, new_folder
 
 
@@ -32,6 +33,13 @@ class Evaluation:
     """The scores of ``predictions``; empty if nobody was held out."""
     notes: list[str | None]
     """Which scans were kept together, and a warning if age, sex or site alone predict the target."""
+
+    def sharing(self) -> str:
+        """A sentence on what may be shared of the run."""
+        scans = self.estimator.run_.rosters[0].scans
+        if (people := scans.person[scans.seen].nunique()) < FEWEST_PEOPLE:
+            return f"Keep all of it private: even its model/ part gives away the maps of only {people} people."
+        return "Its model/ part can be shared; the rest names participants."
 
     def summary(self) -> str:
         """What was trained and how it scored, in a few lines."""

@@ -37,6 +37,13 @@ def test_train_then_predict(cli, cohort):
     assert "already exists" in cli("predict", "run", "cohort", "--out", "predictions.csv").err
 
 
+def test_a_model_of_under_five_people_is_not_called_shareable(cli, cohort):
+    for people, shareable in ((4, False), (5, True)):
+        cohort[: 2 * people].save(few := f"cohort{people}")
+        said = cli("train", few, "--target", "age", "--task", "regression", "--test-fraction", "0", "--overwrite")
+        assert said.code == 0 and ("can be shared" in said.out) == shareable
+
+
 def test_a_number_is_regressed_and_folds_score_everyone(cli, cohort, tmp_path):
     assert "MAE" in cli("train", "cohort", "--target", "age", "--folds", "2").out
     held, metrics = pd.read_csv("run/predictions.csv"), json.loads((tmp_path / "run/metrics.json").read_text())
