@@ -57,7 +57,12 @@ class Lookup:
 
     def chance(self, w: Array) -> float:
         """The share of controls whose findings weigh as much as those of ``w`` [features]."""
-        return float(self.reference.chance.share(w[None, self._order])[0])
+        return float(self.reference.chance.share(w[None, self._of_findings])[0])
+
+    @cached_property
+    def _of_findings(self) -> NDArray[np.intp]:
+        """The features that can be findings, which a subtype's score is not."""
+        return pd.Index(self.names).get_indexer(self.reference.chance.features)
 
     def by_region(self, w: Array) -> Columns:
         """The w-scores [features] with a row for each ``region`` and a column for each kind."""
