@@ -35,11 +35,5 @@ def command(
         )
     if not opened.knows_everyone:
         print(f"Whom the model was trained on is not recorded here, so {FAMILIARITY} may be unknown.")
-    finish(
-        f"{len(table):,} predictions to {' and '.join(map(str, written))}",
-        "explain",
-        run,
-        cohort,
-        "--out",
-        "explanations",
-    )
+    wrote = f"{len(table):,} predictions to {' and '.join(map(str, written))}"
+    finish(wrote, "report", run, cohort, "--out", "reports")

@@ -1,5 +1,6 @@
 """``geosurf train``."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -47,6 +48,7 @@ def command(
     """Train a model on a cohort and score it on held-out people."""
     from geosurf.data.cohort import Cohort
     from geosurf.data.targets import parse_selection
+    from geosurf.errors import InputError
     from geosurf.estimators.evaluation import train_run
     from geosurf.estimators.loading import estimator_for
     from geosurf.io import find_column
@@ -73,10 +75,12 @@ def command(
     )
     if Processes.launched().writes:
         print(result.summary())
-        words: list[str | Path] = ["explain", out, cohort, "--out", "explanations"]
-        if targets.task.self_supervised:
-            words = ["train", cohort, "--init", out, "--target", find_column(people.table, "diagnosis") or "COLUMN"]
-            words += ["--out", f"{out}-tuned"]
+        words: list[str | Path] = ["report", out, cohort, "--out", "reports"]
+        with suppress(InputError):  # Without a default target, explain would refuse.
+            targets.task.explained()
+            words = ["explain", out, cohort, "--out", "explanations"]
+        if targets.task.self_supervised and (column := find_column(people.table, "diagnosis")):
+            words = ["train", cohort, "--init", out, "--target", column, "--out", f"{out}-tuned"]
         finish(f"{out}. {result.sharing()}", *words)
 
 
