@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import geosurf as gs
+from geosurf.anatomy.hierarchy import readable
 
 SUITE = """
 seeds = [0]
@@ -60,7 +61,8 @@ def test_train_predict_explain_and_report(cli, cohort):
     (person,) = Path("reports").glob("person-*.html")
     page, about_cohort = person.read_text("utf-8"), Path("reports/cohort.html").read_text("utf-8")
     own = cohort[cohort.ids == person.stem.removeprefix("person-")]
-    assert (segmenter.clusters(own)["region"][0] if name == "lesion" else "34 labels of aparc were placed") in page
+    found = readable(segmenter.clusters(own)["region"][0]) if name == "lesion" else "34 labels of aparc were placed"
+    assert found in page and "What to be careful of" in page and "What to be careful of" in about_cohort
     assert f"{metrics['dice']:.2f} (" in about_cohort
     assert "template-labels" in about_cohort
     assert not any(id in about_cohort for id in cohort.ids)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.hierarchy import readable
 from geosurf.attribution.cohort import explain_cohort
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
@@ -49,12 +50,11 @@ class SegmentationPages(TaskPages):
     def own_cohort_sections(self, run: Run, cohort: Cohort) -> Sections:
         from geosurf.evaluation.evaluate import evaluate
 
-        record = self.record(run.predictions) if run.predictions is not None else None
-        summary: list[Block] = [Text(record, "headline") if record else omitted(_NO_RECORD)]
         try:
             result = evaluate(run, cohort)
         except InputError as error:
-            return {"Summary": summary, "Held-out performance": [omitted(str(error))]}
+            own = omitted(_NO_RECORD) if run.predictions is None else Text(self.record(run.predictions), "headline")
+            return {"Summary": [own], "Held-out performance": [omitted(str(error))]}
         scores = {"This model": [interval(*row) for row in result.scores.to_numpy()]}
         for rival, rows in result.comparison.groupby("rival", sort=False):
             scores[rival] = [interval(value, np.nan, np.nan) for value in rows["other"]]
@@ -64,8 +64,12 @@ class SegmentationPages(TaskPages):
         errors: list[Block] = [omitted(f"This needs {FEWEST_PEOPLE} people whom the model has not seen.")]
         if len(set(unseen.ids)) >= FEWEST_PEOPLE:
             errors = self.errors(self.task.read(unseen), self.model.predict(unseen))
+        name = self.task.score_names[self.sure_of]
+        value, lower, upper = result.scores.loc[self.sure_of]
+        sure = f"{name[0].upper()}{name[1:]}: {value:.2f}"
+        sure += f", with a 95% interval of {lower:.2f} to {upper:.2f}." if lower < upper else "."
         return {
-            "Summary": summary if record else [Text(caption)],
+            "Summary": [Text(self.record(result.predictions), "headline"), Text(sure)],
             "Held-out performance": [
                 Table(table, f"{caption} {self.meanings}"),
                 *(Text(n, "caution") for n in result.notes),
@@ -77,8 +81,15 @@ class SegmentationPages(TaskPages):
         "Dice is the overlap of a label with the true one, from 0 to 1. The rival gives everyone the same labels."
     )
 
+    sure_of = "dice"
+    """The score whose interval stands under the cohort's headline."""
+
+    @property
+    def own_cautions(self) -> list[str]:
+        return ["Borders are least sure where anatomy is unusual, or the scan is unlike those of the training."]
+
     def record(self, held_out: pd.DataFrame) -> str:
-        """The run's held-out scans in a sentence."""
+        """Some held-out scans in a sentence."""
         return f"In {len(held_out):,} held-out scans, Dice with the true labels was {held_out.dice.mean():.2f}."
 
     def errors(self, values: Values, predicted: Predicted) -> list[Block]:
@@ -115,6 +126,14 @@ class LesionPages(SegmentationPages):
         "the overlap with the true lesion. A lesion is found if a cluster touches it, and a cluster that touches none "
         "is false."
     )
+    sure_of = "lesions_found"
+
+    @property
+    def own_cautions(self) -> list[str]:
+        return [
+            "A marked place may be healthy, so check it on the scan itself. A lesion that is small, or unlike those "
+            "that the model learned from, may be missed."
+        ]
 
     def own_person_sections(self, run: Run, scan: Cohort) -> Sections:
         predicted, surface = self.model.predict(scan)[0], self.model.net.surface
@@ -124,18 +143,15 @@ class LesionPages(SegmentationPages):
         )
         picture = Image(figure, "The confidence that each vertex is in a lesion, from 0.1. Clusters are outlined.")
         if clusters.empty:
-            caution = Text(
-                "A lesion that is small, or unlike those that the model learned from, may be missed.", "caution"
-            )
-            return {"Prediction": [Text("No suspected lesion", "headline"), self._sureness(run), caution, picture]}
+            return {"Prediction": [Text("No suspected lesion", "headline"), self._sureness(run), picture]}
         first, shown = clusters.iloc[0], clusters[:_MOST_ROWS]
-        headline = (
-            f"{len(clusters)} suspected lesion{'s; the first' if len(clusters) > 1 else ','} in {first['region']}"
-        )
+        headline = f"{len(clusters)} suspected lesion{'s' * (len(clusters) > 1)}"
+        if first["region"]:
+            headline += f"{'; the likeliest' if len(clusters) > 1 else ''}: {readable(first['region'])}"
         rows = {
             "Cluster": shown["cluster"],
             **({"Kind": shown["label"]} if "label" in shown else {}),
-            "Regions": shown["regions"],
+            "Regions": [", ".join(map(readable, names.split(", "))) for names in shown["regions"]],
             "Area (mm²)": shown["area"].map("{:,.0f}".format),
             "Confidence": shown["confidence"].map(percent),
             "Peak vertex": shown["piece"] + " " + shown["peak_vertex"].astype(str),
