@@ -90,7 +90,7 @@ def main(models: list[str | None]) -> None:
     for model in models:
         fitted = fits(cohort, model)
         found = probabilities(fitted, cohort)
-        print(f"{model or 'The default model'}: AUC {auc(cohort, found):.3f}")
+        print(f"{model or 'The default model'}: AUC {auc(cohort, found):.4f}")
         print(f"  in other poses, probabilities change by {np.abs(probabilities(fitted, moved) - found).max():.0e}")
         for name, other, seed in (("another seed", cohort, 1), ("renumbered vertices", renumbered, 0)):
             print(f"  with {name}: AUC {auc(other, probabilities(fits(other, model, seed), other)):.3f}")
