@@ -10,7 +10,7 @@ from geosurf.errors import InputError
 
 
 def assign_folds(
-    strata: pd.DataFrame, groups: ArrayLike, folds: int | Sequence[float], seed: int | None = 0
+    strata: pd.DataFrame, groups: ArrayLike, folds: int | Sequence[float], seed: int | None = 0, *, shuffle: bool = True
 ) -> NDArray[np.int64]:
     """Deal rows into folds, so that each group stays whole and each stratum is split in proportion.
 
@@ -25,6 +25,8 @@ def assign_folds(
         Their number, or each one's share of the groups.
     seed
         The same seed gives the same folds.
+    shuffle
+        False draws nothing: the groups are sorted by their strata, and dealt out in turn into equal folds.
 
     Returns
     -------
@@ -44,6 +46,8 @@ def assign_folds(
     if count < np.count_nonzero(shares):
         joined = " Relatives, and scans with the same maps, count as one." * (count < len(group))
         raise InputError(f"{count} people can't be split into {np.count_nonzero(shares)} parts.{joined}")
+    if not shuffle:
+        return (np.lexsort(traits[::-1]).argsort() % len(shares))[group]
     ranks = traits.pop().rank(pct=True).fillna(0.5).to_numpy() if traits[-1].dtype.kind == "f" else 0.5
     # Blurring the ranks lets seeds differ, while neighbours in the line are still alike.
     keys = [ranks + random.normal(scale=0.05, size=count)]

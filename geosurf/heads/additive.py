@@ -103,14 +103,14 @@ class Stretch(nn.Module):
         return stretch(total, self.bend)
 
 
-def folds(examples: Examples, count: int = FOLDS) -> Tensor:
+def folds(examples: Examples, count: int = FOLDS, *, shuffle: bool = True) -> Tensor:
     """[scans] each one's fold, of at most ``count`` with the same mix of targets."""
     import pandas as pd
 
     from geosurf.data.folds import assign_folds
 
     people, strata = examples.people.numpy(), pd.DataFrame({"target": examples.labels.numpy()})
-    return torch.from_numpy(assign_folds(strata, people, min(count, len(np.unique(people)))))
+    return torch.from_numpy(assign_folds(strata, people, min(count, len(np.unique(people))), shuffle=shuffle))
 
 
 def halves(values: Tensor, of: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ class RidgePSPHead(AdditiveHead):
         """Solve the head for the tokens as they now are, and choose its prototypes."""
         first, *others = self.parts(training)
         sample = self.sample(first, sets_norms=True)[0]
-        tuning = tune(sample, folds(first), ridge.Places.of(self.layout, self.keep, self.filters))
+        tuning = tune(sample, folds(first, shuffle=False), ridge.Places.of(self.layout, self.keep, self.filters))
         solutions = [tuning.solve(sample), *(tuning.solve(self.sample(part)[0]) for part in others)]
         filters, slopes, offsets = (
             tuning.gain * torch.stack(each).mean(dim=0) for each in zip(*solutions, strict=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import geosurf as gs
 from geosurf.analysis import ExplanationSpace
@@ -65,3 +66,10 @@ def test_an_analysis_of_format_1_still_gives_its_results(tmp_path):
     lowest = person.projection.query("score == 'mmse'").lower.iloc[-1]
     found = [person.w_scores.volume.lh_hippocampus, person.probabilities.AD, lowest, person.change.z[0]]
     assert found == pytest.approx([-4.33873, 0.78605, 16.61563, -5.21097], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["adjusted", "xsit"])
+def test_a_stored_run_is_refitted_as_it_was(stored, name):
+    folder, cohort, expected = stored
+    again = clone(gs.load(folder / "runs" / name)).fit(cohort, "diagnosis")
+    np.testing.assert_allclose(again.outputs(cohort[::8]), expected[f"{name}.outputs"], atol=0.01)
