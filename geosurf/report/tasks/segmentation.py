@@ -1,5 +1,7 @@
 """The reports of a segmenter: a person's regions or suspected lesions, and how well they are found in a cohort."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -64,12 +66,12 @@ class SegmentationPages(TaskPages):
         errors: list[Block] = [omitted(f"This needs {FEWEST_PEOPLE} people whom the model has not seen.")]
         if len(set(unseen.ids)) >= FEWEST_PEOPLE:
             errors = self.errors(self.task.read(unseen), self.model.predict(unseen))
-        name = self.task.score_names[self.sure_of]
-        value, lower, upper = result.scores.loc[self.sure_of]
-        sure = f"{name[0].upper()}{name[1:]}: {value:.2f}"
-        sure += f", with a 95% interval of {lower:.2f} to {upper:.2f}." if lower < upper else "."
+        first, *others = (
+            f"{self.task.score_names[name][0].upper()}{self.task.score_names[name][1:]}: {interval(*row)}"
+            for name, row in result.scores.loc[list(self.leading)].iterrows()
+        )
         return {
-            "Summary": [Text(self.record(result.predictions), "headline"), Text(sure)],
+            "Summary": [Text(first, "headline"), Text(" ".join([*(f"{each}." for each in others), caption]))],
             "Held-out performance": [
                 Table(table, f"{caption} {self.meanings}"),
                 *(Text(n, "caution") for n in result.notes),
@@ -81,8 +83,8 @@ class SegmentationPages(TaskPages):
         "Dice is the overlap of a label with the true one, from 0 to 1. The rival gives everyone the same labels."
     )
 
-    sure_of = "dice"
-    """The score whose interval stands under the cohort's headline."""
+    leading: ClassVar[tuple[str, ...]] = ("dice",)
+    """The scores on the cohort's first screen."""
 
     @property
     def own_cautions(self) -> list[str]:
@@ -126,7 +128,7 @@ class LesionPages(SegmentationPages):
         "the overlap with the true lesion. A lesion is found if a cluster touches it, and a cluster that touches none "
         "is false."
     )
-    sure_of = "lesions_found"
+    leading = ("lesions_found", "false_clusters_per_control", "false_clusters_per_patient")
 
     @property
     def own_cautions(self) -> list[str]:
