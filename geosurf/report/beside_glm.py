@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geosurf.anatomy.hierarchy import readable
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.models.trained import TrainedModel
@@ -116,8 +117,10 @@ def _side_by_side(result: GroupMap, evidence: NDArray[Any], title: str, units: s
 def _clusters(result: GroupMap) -> list[Block]:
     if not len(found := result.clusters.head(_MOST_CLUSTERS)):
         return []
-    rows = pd.DataFrame({"Where": found.get("regions", found["region"]).str.replace("_", " ")})
+    places = [", ".join(map(readable, names.split(", "))) for names in found.get("regions", found["region"])]
+    rows = pd.DataFrame({"Where": places} if any(places) else {"Cluster": range(1, len(found) + 1)}, found.index)
     if "area" in found:
-        rows["Area"] = found["area"].map("{:,.0f}".format)
+        rows["Area"] = [f"{area:,.0f}" if area >= 100 else f"{area:.3g}" for area in found["area"]]
     rows["Peak t"], rows["Corrected p"] = found["peak"].map("{:.1f}".format), found["p"].map("{:.3f}".format)
-    return [Table(rows, f"{len(found)} of the {len(result.clusters):,} that are significant ({result.criterion}).")]
+    some = f" The first {len(found)} of {len(result.clusters):,}." * (len(found) < len(result.clusters))
+    return [Table(rows, f"What is significant ({result.criterion}).{some}")]

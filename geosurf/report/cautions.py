@@ -47,7 +47,7 @@ def about_scan(model: TrainedModel, cohort: Cohort, scan: Cohort) -> list[str]:
     causes = [
         note.removeprefix(own) for note in cohort.notes.get("outliers", []) for own in labels if note.startswith(own)
     ]
-    lines = [f"This scan is an outlier in its cohort ({cause}). Check its surfaces." for cause in causes]
+    lines = [f"This scan is an outlier in its cohort ({cause.rstrip('.')}). Check its surfaces." for cause in causes]
     task = model.task
     if task.classes and not task.per_vertex and task.name in scan.table:
         given = scan.table[task.name].iloc[0]

@@ -22,4 +22,4 @@ def test_the_evidence_stands_beside_the_linear_models_clusters(planted, estimato
     (beside,) = (each for each in blocks if isinstance(each, Image) and "linear model" in each.caption)
     (clusters,) = (each for each in blocks if isinstance(each, Table))
     assert f"{target} + age + sex + site" in beside.caption and "of the evidence" in beside.caption
-    assert clusters.rows["Where"][0].startswith("lh precuneus") and float(clusters.rows["Peak t"][0]) < -5
+    assert clusters.rows["Where"][0].startswith("left precuneus") and float(clusters.rows["Peak t"][0]) < -5
