@@ -39,7 +39,7 @@ def triangles(surface: Mesh, mask: ArrayLike | None = None) -> tuple[NDArray[np.
 def laplacian(surface: Mesh, *, mask: ArrayLike | None = None) -> sparse.csr_array:
     """The cotangent Laplacian L, with −(cot α + cot β)/2 for each edge and rows that sum to zero.
 
-    It is symmetric and positive semidefinite: fᵀ L f is the integral of |∇f|², and M⁻¹ L approximates −Δ. Nothing
+    It is symmetric and positive semidefinite: fᵀ L f is the integral of ‖∇f‖², and M⁻¹ L approximates −Δ. Nothing
     flows over a boundary or the mask's border. A cortex is measured on the template's white surface.
 
     Parameters
