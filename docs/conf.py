@@ -25,7 +25,8 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_attr_annotations = False
+napoleon_custom_sections = [("Attributes", "params_style")]  # which allows several names on a line
 napoleon_use_param = napoleon_use_rtype = False
 default_role = "code"
 
@@ -70,6 +71,13 @@ def _skip_foreign(app: Sphinx, what: str, name: str, member: Any, skip: bool, op
     return skip or not home.startswith("geosurf")
 
 
+def _without_type(app: Sphinx, what: str, name: str, member: Any, options: Any, lines: list[str]) -> None:
+    """Napoleon takes all before the first colon of a property's docstring for its type, so give it an empty one."""
+    if what in ("attribute", "property") and lines and ": " in lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _add_commands)
     app.connect("autodoc-skip-member", _skip_foreign)
+    app.connect("autodoc-process-docstring", _without_type, priority=400)
