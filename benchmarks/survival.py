@@ -13,12 +13,11 @@ from real_cohorts import smoothed_like_the_maps
 
 import geosurf as gs
 
-DRAWS = 10
+DRAWS = 4
 MODELS = {
     "default": {},
     "Cox, 40 components": {"model": "cox-components"},
     "Cox, 40 components, penalty 1": {"model": "cox-components", "options": {"penalizer": 1.0}},
-    "Cox, 20 components": {"model": "cox-components", "options": {"components": 20}},
     "ridge on martingale residuals": {"model": "linear-vertices"},
 }
 
