@@ -209,6 +209,12 @@ def test_a_cohort_solved_in_parts_does_as_well(mixed, monkeypatch):
     assert auc(parts, *test) > auc(mixed, *test)
 
 
+def test_as_many_controls_as_vertices_do_not_explain_the_subtypes_away():
+    random, ill = np.random.default_rng(0), np.arange(1000) % 2
+    lost = ill[:, None] * random.dirichlet([0.1] * 3, 1000) @ PATTERNS
+    assert len(classifier().fit(random.normal(size=lost.shape) - 0.6 * lost, ill).subtypes_) == 3
+
+
 def test_six_people_are_enough():
     maps, ill, _ = people(106, patterns=1, effect=1.5)
     clf = classifier().fit(maps[:6], ill[:6])

@@ -54,7 +54,7 @@ def memberships(kernel: Floats, is_patient: Mask, rows: NDArray[np.int64], count
     values, vectors = linalg.eigh(gram, subset_by_index=[len(gram) - count, len(gram) - 1])
     targets = np.zeros((len(rows), count))
     targets[patients] = _directions(vectors * np.sqrt(values.clip(0)))
-    precision = linalg.inv(own + _INTERCEPT + _NOISE_OF_MEMBERS * np.eye(len(own)))
+    precision = linalg.inv(own + _INTERCEPT + _NOISE_OF_MEMBERS * max(1, len(own) / 200) * np.eye(len(own)))
     # Each person is judged without themselves: a regression reproduces its own targets, so nobody would ever move.
     for _ in range(3):
         dual = precision @ targets
@@ -86,7 +86,9 @@ def stability(kernel: Floats, is_patient: Mask, rows: NDArray[np.int64], shares:
 def _unexplained(kernel: Floats, is_patient: Mask) -> Floats:
     """[patients, patients] the correlations between what is left of the patients after regression on the controls."""
     kernel, is_control = kernel + _INTERCEPT, ~is_patient
-    among = kernel[is_control][:, is_control] + _NOISE_OF_CONTROLS * np.eye(is_control.sum())
+    # Hundreds of controls span nearly all that smooth maps can be, and unshrunk would explain the patterns away too.
+    noise = _NOISE_OF_CONTROLS * max(1, is_control.sum() / 100) ** 2
+    among = kernel[is_control][:, is_control] + noise * np.eye(is_control.sum())
     explained = linalg.solve_triangular(
         linalg.cholesky(among, lower=True), kernel[is_control][:, is_patient], lower=True
     )
