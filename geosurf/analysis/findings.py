@@ -11,6 +11,7 @@ from geosurf.analysis.columns import Columns, frame_of
 from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 from geosurf.errors import some
+from geosurf.tables.regions import SUBTYPE
 
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))
@@ -49,7 +50,7 @@ def describe(w_scores: Mapping[str, float] | pd.Series) -> pd.DataFrame:
 
 def finding_columns(w_scores: Mapping[str, float] | pd.Series) -> Columns:
     """The columns of :func:`describe`."""
-    named = dict(w_scores.items())
+    named = {feature: w for feature, w in w_scores.items() if not feature.startswith(SUBTYPE)}
     every_kind, by_region = _parsed(tuple(named))
     suspect = {region_of(feature) for feature, w in named.items() if abs(w) > ABNORMAL}
     regions = {
