@@ -1,6 +1,7 @@
 """train, predict and list."""
 
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -141,3 +142,10 @@ def test_a_head_in_a_script_is_imported_on_request(cohort):
 def test_a_number_is_explained_in_thirds(cli, cohort):
     assert cli("train", "cohort", "--target", "age").code == cli("explain", "run", "cohort", "--no-each-scan").code == 0
     assert len(list(Path("explanations/group").glob("age*_lh.mgh"))) == 3
+
+
+def test_next_leads_somewhere_for_classes_without_a_control(cli, cohort):
+    cohort.assign(hand=np.where(cohort.table["diagnosis"] == "CN", "left", "right")).save("hands")
+    trained = cli("train", "hands", "--target", "hand", "--out", "run")
+    assert cli(*shlex.split(trained.out.split("Next: geosurf ")[1].splitlines()[0])).code == 0
+    assert Path("reports/cohort.html").exists()

@@ -153,9 +153,9 @@ class LesionPages(SegmentationPages):
         rows = {
             "Cluster": shown["cluster"],
             **({"Kind": shown["label"]} if "label" in shown else {}),
-            "Regions": [", ".join(map(readable, names.split(", "))) for names in shown["regions"]],
             "Area (mm²)": shown["area"].map("{:,.0f}".format),
             "Confidence": shown["confidence"].map(percent),
+            "Regions": [", ".join(map(readable, names.split(", "))) for names in shown["regions"]],
             "Peak vertex": shown["piece"] + " " + shown["peak_vertex"].astype(str),
         }
         caption = "Confidence is the highest in the cluster. It ranks clusters, and is not the chance that one is real."
