@@ -50,7 +50,7 @@ def explanation_quality(
 
 def _located(maps: NDArray[Any], problem: Problem, rows: NDArray[np.int64]) -> dict[str, Any]:
     """``maps`` are those of the scans ``rows``, or one for all, and are positive where they speak for a disease."""
-    found, mask = {}, problem.cohort.surface.mask
+    found, mask = dict[str, Any](), problem.cohort.surface.mask
     if problem.pattern is not None:
         found |= {"mass": mass(maps, problem.pattern), "match": match(maps, problem.pattern)}
     if problem.own_patterns is not None and len(rows):

@@ -15,7 +15,7 @@ from geosurf.nn.tokens import TokenLayout, Tokens
 class LogRidgeHead(RidgeHead):
     """Ridge regression on the logarithm of a target that is always positive, and on any other target as it is."""
 
-    tasks = ("regression",)
+    tasks = ("regression",)  # type: ignore[assignment]
 
     def __init__(self, layout: TokenLayout, num_outputs: int) -> None:
         super().__init__(layout, num_outputs)
@@ -41,7 +41,7 @@ class LogRidgeHead(RidgeHead):
 class TMapHead(RidgeHead):
     """The strongest ``share`` of the t-map between two classes, as the weights of the standardised tokens."""
 
-    tasks = ("binary",)
+    tasks = ("binary",)  # type: ignore[assignment]
 
     def __init__(self, layout: TokenLayout, num_outputs: int, share: float = 0.2) -> None:
         super().__init__(layout, num_outputs)

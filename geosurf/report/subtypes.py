@@ -78,7 +78,7 @@ def person_sections(model: TrainedModel, scan: Cohort, output: Output) -> tuple[
     if (found := model.subtypes) is None or not found.split:
         return [], {}
     shares = model.subtype_shares(scan)[0]
-    is_patient = output.argmax() > 0
+    is_patient = bool(output.argmax() > 0)
     best = int(np.where((found.numbers == output.argmax()) | ~is_patient, shares, -1).argmax())
     words = f"{found.titles[best]} ({percent(shares[best])})"
     if places := _places(model, scan, found.maps[best]):

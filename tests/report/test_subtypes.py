@@ -40,6 +40,12 @@ def test_a_persons_report_names_their_kind_and_its_places(clf, cohort):
     assert any(sentence in getattr(block, "lines", ()) for block in report.sections["Prediction"])
 
 
+def test_a_controls_report_claims_no_kind(clf, cohort):
+    report = gs.report.person_report(clf, cohort, cohort.ids[clf.predict_proba(cohort)[:, 0].argmax()])
+    assert report.sections["Kind of patient"][0].text.startswith("This scan is more like the controls'")
+    assert "subtype" not in str(report.sections["Prediction"])
+
+
 def test_the_cohorts_report_shows_the_kinds(clf, cohort):
     table, figure = gs.report.cohort_report(clf, cohort).sections["Subtypes"]
     assert list(table.rows["Subtype"]) == ["ill, subtype 1", "ill, subtype 2"]

@@ -14,7 +14,8 @@ from geosurf.heads.ridge import Places, Sample, Solution, centred, gram
 # of a covariate's term.
 _NOISE, _NOISE_OF_UPDATES, _COVARIATE = 0.7, 1.0, 0.005
 # MacKay's updates stop early, since a study is too small to bear the weights at which they would end.
-_ROUNDS = 3
+# They move slowly where the signal is weak, as it is in a number that needs the focus, such as a risk.
+_ROUNDS, _ROUNDS_OF_FOCUSED_NUMBER = 3, 8
 # The share of the patches' levels in the kernel in which subtypes are sought. The rest is the contrasts'.
 _LEVELS = 0.8
 # The prior variance at a place without an effect, beside 1 more where there certainly is one.
@@ -98,10 +99,10 @@ def solve_scores(
     sample: Sample, groups: Groups, effect: Tensor, focus: float, read: Tensor, places: Places
 ) -> Solution:
     """The K scores, from the tokens that are ``read`` [N]. ``focus`` is the exponent on the ``effect`` [K, N]."""
-    solutions = []
+    solutions, rounds = [], _ROUNDS_OF_FOCUSED_NUMBER if focus and sample.targets.shape[1] == 1 else _ROUNDS
     for contrast, label, own in zip(contrasts(sample, groups), groups.labels, effect, strict=True):
         prior = (certainty(own) + _FLOOR) ** focus * places.size * read
-        (filters, slopes, offsets), held_out = _Problem.of(contrast, prior, places).solve()
+        (filters, slopes, offsets), held_out = _Problem.of(contrast, prior, places, rounds).solve()
         if groups.labels.count(label) > 1:
             controls = held_out[sample.targets[:, 0] > 0]
             factor = subtypes.SHARPNESS / controls.std(correction=0).clamp_min(1e-3)
@@ -133,7 +134,7 @@ class _Problem(NamedTuple):
     tokens_kernel: Tensor
 
     @classmethod
-    def of(cls, sample: Sample, prior: Tensor, places: Places) -> "_Problem":
+    def of(cls, sample: Sample, prior: Tensor, places: Places, rounds: int = _ROUNDS) -> "_Problem":
         """``prior`` [N] weighs the places. MacKay's updates weigh the groups of entries, and the covariates."""
         (tokens, covariates, targets), means = centred(sample)
         kernels = _group_kernels(tokens, prior, places)
@@ -141,7 +142,7 @@ class _Problem(NamedTuple):
         variances = kernels.diagonal(dim1=1, dim2=2).mean(dim=1).clamp_min(1e-8)
         kernels /= variances[:, None, None]
         shares = torch.tensor([1 / count] * count + [_COVARIATE] * covariates.shape[1]).to(kernels)
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             precision = _inverse(torch.tensordot(shares, kernels, 1), _NOISE_OF_UPDATES)
             dual = precision @ targets.double()
             found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), (kernels * precision).sum(dim=(1, 2))

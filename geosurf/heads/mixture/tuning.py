@@ -15,6 +15,8 @@ from geosurf.heads.ridge_tuning import calibrate_values, misranked, possible_ben
 _FOCUS = (1.0, 0.0)
 # For classes, the focused model is taken while its 1 − AUC is within this of the other's.
 _SLACK = 0.01
+# For a number it is taken unless the other's error is below this share of a constant's: else the choice is noise.
+_WEAK = 0.85
 _ENOUGH_HELD_OUT = 400
 
 
@@ -45,6 +47,8 @@ def tune(sample: Sample, people: Tensor, folds: Tensor, groups: Groups, places: 
         for focus, predicted in zip(focuses, torch.cat(scores, dim=1), strict=True):
             if is_number:
                 error, gains, shifts = calibrate_values(predicted, truth, bend)
+                if not focus and error > _WEAK * (truth.targets - truth.targets.median()).abs().mean():
+                    continue
             else:
                 error, gains, shifts = _calibrate_classes(predicted, truth)
                 error -= _SLACK * focus
