@@ -13,7 +13,7 @@ from real_cohorts import smoothed_like_the_maps
 
 import geosurf as gs
 
-DRAWS = 4
+DRAWS = 10
 MODELS = {
     "default": {},
     "Cox, 40 components": {"model": "cox-components"},
