@@ -18,10 +18,9 @@ from geosurf.errors import InputError
 from geosurf.mesh.alignment import Shapes, align, mean_shape, outward_faces
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.smoothing import Smoother
+from geosurf.privacy import FEWEST_PEOPLE
 
 FEATURES = ("displacement", "expansion")
-FEWEST_PEOPLE = 5
-"""A model's reference is shared with it, so it is the mean of at least this many people."""
 _USUAL_MISFIT = 0.1
 # The default FWHM as a share of the root of a piece's area: 4 or 5 mm on a hippocampus.
 _SMOOTHING = 0.1

@@ -14,8 +14,6 @@ from geosurf.mesh.mesh import Mesh
 from geosurf.stats.curves import Array
 
 Rows = NDArray[np.int64]
-FEWEST_PEOPLE = 5
-"""Every mean that a shareable model stores covers at least this many."""
 _BATCH_VALUES = 2_000_000
 
 

@@ -11,12 +11,12 @@ from sklearn.base import clone
 import geosurf as gs
 from geosurf.analysis import ExplanationSpace
 
-from .write_archive import results
+from .write_archive import results, statistics
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module", params=["models_1.tar.xz"])
+@pytest.fixture(scope="module", params=["models_1.tar.xz", "models_2.tar.xz"])
 def stored(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     shutil.unpack_archive(HERE / request.param, folder, filter="data")
@@ -53,6 +53,18 @@ def test_a_cross_fit_explains_as_it_did(stored):
     folds = gs.CrossFit.load(folder / "crossfit")
     assert_same(folds.relevance_, expected["relevance"])
     assert_same(folds.relevance(cohort), expected["relevance"])
+
+
+@pytest.mark.parametrize("stored", ["models_2.tar.xz"], indirect=True)
+def test_every_task_and_surface_and_the_statistics_give_what_they_did(stored):
+    folder, cohort, expected = stored
+    kinds = sorted((folder / "kinds").iterdir())
+    assert len(kinds) == 8
+    for kind in kinds:
+        found = gs.load(kind / "run" / "model").outputs(gs.Cohort.open(kind / "cohort"))
+        assert_same(found, expected[f"{kind.name}.predicted"], kind.name)
+    for name, values in statistics(folder, cohort).items():
+        assert_same(values, expected[name], name)
 
 
 def test_an_analysis_of_format_1_still_gives_its_results(tmp_path):

@@ -15,6 +15,7 @@ import numpy as np
 
 import geosurf as gs
 from geosurf.backbones.base import BACKBONES
+from geosurf.simulation.shapes import simulate_shapes
 
 SMALL = {"width": 8, "depth": 1, "channels": [4, 4]}
 
@@ -25,6 +26,7 @@ def estimators(cohort):
     for backbone, head in zip(gs.list_backbones(), cycle(gs.list_heads())):
         options = {name: value for name, value in SMALL.items() if name in BACKBONES.options(backbone)}
         yield f"{backbone}.{head}", gs.SurfaceClassifier(backbone=backbone, head=head, options=options, **brief)
+    yield "linear", gs.SurfaceClassifier("xsit-local", progress=False)
     yield "xsit", gs.SurfaceClassifier("xsit", width=8, depth=1, **brief)
     yield "adjusted", gs.SurfaceClassifier(adjust=["age", "sex"], progress=False)
     yield "regression", gs.SurfaceRegressor(progress=False)
@@ -37,6 +39,32 @@ def results(estimator, cohort):
     return {"outputs": estimator.trained_.predict(scans), "maps": estimator.explain(scans).maps}
 
 
+def other_kinds(cohort, scratch):
+    """The other tasks and surfaces: a name, a fitted estimator, and some scans for it."""
+    quiet = {"precision": "fp32", "progress": False}
+    timed = cohort.assign(time=2 * cohort.column("mmse"), event=cohort.column("mmse") < 29)
+    yield "survival", gs.SurfaceSurvival(covariates=["age", "sex"], **quiet).fit(timed, ["time", "event"]), timed
+    yield "several", gs.SurfaceRegressor(**quiet).fit(cohort, ["age", "mmse"]), cohort
+    encoder = gs.SurfaceEncoder(max_epochs=3, options={"rank": 2, "width": 4}, **quiet).fit(cohort)
+    yield "encoder", encoder, cohort
+    yield "tuned", gs.SurfaceClassifier(init=encoder, freeze=True, **quiet).fit(cohort, "diagnosis"), cohort
+    baseline = gs.LinearClassifier("regions", **quiet).fit(cohort, "diagnosis")
+    yield "adapted", baseline.adapt(cohort[cohort.column("diagnosis") == "CN"]), cohort
+    lesions = gs.simulation.draw_lesions(gs.simulate({"CN": 16}, order=3).cohort)
+    yield "lesions", gs.SurfaceSegmenter(max_epochs=2, **quiet).fit(lesions, "lesion"), lesions
+    shapes = gs.Cohort.from_files(simulate_shapes(scratch, 8, 8), meshes="shapes/{id}.ply", progress=False)
+    yield "shapes", gs.SurfaceClassifier(**quiet).fit(shapes, "group"), shapes
+    table = gs.Cohort.from_files(cohort.table.join(cohort.regions), progress=False)
+    yield "table", gs.SurfaceClassifier(**quiet).fit(table, "diagnosis"), table
+
+
+def statistics(folder, cohort):
+    """What the stored norms and the stored analysis say of some scans."""
+    person = gs.analysis.ExplanationSpace.load(folder / "analysis").explain(cohort[:1])
+    z = gs.stats.Norms.load(folder / "norms").transform(cohort[::8])
+    return {"z": z, "w_scores": person.w_scores.volume.dropna(), "probabilities": person.probabilities}
+
+
 def write(folder):
     cohort = gs.simulate({"CN": 14, "AD": 10}, order=2, scans=2, seed=0).cohort
     cohort.save(folder / "cohort")
@@ -47,6 +75,15 @@ def write(folder):
         expected |= {f"{name}.{key}": values for key, values in results(estimator, cohort).items()}
     folds = gs.CrossFit(gs.SurfaceClassifier(progress=False), n_splits=2).fit(cohort, "diagnosis")
     folds.save(folder / "crossfit")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, estimator, scans in other_kinds(cohort, Path(scratch, "shapes")):
+            estimator.save(folder / "kinds" / name / "run")
+            scans[::8].save(folder / "kinds" / name / "cohort")
+            expected[f"{name}.predicted"] = estimator.outputs(scans[::8])
+    gs.stats.Norms().fit(cohort[cohort.column("diagnosis") == "CN"], ["age"]).save(folder / "norms")
+    larger = gs.simulate({"CN": 20, "AD": 12}, order=2, seed=1).cohort
+    gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(larger).save(folder / "analysis")
+    expected |= statistics(folder, cohort)
     np.savez(folder / "expected.npz", **expected, relevance=folds.relevance_)
 
 
