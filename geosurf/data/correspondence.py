@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.surfaces import same_triangles
-from geosurf.data.shapes import FEWEST_PEOPLE, Coordinates, Rows, ShapeSettings, in_blocks
+from geosurf.data.shapes import Coordinates, Rows, ShapeSettings, in_blocks
 from geosurf.errors import InputError, some
 from geosurf.mesh.alignment import Shapes, align
 from geosurf.mesh.mesh import Mesh
+from geosurf.privacy import FEWEST_PEOPLE
 
 # A newborn's structures are about two thirds as long as an adult's; centimetres are a tenth of millimetres.
 _SIZE_RATIO = 3

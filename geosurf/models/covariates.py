@@ -14,8 +14,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.io import require_column
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.covariates import Covariate, columns_for
-from geosurf.stats.sample import FEWEST_PEOPLE
 from geosurf.tasks.base import Task, Values
 
 

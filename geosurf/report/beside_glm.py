@@ -11,6 +11,7 @@ from geosurf.anatomy.hierarchy import readable
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.models.trained import TrainedModel
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report.page import Block, Image, Table, omitted
 from geosurf.report.statistics import plot_group_map
 from geosurf.report.style import PAGE_WIDTH, Picture, styled
@@ -18,7 +19,6 @@ from geosurf.report.surface import plot_surface
 from geosurf.stats.covariates import Covariate, usual_covariates
 from geosurf.stats.group_map import GroupMap
 from geosurf.stats.linear_model import glm
-from geosurf.stats.sample import FEWEST_PEOPLE
 from geosurf.tasks.base import Values
 
 PERMUTATIONS = 500

@@ -14,6 +14,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.targets import distinct_labels, find_control
 from geosurf.errors import InputError, some
 from geosurf.io import find_column, write_maps, write_table
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.progress import track
 from geosurf.report.page import file_name
 from geosurf.report.statistics import plot_deviation, plot_norm_calibration
@@ -22,7 +23,7 @@ from geosurf.stats.covariates import usual_covariates
 from geosurf.stats.design import Design
 from geosurf.stats.norms import Norms
 from geosurf.stats.regional import is_table, regional_values
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows
+from geosurf.stats.sample import Rows
 from geosurf.storage import PathLike, new_folder
 from geosurf.tables.expressions import rows_where
 from geosurf.tables.identity import find_people

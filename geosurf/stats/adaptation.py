@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError, some
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.adjustment import Adjustment
 from geosurf.stats.bands import Bands
 from geosurf.stats.covariates import Covariate, People
@@ -17,7 +18,7 @@ from geosurf.stats.curves import Array
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_line, shaped
 from geosurf.stats.model import NormativeModel
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
+from geosurf.stats.sample import Rows, Sample
 from geosurf.stats.spread import moments, own_ratios
 
 Residuals = Callable[[Rows], tuple[Array, Array]]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError, some
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.bands import Bands
 from geosurf.stats.covariates import Covariate, columns_for
 from geosurf.stats.curves import Array
@@ -17,7 +18,7 @@ from geosurf.stats.design import Design
 from geosurf.stats.fitting import LeastSquares, require_cover, usable_terms
 from geosurf.stats.model import restored_model, stored_model
 from geosurf.stats.regression import Regression
-from geosurf.stats.sample import FEWEST_PEOPLE, Sample
+from geosurf.stats.sample import Sample
 
 METHODS = ("norms", "linear")
 _FEWEST_CONTROLS = 3

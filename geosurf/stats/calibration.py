@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.folds import assign_folds
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.covariates import USUAL, Covariate, People
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_curves, fit_line
 from geosurf.stats.inputs import Measured, as_numbers
 from geosurf.stats.model import NormativeModel
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows
+from geosurf.stats.sample import Rows
 
 FOLDS = 5
 EXTREME = 1.96

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.errors import InputError, some
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.bands import Bands
 from geosurf.stats.curves import Array, supported_curves
 from geosurf.stats.design import Design
 from geosurf.stats.model import NormativeModel
 from geosurf.stats.regression import Regression, allowed_exposure
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
+from geosurf.stats.sample import Rows, Sample
 from geosurf.stats.spread import fit_spread, term_bounds
 
 SPARE_CONTROLS = 10

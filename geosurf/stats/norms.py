@@ -14,6 +14,7 @@ from scipy import special
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.errors import InputError, some
 from geosurf.mesh.mesh import Mesh
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.adaptation import adapt_norms
 from geosurf.stats.calibration import fold_models
 from geosurf.stats.covariates import People, row_names
@@ -21,7 +22,7 @@ from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_curves, fit_line, require_controls, shaped
 from geosurf.stats.inputs import Layout, Measured
 from geosurf.stats.model import NormativeModel, restored_model, stored_model
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
+from geosurf.stats.sample import Rows, Sample
 from geosurf.stats.skew import choose_powers, powered, unpowered
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.curves import Array
-from geosurf.stats.sample import FEWEST_PEOPLE, Sample
+from geosurf.stats.sample import Sample
 
 _TOLERANCE = 1e-7
 _ROUNDS = 40

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.stats.curves import Array
-from geosurf.stats.sample import FEWEST_PEOPLE, Rows, Sample
+from geosurf.stats.sample import Rows, Sample
 
 Squares = Callable[[Rows], NDArray[np.float32]]
 """[rows, V, C] squared residuals that average about 1, and NaN where there is none."""
