@@ -14,6 +14,7 @@ from geosurf.data.batch import Batch
 from geosurf.data.cohort import Cohort
 from geosurf.data.splits import people_of
 from geosurf.errors import InputError
+from geosurf.heads.base import Head
 from geosurf.models.network import SurfaceModel, create_model
 from geosurf.models.processes import Processes
 from geosurf.models.trained import TrainedModel
@@ -22,6 +23,8 @@ from geosurf.tasks.targets import Targets
 from geosurf.training.normalisation import learn_normalisation
 from geosurf.training.scans import Scans
 from geosurf.training.scoring import finish
+
+_MOST_PROJECTIONS = 30
 
 
 class CohortDataset(Dataset[Batch]):
@@ -193,7 +196,21 @@ def solve_head(net: SurfaceModel, training: CohortDataset, validation: CohortDat
     """
     scans = scans_of(net, training)
     with evaluating(net):
+        _settle(scans)
         finish(scans, scans.take(torch.arange(0)) if validation is None else scans_of(net, validation))
+
+
+@torch.no_grad()
+def _settle(scans: Scans) -> None:
+    """Project until that changes nothing. A prototype that is a mean of patches has others nearest to it at first."""
+    head = scans.model.net.head
+    if head.is_solved or type(head).prototypes is Head.prototypes:
+        return
+    for _ in range(_MOST_PROJECTIONS):
+        before = [each.clone() for each in head.parameters()]
+        head.before_scoring(scans)
+        if all(map(torch.allclose, before, head.parameters())):
+            return
 
 
 def scans_of(net: SurfaceModel, data: CohortDataset) -> Scans:

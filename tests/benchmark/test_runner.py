@@ -206,7 +206,7 @@ def test_under_torchrun_one_process_writes(tmp_path):
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert ended.returncode == 0, ended.stderr
     assert ended.stdout.count("Wrote benchmark") == 1 and ended.stderr.count("xsit, seed 0") == 1
-    assert len(Results.load(tmp_path / "benchmark").summary) == 6
+    assert len(Results.load(tmp_path / "benchmark").summary) == 4
 
 
 def test_the_real_suite(real_data, tmp_path):

@@ -50,7 +50,7 @@ def test_overwrite_leaves_the_users_files(tmp_path):
     for file in own:
         file.write_text("mine")
     run_suite(SUITE, tmp_path, overwrite=True, log=lines.append)
-    assert len(lines) == 3
+    assert len(lines) == 5  # the linear baselines, the t-map and the z-map
     own.append(next(entry.glob("repeat*")) / "remark.txt")
     own[-1].write_text("mine")
     with pytest.raises(gs.StoreError, match=r"remark\.txt"):
@@ -64,7 +64,7 @@ def test_each_task_of_srun_writes_its_shard(tmp_path, monkeypatch):
     for rank in (0, 1):
         monkeypatch.setenv("SLURM_PROCID", str(rank))
         results = run_suite(suite, tmp_path, shard=(rank, 2))
-    assert not results.pending and len(results.runs) == 5
+    assert not results.pending and len(results.runs) == 7
 
 
 def test_a_shard_leaves_a_fit_to_the_task_that_has_begun_it(tmp_path):

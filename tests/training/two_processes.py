@@ -13,9 +13,9 @@ rank, cohort = os.environ["RANK"], gs.Cohort.open("cohort")
 project = psp.nearest_patches
 
 
-def watched(examples, match):
+def watched(examples, *rest):
     np.save(f"seen{rank}", torch.cat([rows for _, _, rows in examples]))
-    return project(examples, match)
+    return project(examples, *rest)
 
 
 for name, size in {"xsit": {"width": 16, "depth": 1}, "sunet": {"channels": [8, 8]}}.items():
