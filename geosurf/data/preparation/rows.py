@@ -61,8 +61,9 @@ def write_row(
     return Written(row, stamp, zlib.crc32(values), loaded.measures.tolist())
 
 
-def write_row_in_worker(recipe: Recipe, run: str, *arguments: Any) -> Written | list[str]:
+def write_row_in_worker(recipe: Recipe, run: str, cwd: Path, *arguments: Any) -> Written | list[str]:
     """A worker outlives a ``run``, and the spheres and stacks that it has read may change, so each has its loader."""
+    os.chdir(cwd)  # joblib keeps workers between calls, and relative paths are the caller's
     if run not in _LOADERS:
         _LOADERS.clear()
         _LOADERS[run] = loader_for(recipe)

@@ -85,4 +85,4 @@ class MapWriter:
 
             workers, run = min(jobs or min(cpu_count(), _MAX_DEFAULT_JOBS), len(tasks)), uuid.uuid4().hex
             pool = Parallel(workers, "loky", return_as="generator", initializer=end_with, initargs=(os.getpid(),))
-            yield from pool(delayed(write_row_in_worker)(self._loader.recipe, run, *task) for task in tasks)
+            yield from pool(delayed(write_row_in_worker)(self._loader.recipe, run, Path.cwd(), *task) for task in tasks)

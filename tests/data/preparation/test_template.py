@@ -94,3 +94,15 @@ def test_real_cifti_comes_back_as_it_was(real_data, tmp_path):
             ["wb_command", "-cifti-separate", written, "COLUMN", "-metric", "CORTEX_RIGHT", right], check=True
         )
         np.testing.assert_array_equal(gs.io.read_map(right), gs.io.read_map(sides[1]))
+
+
+def test_workers_read_from_the_callers_directory_after_it_has_changed(sheets, tmp_path, monkeypatch):
+    options = {"maps": MAPS, "surface": "{H}.surf.gii", "jobs": 2}
+    first = from_files(PEOPLE, **options).read()
+    (tmp_path / "other").mkdir()
+    for letter in "LR":
+        shutil.copy(f"{letter}.surf.gii", tmp_path / "other")
+        for person, other in zip(PEOPLE["id"], PEOPLE["id"][::-1], strict=True):
+            shutil.copy(f"{person}.{letter}.gii", tmp_path / "other" / f"{other}.{letter}.gii")
+    monkeypatch.chdir(tmp_path / "other")
+    np.testing.assert_array_equal(from_files(PEOPLE, **options).read(), first[::-1])
