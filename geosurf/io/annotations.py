@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.errors import InputError
-from geosurf.io.maps import check_size
+from geosurf.io.files import decoded, reading
+from geosurf.io.limits import MAX_UNPACKED_BYTES, check_size
 
 
 def read_annotation(path: Path) -> tuple[NDArray[np.int64], dict[int, str]]:
     """[V] each vertex's colour as a number, and the name of each colour in the file's table."""
-    with path.open("rb") as file:
+    with reading(path, "FreeSurfer annotation", MAX_UNPACKED_BYTES), path.open("rb") as file:
         check_size(path, count := _number(file))
         vertices, colours = np.frombuffer(file.read(8 * count), ">i4", 2 * count).reshape(count, 2).T
         if file.read(4) != (1).to_bytes(4, "big"):
@@ -57,7 +58,4 @@ def _number(file: BinaryIO) -> int:
 
 
 def _text(file: BinaryIO) -> str:
-    from bs4 import UnicodeDammit
-
-    stored = file.read(_number(file)).partition(b"\0")[0]
-    return UnicodeDammit(stored, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return decoded(file.read(_number(file)).partition(b"\0")[0])

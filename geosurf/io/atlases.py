@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,10 +13,10 @@ from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import cortex_mask, order_of
 from geosurf.errors import InputError
-from geosurf.io import cifti
 from geosurf.io.annotations import read_annotation
-from geosurf.io.files import reading
-from geosurf.io.maps import MAX_UNPACKED_BYTES, file_format, load_gifti, open_maps, template_size
+from geosurf.io.files import file_format, reading
+from geosurf.io.limits import MAX_UNPACKED_BYTES, template_size
+from geosurf.io.maps import MapFile, open_maps
 from geosurf.io.meshes import read_surface
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
@@ -99,19 +98,16 @@ def read_atlas(
     return Atlas(both.ravel(), names).at_order(own if order is None else order)
 
 
-def read_mask(path: Path, hemisphere: str = "", n_vertices: int | None = None) -> NDArray[np.bool_]:
+def read_mask(path: Path, hemisphere: str, n_vertices: int | None) -> NDArray[np.bool_]:
     """[V] True at the vertices that a FreeSurfer .label file lists, or where a map is neither 0 nor NaN.
 
-    A .label file does not say how many vertices its surface has: by default, as many as the smallest usual template.
+    A .label file does not say how many vertices its surface has: without ``n_vertices``, as many as the smallest
+    usual template.
     """
     if file_format(path) == "label":
         mask = label_mask(path, n_vertices)
     else:
-        file = open_maps(path, labels=True)
-        if hemisphere and file.hemisphere not in (None, hemisphere, "both"):
-            raise InputError(f"{path} is given as {hemisphere}, but its header says {file.hemisphere}.")
-        values = file.side(0, hemisphere) if hemisphere and file.hemisphere == "both" else file.values[0]
-        mask = np.nan_to_num(values) != 0
+        mask = np.nan_to_num(open_maps(path, labels=True).side(hemisphere)) != 0
     if n_vertices not in (None, len(mask)):
         raise InputError(f"The mask {path} has {len(mask):,} values, but its surface has {n_vertices:,} vertices.")
     if not mask.any():
@@ -119,28 +115,21 @@ def read_mask(path: Path, hemisphere: str = "", n_vertices: int | None = None) -
     return mask
 
 
-def read_parcellation(path: Path, hemisphere: str = "") -> Parcellation:
+def parcellation_in(file: MapFile, hemisphere: str) -> Parcellation:
     """A file's parcellation as it is stored: of one ``hemisphere`` or, if that is empty, of all that it holds."""
-    with reading(path, "parcellation (.annot, .label.gii or .dlabel.nii)", MAX_UNPACKED_BYTES):
-        kind = file_format(path)
-        if kind == "annot":
-            return read_annotation(path)
-        if kind == "label":
-            raise InputError(f"{path} is one region, not a parcellation. Join regions with mris_label2annot.")
-        file, titles = open_maps(path, labels=True), {}
-        if len(file.values) != 1:
-            raise InputError(f"{path} holds {len(file.values):,} maps. Give a file with one parcellation.")
-        if hemisphere and file.hemisphere not in (None, hemisphere, "both"):
-            raise InputError(f"{path} says that it is of the other hemisphere. Give the left file first.")
-        values = np.nan_to_num(file.side(0, hemisphere) if hemisphere and file.sizes[1:] else file.values[0], nan=-1)
-        if (values % 1).any():
-            raise InputError(f"{path} has fractions, so it is a map and not a parcellation.")
-        keys = values.astype(np.int64)
-        if kind == "gii":
-            titles = {label.key: getattr(label, "label", None) or "" for label in load_gifti(path).labeltable.labels}
-        elif file.sizes and cifti.holds_labels(image := nib.load(path)):
-            titles = {key: label.label for key, label in cifti.named_maps(image)[0].label_table.items()}
-        return keys, titles or {int(key): f"region {key}" for key in np.unique(keys) if key > 0}
+    if len(file.values) != 1:
+        raise InputError(f"{file.path} holds {len(file.values):,} maps. Give a file with one parcellation.")
+    values = np.nan_to_num(file.side(hemisphere), nan=-1)
+    if (values % 1).any():
+        raise InputError(f"{file.path} has fractions, so it is a map and not a parcellation.")
+    keys = values.astype(np.int64)
+    return keys, file.label_names or {int(key): f"region {key}" for key in np.unique(keys) if key > 0}
+
+
+def _read_parcellation(path: Path, hemisphere: str) -> Parcellation:
+    if (kind := file_format(path)) == "label":
+        raise InputError(f"{path} is one region, not a parcellation. Join regions with mris_label2annot.")
+    return read_annotation(path) if kind == "annot" else parcellation_in(open_maps(path, labels=True), hemisphere)
 
 
 def _on_surface(paths: Mapping[str, Path], surface: Mesh) -> Atlas:
@@ -160,7 +149,7 @@ def _on_surface(paths: Mapping[str, Path], surface: Mesh) -> Atlas:
 
 def _regions(paths: Mapping[str, Path]) -> tuple[dict[str, NDArray[np.int64]], tuple[str, ...]]:
     """By hemisphere, each vertex's place among the names or −1; and the names."""
-    stored = {side: read_parcellation(path, side) for side, path in paths.items()}
+    stored = {side: _read_parcellation(path, side) for side, path in paths.items()}
     spelled = _distinct(title for _, titles in stored.values() for title in titles.values())
     sides, names = {}, dict[str, int]()
     for side, (labels, titles) in stored.items():

@@ -16,7 +16,7 @@ import pandas as pd
 
 from geosurf.errors import InputError
 from geosurf.io.columns import first_column, simplified
-from geosurf.io.files import reading
+from geosurf.io.files import decoded, reading
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 30_000_000
@@ -65,12 +65,9 @@ def read_cells(path: Path, ids: Sequence[str]) -> Cells:
 
 
 def _text(path: Path, size: int = -1) -> str:
-    from bs4 import UnicodeDammit
-
-    # A byte-order mark decides, and then the first of these that fits; statistical detectors misread short UTF-8.
     with path.open("rb") as file:
-        text = UnicodeDammit(file.read(size), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+        text = decoded(file.read(size))
+    if "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
     return text
 

@@ -24,7 +24,7 @@ class Layout:
     """Where the surfaces of one ``structure``, such as cortex, lie among a file's ``n_columns``.
 
     By hemisphere: its number of vertices, its columns, and the vertex that each of those belongs to. The file's maps
-    have ``names``, unless they are a time series, and may be ``labels``.
+    have ``names``, unless they are a time series, and a parcellation has ``label_names`` by key.
     """
 
     structure: str
@@ -33,7 +33,7 @@ class Layout:
     columns: dict[str, slice]
     vertices: dict[str, NDArray[np.int64]]
     names: tuple[str, ...]
-    labels: bool
+    label_names: dict[int, str]
 
     @classmethod
     def of(cls, xml: bytes, path: Path) -> "Layout":
@@ -46,8 +46,7 @@ class Layout:
             for axis in ElementTree.fromstring(xml.rstrip(b"\0")).iter("MatrixIndicesMap")
             for dimension in axis.attrib["AppliesToMatrixDimension"].split(",")
         }
-        kinds = [axes[dimension].get("IndicesMapToDataType") for dimension in "01"]
-        if kinds[1] == "CIFTI_INDEX_TYPE_PARCELS":
+        if axes["1"].get("IndicesMapToDataType") == "CIFTI_INDEX_TYPE_PARCELS":
             raise InputError(f"{path} has a value per parcel, not per vertex. Use a .dscalar.nii file.")
         found: dict[str, dict[str, ElementTree.Element]] = {}
         for model in axes["1"].iter("BrainModel"):
@@ -66,7 +65,7 @@ class Layout:
             {side: slice(start, start + int(models[side].attrib["IndexCount"])) for side, start in starts.items()},
             {side: _indices(model.findtext("VertexIndices", "")) for side, model in models.items()},
             tuple(each.findtext("MapName", "").strip() for each in axes["0"].iter("NamedMap")),
-            kinds[0] == "CIFTI_INDEX_TYPE_LABELS",
+            {int(label.attrib["Key"]): (label.text or "").strip() for label in axes["0"].iter("Label")},
         )
 
     def on_vertices(self, stored: NDArray[Any]) -> NDArray[np.float32]:
@@ -81,15 +80,6 @@ class Layout:
 def _indices(text: str) -> NDArray[np.int64]:
     """Cached, since the files of one study list the same vertices."""
     return np.array(text.split(), np.uint32).astype(np.int64)
-
-
-def named_maps(image: Any) -> list[Any]:
-    """The header's entry for each map, with its ``map_name`` and ``label_table``. A time series has none."""
-    return list(image.header.matrix.get_index_map(0).named_maps)
-
-
-def holds_labels(image: Any) -> bool:
-    return bool(image.header.matrix.get_index_map(0).indices_map_to_data_type == "CIFTI_INDEX_TYPE_LABELS")
 
 
 def write_cifti(

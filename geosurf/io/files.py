@@ -33,6 +33,23 @@ def reading(path: Path, kind: str, max_bytes: int | None = None) -> Iterator[Non
         raise InputError(f"{path} is truncated, damaged or not a {kind} ({error}).") from error
 
 
+def file_format(path: Path) -> str:
+    """The last part of the name, before any .gz."""
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".mgz")
+
+
+def decoded(content: bytes) -> str:
+    """Text as an editor or a spreadsheet saved it."""
+    from bs4 import UnicodeDammit
+
+    # Statistical detectors misread short UTF-8, so the encodings are named.
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
 def names_in(folder: Path) -> list[str]:
     """What a folder holds; nothing if it can't be listed, which reading one of its files will then explain."""
     try:

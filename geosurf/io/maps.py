@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +14,41 @@ from numpy.typing import ArrayLike, NDArray
 
 from geosurf.errors import InputError
 from geosurf.io import cifti
-from geosurf.io.files import reading
+from geosurf.io.files import file_format, is_packed, reading
+from geosurf.io.gifti import gifti_place, label_names, load_gifti, stated_place
+from geosurf.io.limits import TEMPLATE_SIZES, check_size, check_unpacked, template_size
 from geosurf.storage import PathLike
 
-MAX_VERTICES = 5_000_000
-MAX_MAPS = 200_000
-MAX_UNPACKED_BYTES = 2**30
-"""For formats that must be read whole. An uncompressed MGH or NIfTI file is memory-mapped, and has no such limit."""
-
-TEMPLATE_SIZES = (10_242, 32_492, 40_962, 59_292, 163_842)
-"""Vertices in a hemisphere of fsaverage5, fs_LR 32k, fsaverage6, fs_LR 59k and fsaverage."""
-
-CURV_MAGIC = b"\xff\xff\xff"
+_CURV_MAGIC = b"\xff\xff\xff"
 GEOMETRY_MAGIC = (b"\xff\xff\xfe", b"\xff\xff\xfd")
-_SIDES = {"lh": "Left", "rh": "Right"}
 _MESH_FORMATS = ("ply", "obj", "off", "stl", "vtk", "vtp", "vtu", "mz3", "glb", "dfs", "byu")
 
 
 @dataclass(frozen=True)
 class MapFile:
-    """``values`` [maps, V] as stored, maybe memory-mapped, and what the file states about them.
+    """``values`` [maps, V] as stored at ``path``, maybe memory-mapped, and what the file states about them.
 
-    That is the maps' ``names``, their ``hemisphere`` (lh, rh or both), a ``structure`` such as cortex, and in CIFTI
-    the ``sizes`` of its hemispheres.
+    That is the maps' ``names``, their ``hemisphere`` (lh, rh or both), a ``structure`` such as cortex, in CIFTI the
+    ``sizes`` of its hemispheres, and in a parcellation the ``label_names`` by key.
     """
 
+    path: Path
     values: NDArray[Any]
     names: tuple[str, ...] = ()
     hemisphere: str | None = None
     structure: str | None = None
     sizes: tuple[int, ...] = ()
+    label_names: dict[int, str] = field(default_factory=dict)
 
-    def side(self, place: int, hemisphere: str) -> NDArray[Any]:
-        """One hemisphere of the map at ``place``, in a CIFTI file with both."""
+    def side(self, hemisphere: str, place: int = 0) -> NDArray[Any]:
+        """[V] that ``hemisphere`` of the map at ``place``; or all of the map, if ``hemisphere`` is empty."""
+        if not hemisphere or self.hemisphere in (None, hemisphere):
+            return self.values[place]
+        if self.hemisphere != "both":
+            raise InputError(
+                f"{self.path} has left and right swapped: it is given as {hemisphere}, but its header says "
+                f"{self.hemisphere}."
+            )
         return np.split(self.values[place], self.sizes[:1])[hemisphere == "rh"]
 
 
@@ -122,17 +124,6 @@ def write_map(
         nib.freesurfer.write_morph_data(path, maps[:, 0])
 
 
-def gifti_place(hemisphere: str | None, structure: str = "cortex") -> Any:
-    """The metadata by which a viewer knows on which surface to show a GIFTI file."""
-    name = structure.capitalize() if structure in ("hippocampus", "cerebellum", "thalamus") else "Cortex"
-    return nib.gifti.GiftiMetaData({"AnatomicalStructurePrimary": name + _SIDES[hemisphere]} if hemisphere else {})
-
-
-def file_format(path: Path) -> str:
-    """The last part of the name, before any .gz."""
-    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
-
-
 def open_maps(path: PathLike, *, labels: bool = False) -> MapFile:
     """A file's maps, after checking that its header claims no more than the limits or than the file holds.
 
@@ -150,57 +141,12 @@ def open_maps(path: PathLike, *, labels: bool = False) -> MapFile:
         return readers.get(kind, _curv)(path)
 
 
-def load_gifti(path: Path) -> Any:
-    """A GIFTI image, compressed or not."""
-    with ImageOpener(path) as file:
-        content = file.read(MAX_UNPACKED_BYTES + 1) if _is_packed(path) else None
-    _check_unpacked(path, path.stat().st_size if content is None else len(content))
-    return nib.GiftiImage.from_filename(path, mmap=False) if content is None else nib.GiftiImage.from_bytes(content)
-
-
-def stated_place(image: Any) -> tuple[str | None, str | None]:
-    """The hemisphere and the structure, such as cortex, that a GIFTI image says it belongs to."""
-    for part in (image, *image.darrays[:1]):
-        stated = part.meta.get("AnatomicalStructurePrimary", "").lower()
-        for side, word in _SIDES.items():
-            if stated.endswith(word.lower()):
-                return side, stated.removesuffix(word.lower()).strip("_") or None
-    return None, None
-
-
-def template_size(path: Path, at_least: int) -> int:
-    """For a file that lists vertices without saying how many there are: the smallest usual template with as many."""
-    check_size(path, at_least)
-    return next((size for size in TEMPLATE_SIZES if at_least <= size < 1.2 * at_least), at_least)
-
-
-def check_size(path: Path, vertices: int, maps: int = 1) -> None:
-    """Refuse a header that claims an absurd size, before anything of that size is made."""
-    if not (0 < vertices <= MAX_VERTICES and 0 < maps <= MAX_MAPS):
-        raise InputError(
-            f"{path}: its header claims {maps:,} × {vertices:,} values, and the limits are {MAX_MAPS:,} maps of "
-            f"{MAX_VERTICES:,} vertices. It is damaged, or a volume and not a surface file."
-        )
-
-
-def _is_packed(path: Path) -> bool:
-    return path.suffix.lower() in (".gz", ".mgz")
-
-
-def _check_unpacked(path: Path, size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20:,} MB. An uncompressed .mgh may be "
-            "of any size."
-        )
-
-
 def _block(path: Path, offset: int, dtype: np.dtype[Any], maps: int, vertices: int) -> NDArray[Any]:
     """[maps, vertices] from ``offset`` on. Reading them directly is several times faster than through an image."""
     check_size(path, vertices, maps)
     size = maps * vertices * dtype.itemsize
-    if _is_packed(path):
-        _check_unpacked(path, size)
+    if is_packed(path):
+        check_unpacked(path, size)
         with ImageOpener(path) as file:
             content = file.read(offset + size)
             file.read(2**20)  # reaching the end makes gzip test its checksum
@@ -212,13 +158,11 @@ def _block(path: Path, offset: int, dtype: np.dtype[Any], maps: int, vertices: i
             f"{path} is truncated: its header promises {maps * vertices:,} values, but it holds "
             f"{max(held, 0) // dtype.itemsize:,}. Copy or make it again."
         )
-    if _is_packed(path):
+    if is_packed(path):
         return np.frombuffer(content, dtype, offset=offset).reshape(maps, vertices)
-    return (
-        np.memmap(path, dtype, "r", offset, (maps, vertices))
-        if maps > 1
-        else np.fromfile(path, dtype, vertices, offset=offset)[None]
-    )
+    if maps > 1:
+        return np.memmap(path, dtype, "r", offset, (maps, vertices))
+    return np.fromfile(path, dtype, vertices, offset=offset)[None]
 
 
 def _surface_size(path: Path, shape: Sequence[int]) -> tuple[int, int]:
@@ -241,13 +185,13 @@ def _npy(path: Path) -> MapFile:
     check_size(path, values.shape[1], len(values))
     if values.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {values.dtype}, not numbers.")
-    return MapFile(values)
+    return MapFile(path, values)
 
 
 def _text(path: Path) -> MapFile:
     """A line per vertex, as CIVET and AFNI write it."""
-    _check_unpacked(path, path.stat().st_size)
-    return MapFile(_as_rows(np.loadtxt(path, np.float32, encoding="utf-8-sig")))
+    check_unpacked(path, path.stat().st_size)
+    return MapFile(path, _as_rows(np.loadtxt(path, np.float32, encoding="utf-8-sig")))
 
 
 def _mgh(path: Path) -> MapFile:
@@ -256,7 +200,7 @@ def _mgh(path: Path) -> MapFile:
     if header["version"] != 1:
         raise InputError(f"{path} is not an MGH file, though its name says so.")
     dtype = mghformat.data_type_codes.numpy_dtype[int(header["type"])]
-    return MapFile(_block(path, mghformat.DATA_OFFSET, dtype, *_surface_size(path, header["dims"].tolist())))
+    return MapFile(path, _block(path, mghformat.DATA_OFFSET, dtype, *_surface_size(path, header["dims"].tolist())))
 
 
 def _curv(path: Path) -> MapFile:
@@ -264,9 +208,9 @@ def _curv(path: Path) -> MapFile:
         header = file.read(15)
     if header[:3] in GEOMETRY_MAGIC:
         raise _geometry_error(path)
-    if header[:3] != CURV_MAGIC:
+    if header[:3] != _CURV_MAGIC:
         raise InputError(f"{path} is not a surface map in MGH, GIFTI, NIfTI, CIFTI, .txt or FreeSurfer's curv format.")
-    return MapFile(_block(path, 15, np.dtype(">f4"), 1, int.from_bytes(header[3:7], "big")))
+    return MapFile(path, _block(path, 15, np.dtype(">f4"), 1, int.from_bytes(header[3:7], "big")))
 
 
 def _gifti(path: Path, labels: bool) -> MapFile:
@@ -287,15 +231,15 @@ def _gifti(path: Path, labels: bool) -> MapFile:
         vertices, listed = image.darrays[uses.index("node index")].data.ravel().astype(np.int64), values
         values = np.full((len(listed), template_size(path, int(vertices.max()) + 1)), np.nan, np.float32)
         values[:, vertices] = listed
-    names = tuple(array.meta.get("Name", "") for array in arrays)
-    return MapFile(values, names if len(names) == len(values) else (), *stated_place(image))
+    names = tuple(array.meta.get("Name", "") for array in arrays) if len(arrays) == len(values) else ()
+    return MapFile(path, values, names, *stated_place(image), label_names=label_names(image))
 
 
 def _nifti(path: Path, labels: bool) -> MapFile:
     with ImageOpener(path) as file:
         if nib.Nifti2Header.may_contain_header(start := file.read(nib.Nifti2Header.sizeof_hdr + 4)):
             header = nib.Nifti2Header(start[:-4], check=False)
-            _check_unpacked(path, end := header.get_data_offset())
+            check_unpacked(path, end := header.get_data_offset())
             while start[-4] and file.tell() < end:
                 size, code = np.frombuffer(file.read(8), f"{header.endianness}u4").tolist()
                 extension = file.read(min(size, end) - 8)
@@ -304,20 +248,21 @@ def _nifti(path: Path, labels: bool) -> MapFile:
     image: Any = nib.load(path)
     stored = image.dataobj
     values = _block(path, stored.offset, stored.dtype, *_surface_size(path, stored.shape))
-    return MapFile(values if (stored.slope, stored.inter) == (1, 0) else values * stored.slope + stored.inter)
+    return MapFile(path, values if (stored.slope, stored.inter) == (1, 0) else values * stored.slope + stored.inter)
 
 
 def _cifti(path: Path, header: Any, layout: cifti.Layout, labels: bool) -> MapFile:
-    if layout.labels and not labels:
+    if layout.label_names and not labels:
         raise _labels_error(path)
     sizes, shape = tuple(layout.sizes.values()), header.get_data_shape()[4:]
     if shape[1:] != (layout.n_columns,):
         raise InputError(f"{path} is damaged: its header claims {shape} values, but describes other ones.")
     check_size(path, sum(sizes), shape[0])
-    _check_unpacked(path, 4 * sum(sizes) * shape[0])
+    check_unpacked(path, 4 * sum(sizes) * shape[0])
     stored = nib.arrayproxy.ArrayProxy(str(path), header, mmap=False).reshape(shape)
     hemisphere = "both" if len(sizes) == 2 else next(iter(layout.sizes))
-    return MapFile(layout.on_vertices(np.asarray(stored)), layout.names, hemisphere, layout.structure, sizes)
+    values = layout.on_vertices(np.asarray(stored))
+    return MapFile(path, values, layout.names, hemisphere, layout.structure, sizes, layout.label_names)
 
 
 def _geometry_error(path: Path) -> InputError:

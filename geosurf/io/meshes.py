@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from geosurf.errors import InputError
-from geosurf.io.files import reading
-from geosurf.io.maps import GEOMETRY_MAGIC, MAX_UNPACKED_BYTES, check_size, file_format, load_gifti
+from geosurf.io.files import file_format, reading
+from geosurf.io.gifti import load_gifti
+from geosurf.io.limits import MAX_UNPACKED_BYTES, check_size
+from geosurf.io.maps import GEOMETRY_MAGIC
 from geosurf.io.vtk import read_polygons, write_polygons
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike

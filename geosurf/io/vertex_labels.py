@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.names import BACKGROUND, MOST_LABELS
 from geosurf.errors import InputError
-from geosurf.io import cifti
-from geosurf.io.atlases import label_mask, read_parcellation
-from geosurf.io.files import reading
-from geosurf.io.maps import file_format, gifti_place, load_gifti, open_maps, write_map
+from geosurf.io.annotations import read_annotation
+from geosurf.io.atlases import Parcellation, label_mask, parcellation_in
+from geosurf.io.files import file_format
+from geosurf.io.gifti import gifti_place
+from geosurf.io.maps import MapFile, open_maps, write_map
 from geosurf.storage import PathLike
 
 
@@ -55,13 +56,10 @@ def read_labels(path: PathLike, n_vertices: int | None = None, *, hemisphere: st
         if n_vertices is None:
             raise InputError(f"{path} does not say how large its surface is. Give n_vertices.")
         return Labels(label_mask(path, n_vertices).astype(np.int64), (BACKGROUND, "1"))
-    if not _names_its_labels(path):
-        return _mask(path, hemisphere)
-    keys, titles = read_parcellation(path, hemisphere)
-    names = tuple(dict.fromkeys(titles.values()))
-    numbers = {name: number for number, name in enumerate(names)}
-    found, values = np.unique(keys, return_inverse=True)
-    return Labels(np.array([numbers[titles[key]] if key in titles else -1 for key in found])[values], names)
+    if file_format(path) == "annot":
+        return _named(read_annotation(path))
+    file = open_maps(path, labels=True)
+    return _named(parcellation_in(file, hemisphere)) if file.label_names else _mask(file, hemisphere)
 
 
 def write_labels(
@@ -140,25 +138,19 @@ def _gifti(labels: NDArray[np.int32], names: Sequence[str], meta: Any) -> Any:
     return nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(keys, intent="label")], labeltable=table, meta=meta)
 
 
-def _names_its_labels(path: Path) -> bool:
-    if (kind := file_format(path)) not in ("gii", "nii"):
-        return kind == "annot"
-    with reading(path, "label file"):
-        image = load_gifti(path) if kind == "gii" else nib.load(path)
-    if kind == "nii":
-        return isinstance(image, nib.Cifti2Image) and cifti.holds_labels(image)
-    # Workbench gives every metric file a table with the one label "???".
-    return bool(image.get_arrays_from_intent("label") and image.labeltable.labels)
+def _named(parcellation: Parcellation) -> Labels:
+    keys, titles = parcellation
+    names = tuple(dict.fromkeys(titles.values()))
+    numbers = {name: number for number, name in enumerate(names)}
+    found, values = np.unique(keys, return_inverse=True)
+    return Labels(np.array([numbers[titles[key]] if key in titles else -1 for key in found])[values], names)
 
 
-def _mask(path: Path, hemisphere: str) -> Labels:
-    file = open_maps(path, labels=True)
+def _mask(file: MapFile, hemisphere: str) -> Labels:
+    path = file.path
     if len(file.values) > 1:
         raise InputError(f"{path} holds {len(file.values)} maps. A mask is one map, with a number for each label.")
-    if hemisphere and file.hemisphere not in (None, hemisphere, "both"):
-        raise InputError(f"{path} is given as {hemisphere}, but its header says {file.hemisphere}.")
-    stored = file.side(0, hemisphere) if hemisphere and file.hemisphere == "both" else file.values[0]
-    values = np.nan_to_num(stored.astype(np.float64), nan=-1)
+    values = np.nan_to_num(file.side(hemisphere).astype(np.float64), nan=-1)
     if ((values == -1) | (np.abs(values - 0.5) < 0.5001)).all():
         values = np.where(values == -1, -1, values >= 0.5)
     numbers = np.union1d(values[values != -1], [0])

@@ -35,6 +35,18 @@ def test_a_label_gifti_on_another_sphere_is_an_atlas(tmp_path):
     assert (atlas.labels[height > -0.4] == -1).all()
 
 
+def test_a_workbench_metric_of_whole_numbers_is_an_atlas(tmp_path):
+    ball, table = Icosphere(2), nib.gifti.GiftiLabelTable()
+    table.labels.append(label := nib.gifti.GiftiLabel(0))
+    label.label = "???"
+    keys = np.arange(ball.n_vertices) % 3
+    array = nib.gifti.GiftiDataArray(keys.astype(np.float32))
+    nib.GiftiImage(darrays=[array], labeltable=table).to_filename(path := tmp_path / "thirds.func.gii")
+    np.testing.assert_array_equal(
+        names_by_vertex(io.read_atlas(path, surface=ball)), np.array(["", "region_1", "region_2"])[keys]
+    )
+
+
 def annotation(path, regions, entries, *, records=None, numbered=True, colours=None):
     """As FreeSurfer's file format page lays it out. ``entries`` has the names, in bytes, by their numbers."""
     colours = colours or {number: (place + 1, 7, 200) for place, number in enumerate(entries)}

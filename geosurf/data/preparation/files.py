@@ -10,7 +10,7 @@ from geosurf.data.preparation.options import Options
 from geosurf.data.preparation.patterns import Pattern
 from geosurf.data.preparation.plan import Plan, ScanFiles, Source, stated_fwhm
 from geosurf.errors import InputError
-from geosurf.io.files import reading
+from geosurf.io.files import decoded, reading
 from geosurf.io.ids import match_key
 from geosurf.io.maps import open_maps
 from geosurf.storage import PathLike
@@ -115,7 +115,7 @@ def _listed(order: PathLike | Sequence[str], people: People) -> list[str]:
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
         return read_people(path, [people.id, "id"], [people.visit] if people.visit else [], "").keys
     with reading(path, "list of ids", 2**24):
-        text = path.read_text(encoding="utf-8-sig")
+        text = decoded(path.read_bytes())
     names = re.findall(r"^\s*Input\s+(\S+)", text, re.MULTILINE | re.IGNORECASE) or text.splitlines()
     return [match_key(name.strip()) for name in names if name.strip()]
 

@@ -18,8 +18,7 @@ from geosurf.data.preparation.survey import Survey
 from geosurf.data.targets import find_control
 from geosurf.errors import InputError, some
 from geosurf.io.atlases import is_region_name, listed_vertices
-from geosurf.io.files import is_file
-from geosurf.io.maps import file_format
+from geosurf.io.files import file_format, is_file
 from geosurf.io.meshes import read_surface
 from geosurf.io.vertex_labels import Labels, read_labels
 from geosurf.mesh.icosphere import icosphere, vertex_count

@@ -12,7 +12,8 @@ from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.anatomy.orders import cortex_mask, order_of
 from geosurf.data.preparation.plan import Source
 from geosurf.errors import InputError
-from geosurf.io.maps import TEMPLATE_SIZES, MapFile, open_maps
+from geosurf.io.limits import TEMPLATE_SIZES
+from geosurf.io.maps import MapFile, open_maps
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +62,15 @@ class MapReader:
         return masked
 
     def _one_side(self, file: MapFile, place: int, source: Source, side: int) -> NDArray[Any]:
-        values, name = file.values[place], HEMISPHERES[side]
-        if file.hemisphere == "both":
-            return file.side(place, name)
-        if source.both and (left := self._left_count(file)):
-            return np.split(values, [left])[side]
-        if source.both and len(self.layout.sides) > 1:
-            raise InputError(
-                f"{source.path} holds one hemisphere. Put {{hemi}} where the path says lh or rh, or use that one alone "
-                "with --hemisphere."
-            )
-        if file.hemisphere not in (None, name):
-            raise InputError(
-                f"{source.path} has left and right swapped: it is given as {name}, but its header says "
-                f"{file.hemisphere}."
-            )
-        return values
+        if source.both and file.hemisphere != "both":
+            if left := self._left_count(file):
+                return np.split(file.values[place], [left])[side]
+            if len(self.layout.sides) > 1:
+                raise InputError(
+                    f"{source.path} holds one hemisphere. Put {{hemi}} where the path says lh or rh, or use that one "
+                    "alone with --hemisphere."
+                )
+        return file.side(HEMISPHERES[side], place)
 
     def _left_count(self, file: MapFile) -> int | None:
         """Where the right hemisphere starts, in a file that may hold both without saying so."""

@@ -18,7 +18,10 @@ from geosurf.data.preparation.picking import FileLayout, MapReader
 from geosurf.data.preparation.plan import ScanFiles
 from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas, read_mask
-from geosurf.io.maps import TEMPLATE_SIZES, MapFile, file_format, load_gifti, stated_place
+from geosurf.io.files import file_format
+from geosurf.io.gifti import load_gifti, stated_place
+from geosurf.io.limits import TEMPLATE_SIZES
+from geosurf.io.maps import MapFile
 from geosurf.io.meshes import read_surface
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.people import People

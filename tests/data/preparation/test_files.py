@@ -148,6 +148,13 @@ def test_a_stack_is_matched_by_id_and_never_by_position(study, write, brain, sta
     assert_holds(cohort, [brain(person) for person in "cab"])
 
 
+def test_a_stacks_ids_may_be_listed_by_powershell(study, write, brain):
+    write("{hemi}.mgh", np.stack([brain(person) for person in "bca"], axis=2))
+    Path("ids.txt").write_bytes("b\r\nc\r\na\r\n".encode("utf-16"))
+    cohort = from_files(study["table"], maps={"thickness": "{hemi}.mgh"}, stack_order="ids.txt")
+    assert_holds(cohort, [brain(person) for person in "cab"])
+
+
 def test_a_gifti_stack_may_name_its_people(study, brain):
     for side, hemi in enumerate(("lh", "rh")):
         gs.io.write_map(np.stack([brain(person)[side] for person in "abc"], axis=1), f"{hemi}.gii", names="abc")
