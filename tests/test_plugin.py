@@ -12,7 +12,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import geosurf as gs
-from geosurf.backbones.base import BACKBONES
 from geosurf.heads.base import HEADS
 
 PARTS = [
@@ -42,14 +41,11 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture
-def installed(site, monkeypatch, tmp_path):
+def installed(site, monkeypatch, fresh_start):
     """The package on the path for one test, in a folder that holds a cohort."""
-    for registry in (HEADS, BACKBONES):
-        registry.names()
-        monkeypatch.setattr(registry, "_classes", dict(registry._classes))
+    monkeypatch.delitem(sys.modules, "geosurf_election", raising=False)
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
-    monkeypatch.chdir(tmp_path)
     gs.simulate({"CN": 30, "AD": 30}, order=3, effect=4).cohort.save("cohort")
 
 
@@ -80,6 +76,24 @@ def test_it_explains_by_its_evidence_and_by_lrp(run):
     for method in ("evidence", "lrp"):
         explanation = clf.explain(cohort, method=method)
         np.testing.assert_allclose(explanation.maps.sum(axis=1), explanation.output, atol=1e-4)
+
+
+def test_its_model_is_found_by_name(installed, cli):
+    assert cli("train", "cohort", "--target", "diagnosis", "--model", "election", "--out", "run").code == 0
+    clf = gs.load("run")
+    assert (clf.trained_.net.architecture.backbone, clf.trained_.net.head.gain) == ("patch-means", 2)
+    assert len(clf.history_) == 3
+
+
+def test_its_model_is_listed_before_any_use(installed):
+    assert "election" in gs.list_models()
+
+
+def test_a_model_that_fails_to_import_says_why_and_spares_the_others(installed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "geosurf_election", None)
+    assert "xsit" in gs.list_models()
+    with pytest.raises(gs.InputError, match=r"'election' \(geosurf_election\) fails to import"):
+        gs.create_model("election", surface=gs.Cortex(2), in_channels=1, num_classes=2)
 
 
 def test_it_enters_a_benchmark(installed, cli):
