@@ -9,25 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import atlas_for
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
-from geosurf.data.fingerprint import fingerprint
 from geosurf.data.roster import Roster
 from geosurf.data.splits import PersonSplit, Rows, people_of
 from geosurf.errors import InputError
+from geosurf.estimators.fold_training import FoldTrainer
 from geosurf.estimators.harmonisation import harmonised
 from geosurf.estimators.nesting import nested
 from geosurf.estimators.subtypes import subtype_relevance
 from geosurf.explanation.explanation import Explanation, join
-from geosurf.models.choice import choose_network
-from geosurf.models.digest import code_digest
-from geosurf.models.hardware import choose_device
-from geosurf.models.pretrained import with_backbone_named
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
@@ -116,14 +111,14 @@ class CrossFit:
         self.roster_ = Roster.of(cohort)
         self.roster_.scans["group"] = people
         splits = list(PersonSplit(self.n_splits, self.random_state).split(cohort, _strata(cohort, targets), groups))
-        net = self._check(template, cohort, targets, splits).net
         self._checkpoints = None if checkpoints is None else Path(checkpoints)
-        job = self._job(template, cohort, targets, people, net)
+        trainer = FoldTrainer(template, cohort, targets, people, self._checkpoints)
+        self._check(trainer, [train for train, _ in splits])
         for fold, (train, test) in enumerate(splits):
             self.folds_[test] = fold
-            self.runs_.append(self._fit(template, cohort, targets, people, train, job))
+            self.runs_.append(trainer.fit(train))
         references = [
-            self._own_relevance(self.runs_[fold].model, self._explainer(fold), cohort[self._reference(targets, train)])
+            self._own_relevance(self._explainer(fold), cohort[self._reference(targets, train)])
             for fold, (train, _) in enumerate(splits)
         ]
         self._means = np.array([table.mean() for table in references])
@@ -184,19 +179,14 @@ class CrossFit:
         if not targets.usable[parts >= 0].any():
             return None
         template = restore(self.runs_[0]) if self.estimator is None else clone(self.estimator)
-        job, persons = self._job(template, cohort, targets, people, model.net), cohort.identity().persons
+        trainer = FoldTrainer(template, cohort, targets, people, self._checkpoints)
 
         def can_fit(train: NDArray[np.bool_]) -> bool:
-            try:
-                model.task.check(targets.values[train & targets.usable], persons[train & targets.usable])
-            except InputError:
-                return False
-            return True
+            return trainer.shortfall(np.flatnonzero(train)) is None
 
         def explain(train: NDArray[np.bool_], shown: NDArray[np.bool_]) -> NDArray[np.float64]:
-            fitted = self._fit(template, cohort, targets, people, np.flatnonzero(train), job).model
-            explainer = CohortExplainer(fitted, self.method, self.target, **(self.options or {}))
-            return self._own_relevance(fitted, explainer, cohort[shown]).to_numpy()
+            fitted = trainer.fit(np.flatnonzero(train)).model
+            return self._own_relevance(self._explainer_of(fitted), cohort[shown]).to_numpy()
 
         tables = nested(self.relevance(cohort).to_numpy(), parts, can_fit, explain, template.progress)
         return [pd.DataFrame(table, columns=self.relevance_.columns) for table in tables]
@@ -270,58 +260,22 @@ class CrossFit:
         cohort = X if isinstance(X, Cohort) else Cohort.from_array(X, groups=groups, surface=template.surface)
         if run := getattr(self.estimator, "run_", None):
             cohort, y = run.model.cohort_of(cohort), run.model.target if y is None else y
-            if run.model.classes and template.classes is None:
+            if template.get_params(deep=False).get("classes", ()) is None:
                 # This cohort may hold classes that the estimator never learned.
                 template.set_params(classes=list(run.model.classes))
         return template, cohort, template.targets(cohort, y)
 
-    def _check(self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, splits: list[Any]) -> TrainedModel:
-        """An untrained model. Refuse now what would otherwise fail after the training."""
+    def _check(self, trainer: FoldTrainer, training_rows: list[Rows]) -> None:
+        """Refuse now what would otherwise fail after the training."""
         try:
             json.dumps(dict(self.options or {}))
         except TypeError as error:
             raise InputError(f"A cross-fit stores its options, so they must be numbers or text: {error}.") from None
-        for train, _ in splits:
-            rows = np.intersect1d(train, targets.known)
-            try:
-                targets.task.check(targets.values[rows], cohort.identity().persons[rows])
-            except InputError as error:
-                raise InputError(f"One of {self.n_splits} folds leaves too few; use more folds. {error}") from None
-        task = targets.task.fit(targets.values[targets.known])
-        if (start := template.initial_run()) is not None and (seen := start.saw(cohort)).any():
-            raise InputError(
-                f"The pretraining has seen {seen.sum():,} of these scans, so no fold could hold them out. Pretrain on "
-                "other people, or within each fold with init={}."
-            )
-        settings = with_backbone_named(template.settings() | {"init": template.init})
-        with torch.random.fork_rng(devices=[]):
-            untrained = TrainedModel(choose_network(settings, task, cohort), cohort.features, task)
-        CohortExplainer(untrained, self.method, self.target, **(self.options or {}))
-        return untrained
-
-    def _job(
-        self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, net: Any
-    ) -> str | None:
-        """A digest of all that the models depend on, if they are to be kept as checkpoints."""
-        if self._checkpoints is None:
-            return None
-        code = code_digest(type(net.backbone), type(net.head), type(targets.task))
-        return fingerprint(cohort, template.settings(), targets, people, code)
-
-    def _fit(
-        self, template: "SurfaceEstimator", cohort: Cohort, targets: Targets, people: Rows, train: Rows, job: str | None
-    ) -> Run:
-        """A model of the rows ``train``, or the one that was kept for this very ``job`` and these rows."""
-        name = hashlib.sha256(f"{job}{train.tolist()}".encode()).hexdigest()[:24]
-        stored = self._checkpoints and self._checkpoints / f"fold-{name}"
-        if stored and stored.exists():
-            run = Run.load(stored)
-        else:
-            run = template.fit(cohort[train], targets[train], people[train]).run_
-            if stored:
-                run.save(stored)
-        run.model.net.to(choose_device(template.device))
-        return run
+        for train in training_rows:
+            if cause := trainer.shortfall(train):
+                raise InputError(f"One of {self.n_splits} folds leaves too few; use more folds. {cause}")
+        trainer.check_pretraining()
+        self._explainer_of(trainer.untrained)
 
     def _reference(self, targets: Targets, train: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows on which a model's relevance is put on the common scale: its controls, or else all that it saw."""
@@ -344,9 +298,11 @@ class CrossFit:
 
     def _explainer(self, fold: int) -> CohortExplainer:
         if fold not in self._explainers:
-            options = self.options or {}
-            self._explainers[fold] = CohortExplainer(self.runs_[fold].model, self.method, self.target, **options)
+            self._explainers[fold] = self._explainer_of(self.runs_[fold].model)
         return self._explainers[fold]
+
+    def _explainer_of(self, model: TrainedModel) -> CohortExplainer:
+        return CohortExplainer(model, self.method, self.target, **(self.options or {}))
 
     def _batches(self, cohort: Cohort, folds: NDArray[np.int64]) -> Iterator[Explanation]:
         for start in range(0, len(cohort), _BLOCK):
@@ -356,17 +312,14 @@ class CrossFit:
             yield join(parts, len(block))[np.argsort(np.concatenate(list(members.values())))]
 
     def _relevance(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
-        parts = [
-            self._own_relevance(self.runs_[fold].model, self._explainer(fold), cohort[folds == fold])
-            for fold in np.unique(folds)
-        ]
+        parts = [self._own_relevance(self._explainer(fold), cohort[folds == fold]) for fold in np.unique(folds)]
         own = pd.concat(parts).iloc[np.argsort(np.argsort(folds, kind="stable"))]
         return pd.DataFrame(harmonised(own.to_numpy(), folds, self._means, self._spreads), columns=own.columns)
 
-    def _own_relevance(self, model: TrainedModel, explainer: CohortExplainer, cohort: Cohort) -> pd.DataFrame:
+    def _own_relevance(self, explainer: CohortExplainer, cohort: Cohort) -> pd.DataFrame:
         """[scans, regions and subtypes] on the scale of one model."""
         regions = pd.concat([part.relevance(self.atlas_) for part in explainer.batches(cohort)])
-        return regions.assign(**subtype_relevance(model, [run.model for run in self.runs_], cohort))
+        return regions.assign(**subtype_relevance(explainer.trained, [run.model for run in self.runs_], cohort))
 
     def _probabilities(self, cohort: Cohort, folds: NDArray[np.int64]) -> pd.DataFrame:
         parts = [self.runs_[fold].model.predict(cohort[folds == fold]) for fold in np.unique(folds)]

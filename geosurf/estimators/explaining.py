@@ -1,6 +1,7 @@
 """Explaining a whole cohort into a folder, by a run's own model or by cross-fitting its settings."""
 
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
 from geosurf.data.targets import looks_continuous, thirds
+from geosurf.errors import InputError
 from geosurf.estimators.crossfit import CrossFit
 from geosurf.explanation.files import Written, write_explanation
 from geosurf.io import write_table
@@ -76,8 +78,27 @@ def explain_run(
 def cross_fitted(fit: CrossFit, cohort: Cohort, out: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Fit the folds of a fitted estimator, and yield the folder that becomes ``out``. An interrupted call resumes."""
     assert fit.estimator is not None
+    if (start := fit.estimator.initial_run()) is not None and start.saw(cohort).any():
+        fit.estimator.set_params(init=_pretraining_in_each_fold(start, cohort))
     job = fingerprint(cohort, fit.estimator.settings(), fit.estimator.trained_.target, fit.n_splits, fit.random_state)
     with new_folder(out, overwrite=overwrite, resume=job) as staging:
         fit.fit(cohort, checkpoints=staging / "checkpoints")
         yield staging
         shutil.rmtree(staging / "checkpoints")
+
+
+def _pretraining_in_each_fold(start: Run, cohort: Cohort) -> dict[str, Any]:
+    """The ``init`` that stands in for a pretraining which has seen people whom the folds hold out: its settings."""
+    from geosurf.estimators.loading import restore
+
+    seen = f"The pretraining (--init) has seen {start.saw(cohort).sum():,} of these scans"
+    if not start.model.task.self_supervised or start.init is not None:
+        raise InputError(
+            f"{seen}, so no fold could hold them out. It can't be repeated in each fold, as it learned a target or had "
+            "an --init itself. Use a run that was trained without --init, or from one of --task reconstruction."
+        )
+    warnings.warn(
+        f"{seen}, so each fold repeats it on its own training people. Scans that this cohort lacks take no part.",
+        stacklevel=2,
+    )
+    return {name: value for name, value in restore(start).settings().items() if name != "task"}

@@ -146,3 +146,9 @@ def test_nested_relevance_owes_nothing_to_the_labels_of_the_part_held_out(study,
     np.testing.assert_allclose(tables[0][parts == 0], fitted.relevance_[parts == 0], rtol=1e-5, atol=1e-12)
     assert not np.allclose(tables[0][parts != 0], fitted.relevance_[parts != 0])
     assert fitted.nested_relevance(simulated({"CN": 6}, seed=8).cohort, np.arange(6) % count) is None
+
+
+def test_the_plain_estimator_is_cross_fitted_on_its_own_classes(study):
+    fitted = [kind().fit(study, "diagnosis") for kind in (gs.SurfaceEstimator, gs.SurfaceClassifier)]
+    plain, usual = (gs.CrossFit(each, 2).fit(study) for each in fitted)
+    np.testing.assert_allclose(plain.probabilities_, usual.probabilities_)

@@ -79,6 +79,28 @@ def test_people_in_pretraining_count_as_seen(cohort, encoder, cli, tmp_path):
         gs.CrossFit(tuned, 2).fit(cohort, "diagnosis")
 
 
+def test_the_shell_cross_fits_by_pretraining_in_each_fold(cohort, cli, tmp_path):
+    with contextlib.chdir(tmp_path):
+        cohort.save("cohort")
+        assert not cli("train", "cohort", "--task", "reconstruction", "--epochs", "3", "--option", "width=8").code
+        words = ["train", "cohort", "--target", "diagnosis", "--freeze", "--init"]
+        assert not cli(*words, "run", "--out", "tuned").code
+        with pytest.warns(UserWarning, match="each fold repeats it"):
+            assert not cli("analyze", "cohort", "--run", "tuned", "--folds", "2", "--bootstrap", "0").code
+        folds, tuned = gs.CrossFit.load("analysis"), gs.load("tuned")
+        for fold, run in enumerate(folds.runs_):
+            assert np.array_equal(run.saw(cohort), folds.folds_ != fold)
+            assert run.model.net.architecture == tuned.trained_.net.architecture
+            assert run.model.settings["init"]["recipe"]["max_epochs"] == 3
+        assert not cli("report", "tuned", "cohort", "--analysis", "analysis", "--person", cohort.ids[0]).code
+
+        assert not cli(*words, "tuned", "--test-fraction", "0", "--out", "again").code
+        assert "without --init" in cli("explain", "again", "cohort", "--cross-fit", "2").err
+        blind = gs.SurfaceClassifier(init="run/model", freeze=True, **QUIET)
+        with pytest.warns(UserWarning, match="pretraining is unknown"):
+            gs.CrossFit(blind, 2).fit(cohort, "diagnosis")
+
+
 def test_from_the_shell_and_in_a_benchmark(cohort, encoder, cli, tmp_path):
     with contextlib.chdir(tmp_path):
         cohort.save("cohort")
