@@ -1,5 +1,7 @@
 """The ``geosurf`` command. Each command is the function ``command`` of the module with its name."""
 
+import atexit
+import gc
 import io
 import re
 import signal
@@ -95,7 +97,14 @@ def _terminate(number: int, _: object) -> None:
     sys.exit(128 + number)
 
 
+def _collect_less() -> None:
+    """Spare the garbage collector most of its walks over the libraries' objects, a quarter of a short command."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # of full collections; young garbage goes as soon as ever
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    _collect_less()
     # A Windows console or pipe may lack a character of a name or a formula.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
