@@ -45,9 +45,9 @@ class Evaluation:
         """What was trained and how it scored, in a few lines."""
         model, history, split = self.estimator.trained_, self.estimator.history_, self.estimator.split_
         assert history is not None and split is not None
-        parts, kept = model.net.architecture, history["epoch"][history["kept"]].item()
+        kept = history["epoch"][history["kept"]].item()
         lines = [
-            f"{'Simulated data. ' if model.simulated else ''}Trained {parts.backbone} + {parts.head} on "
+            f"{'Simulated data. ' if model.simulated else ''}Trained {model.name} on "
             + model.task.summary()
             + (f", and kept epoch {kept} of {len(history)}." if kept else "."),
             "Scans: " + ", ".join(f"{count:,} {part}" for part, count in split["part"].value_counts().items()) + ".",

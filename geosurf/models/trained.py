@@ -26,6 +26,7 @@ from geosurf.models.covariates import CovariateTerm
 from geosurf.models.migration import upgraded
 from geosurf.models.network import Architecture, SurfaceModel
 from geosurf.models.predictor import Predictor
+from geosurf.models.presets import BASELINES, PRESETS
 from geosurf.models.subtypes import SubtypeMeans
 from geosurf.progress import track
 from geosurf.stats.adjustment import Adjustment
@@ -67,6 +68,17 @@ class TrainedModel:
 
     def __post_init__(self) -> None:
         self.net.head.task = self.task = self.task.on(self.net.surface)
+
+    @property
+    def name(self) -> str:
+        """That of the preset with this architecture, such as ``xsit-mix``, or else ``backbone + head``."""
+        parts, asked = self.net.architecture, self.settings.get("model")
+        alike = {n: p for n, p in (PRESETS | BASELINES).items() if (p.backbone, p.head) == (parts.backbone, parts.head)}
+        if asked in alike:
+            return str(asked)
+        own = {**parts.backbone_options, **parts.head_options}.items()
+        same = (name for name, each in alike.items() if {**each.backbone_options, **each.head_options}.items() <= own)
+        return next(same, f"{parts.backbone} + {parts.head}")
 
     @property
     def target(self) -> str:

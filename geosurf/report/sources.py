@@ -110,9 +110,8 @@ def targets_in(model: TrainedModel, cohort: Cohort) -> Values | None:
 
 def describe(model: TrainedModel) -> str:
     """The model in a few words."""
-    parts = model.net.architecture
     inputs = f"the {model.net.surface.structure}'s {', '.join(model.features)}"
     if model.covariates and model.covariates.covariates:
         inputs += f", and {', '.join(each.name for each in model.covariates.covariates)}"
     target = f"{model.target} ({', '.join(map(str, model.classes))})" if model.classes else model.task.summary()
-    return f"Model of {target}, from {inputs} ({parts.backbone} + {parts.head})."
+    return f"Model of {target}, from {inputs} ({model.name})."
