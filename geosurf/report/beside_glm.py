@@ -52,7 +52,7 @@ def beside_glm(
             f" The significant clusters, outlined in both, cover {area:.0%} of the {result.surface.structure} and "
             f"hold {share:.0%} of the evidence."
         )
-    else:
+    elif not result.significant.any():
         caption += " No cluster is significant."
     return [Image(_side_by_side(result, evidence, title, units), caption), *_clusters(result)]
 
@@ -100,7 +100,7 @@ def _side_by_side(result: GroupMap, evidence: NDArray[Any], title: str, units: s
     figure = Picture(figsize=(PAGE_WIDTH, 4.3))
     panels = [figure.add_axes((left, 0.17, 0.47, 0.76)) for left in (0.01, 0.52)]
     bars = [figure.add_axes((left, 0.11, 0.27, 0.025)) for left in (0.11, 0.62)]
-    shared: dict[str, Any] = {"outlines": result.significant, "dpi": 150}
+    shared: dict[str, Any] = {"outlines": result.significant, "dpi": 150, "simulated": result.simulated}
     plot_surface(
         evidence,
         result.surface,

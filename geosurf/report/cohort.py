@@ -25,7 +25,6 @@ from geosurf.report.performance import plot_training
 from geosurf.report.prototypes import mean_of_several, plot_prototypes, why_no_prototypes
 from geosurf.report.reasons import evidence_parts, shares_of
 from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe, targets_in
-from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import MOST_GROUPS, Rows, TaskPages, pages_for
 from geosurf.report.viewer import can_be_turned, plot_surface_3d
@@ -140,8 +139,7 @@ def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, Rows]) -
         maps[name] = total / len(rows) - measure.usual
     if not maps:
         return [omitted(f"Maps of each group need the column {model.target}, with patients in it.")]
-    figure = plot_surface(maps, model.net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
-    return [Image(figure, measure.caption)]
+    return [Image(measure.plot_differences(maps, cohort.simulated), measure.caption)]
 
 
 def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None, method: str | None) -> list[Block]:
@@ -203,7 +201,7 @@ def _prototypes(run: Run) -> list[Block]:
         if run.model.net.head.prototypes_decide
         else f"This is a linear model, in which the {count} only illustrate the groups"
     )
-    caption = f"{opening}: real patches of different training scans, stitched together."
+    caption = f"{opening}: patches of different training scans, stitched together."
     caption += " Grey patches are ignored." + mean_of_several(run.model.net.head)
     return [
         Image(plot_prototypes(run), caption),

@@ -168,4 +168,4 @@ def _write_people(folder: Path, norms: Norms, cohort: Cohort, scores: dict[Any, 
             write_maps(z, surface, f"{stem}_z", names=features)
             write_maps(100 * special.ndtr(z), surface, f"{stem}_centile", names=features)
             z = dict(zip(features, z.T, strict=True))
-        plot_deviation(z, surface, title=title).marked(cohort.simulated).savefig(f"{stem}.png")
+        plot_deviation(z, surface, title=title, simulated=cohort.simulated).savefig(f"{stem}.png")

@@ -46,7 +46,7 @@ def write_explanations(run: PathLike, cohort: Cohort, out: PathLike, **options: 
         # Signed evidence cancels in the mean of everyone, which is drawn only where there are no groups.
         drawn, last = dict(list(written.means.items())[len(written.means) > 1 :][:_MOST_GROUPS_DRAWN]), written.last
         units = f"relevance per {'region' if isinstance(last.surface, RegionSurface) else 'vertex'}"
-        picture = plot_surface(drawn, last.surface, title=f"Mean {last.title}", units=units)
+        picture = plot_surface(drawn, last.surface, title=f"Mean {last.title}", units=units, simulated=last.simulated)
         picture.savefig(written.folder / PICTURE)
     cautions = []
     if seen := (~written.scans["held_out"]).sum():

@@ -37,6 +37,7 @@ _CROSS_FITTED = (
     "The training cohort has this person or a relative, so the prediction is by the cross-fitted model that never saw "
     "them."
 )
+_OWN_SUBTYPES = " That model found subtypes of its own, whose numbers need not be those of the cohort's report."
 
 
 def person_report(
@@ -106,7 +107,8 @@ def person_report(
     if folds is not None and familiarity != "no" and (row := folds.find(scans)[latest]) >= 0:
         run = folds.runs_[folds.folds_[row]]
         familiarity, pages = str(run.familiarity(scans)[latest]), pages_for(run.model)  # pretraining may have seen them
-        notes += [Text(_CROSS_FITTED, "note")] * (familiarity == "no")
+        own_subtypes = _OWN_SUBTYPES * bool(run.model.subtypes and run.model.subtypes.split)
+        notes += [Text(_CROSS_FITTED + own_subtypes, "note")] * (familiarity == "no")
     model = run.model
     output = model.predict(scan)[0]
     explanations = [explain_cohort(model, scan, method, target) for target in pages.explained(output)]

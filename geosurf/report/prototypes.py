@@ -21,7 +21,7 @@ from geosurf.report.measures import Measure
 from geosurf.report.patches import draw_close_up, draw_place, patch_name
 from geosurf.report.sources import RunLike, one_scan
 from geosurf.report.style import LOW_IS_RED, PAGE_WIDTH, Picture, styled
-from geosurf.report.surface import plot_surfaces
+from geosurf.report.surface import plot_surface
 
 
 def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *, title: str | None = None) -> Picture:
@@ -60,9 +60,8 @@ def plot_activation(explanation: Explanation, groups: ArrayLike | None = None, *
             )
         members = {label: labels == label for label in distinct_labels(labels)}
         rows = {f"{label}, mean of {own.sum():,} scans": maps[own].mean(axis=0) for label, own in members.items()}
-    return plot_surfaces(rows, explanation.surface, title=title, units=density_units(explanation)).marked(
-        explanation.simulated
-    )
+    units = density_units(explanation)
+    return plot_surface(rows, explanation.surface, title=title, units=units, simulated=explanation.simulated)
 
 
 def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: bool = False) -> Picture:
@@ -73,7 +72,7 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
     run
         A whole run's folder, or a fitted estimator, whose head has prototypes.
     feature
-        The map that is drawn, in its own units; by default the first.
+        The map that is drawn, in its own units; by default thickness, or else the first.
     difference
         Subtract the mean control, in place of showing it.
 
@@ -104,12 +103,10 @@ def plot_prototypes(run: RunLike, feature: str | None = None, *, difference: boo
         stitched = total / np.where(count > 0, count, np.nan)
         rows[f"Prototypes of {label}" if pd.notna(label) else "Prototypes"] = stitched - usual * difference
     if difference:
-        figure = plot_surfaces(rows, net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
-    else:
-        cmap = LOW_IS_RED if usual.min() < 0 else None
-        rows[measure.baseline.replace("the m", "M", 1)] = usual
-        figure = plot_surfaces(rows, net.surface, units=measure.name + measure.bracketed_units, cmap=cmap)
-    return figure.marked(run.model.simulated)
+        return measure.plot_differences(rows)
+    rows[measure.baseline.replace("the m", "M", 1)] = usual
+    units, cmap = measure.name + measure.bracketed_units, LOW_IS_RED if usual.min() < 0 else None
+    return plot_surface(rows, net.surface, units=units, cmap=cmap, simulated=run.model.simulated)
 
 
 @styled
@@ -131,7 +128,7 @@ def plot_looks_like(
     most
         How many patches are drawn at most.
     feature
-        The map that is drawn; by default the first.
+        The map that is drawn; by default thickness, or else the first.
 
     Returns
     -------

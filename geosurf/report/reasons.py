@@ -13,7 +13,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.explanation.explanation import Explanation
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
-from geosurf.report.measures import Measure
+from geosurf.report.measures import Measure, region_means
 from geosurf.report.page import Bars, Block, Image, Text, Viewer, omitted
 from geosurf.report.patches import key_to
 from geosurf.report.prototypes import mean_of_several, plot_looks_like, why_no_prototypes
@@ -49,10 +49,9 @@ def plain_facts(
         scores = pd.Series(_standard_scores(model, scan)[surface.cells], surface.measures)
         furthest = ", ".join(f"{spoken(name)} ({scores[name]:+.1f} SD)" for name in scores.abs().nlargest(3).index)
         return [*facts, f"The measures furthest from {measure.baseline}: {furthest}."]
-    sums = region_sums(_deviation(model, scan)[None] * surface.vertex_areas, surface, scan.atlas)
-    deviation = pd.Series(sums.sums[0] / sums.sizes, list(map(readable, sums.names)))
+    deviation = region_means(measure.deviation(scan), surface, scan.atlas)
     furthest = ", ".join(
-        f"{region} ({size:.2g}{measure.units} {measure.high if deviation[region] > 0 else measure.low})"
+        f"{readable(region)} ({size:.2g}{measure.units} {measure.high if deviation[region] > 0 else measure.low})"
         for region, size in deviation.abs().nlargest(3).items()
     )
     return [*facts, f"Where this {surface.structure} differs most from {measure.baseline}: {furthest}."]
@@ -89,11 +88,10 @@ def evidence_blocks(pages: TaskPages, scan: Cohort, explanations: list[Explanati
     if can_be_turned(surface):
         blocks.append(Viewer(plot_surface_3d(explanations[0]), "The evidence again.", surface.structure))
     if not isinstance(surface, RegionSurface):
-        figure = plot_surface(_deviation(model, scan), surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
-        return [*blocks, Image(figure, measure.caption)]
+        return [*blocks, Image(measure.plot_differences(measure.deviation(scan), scan.simulated), measure.caption)]
     # Regions differ too much in size, and kinds in their units, to share a scale in those.
     kinds, units = dict(zip(surface.kinds, _standard_scores(model, scan).T, strict=True)), f"SD from {measure.baseline}"
-    figure = plot_surface(kinds, surface, units=units, signed=True, cmap=LOW_IS_RED)
+    figure = plot_surface(kinds, surface, units=units, signed=True, cmap=LOW_IS_RED, simulated=scan.simulated)
     return [*blocks, Image(figure, f"The measurements themselves: red is lower than {measure.baseline}, blue higher.")]
 
 
@@ -104,11 +102,6 @@ def _standard_scores(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
     scores = np.full(layer.mean.shape, np.nan, np.float32)
     scores[surface.cells] = ((model.read(scan, [0])[0] - layer.mean.cpu()) / layer.scale.cpu()).numpy()[surface.cells]
     return scores
-
-
-def _deviation(model: TrainedModel, scan: Cohort) -> NDArray[np.float32]:
-    measure = Measure.of(model)
-    return model.read(scan, [0])[0, :, measure.channel].numpy() - measure.usual
 
 
 def _sum(model: TrainedModel, scan: Cohort, explanation: Explanation) -> Text:
@@ -144,7 +137,7 @@ def prototype_sections(run: Run, scan: Cohort) -> Sections:
         return {title: [*blocks, omitted(why_no_prototypes(run))]}
     if head.prototypes_decide:
         caption = (
-            "The patches that weigh most, beside the real training patches that the model compares them with. It "
+            "The patches that weigh most, beside the training patches that the model compares them with. It "
             "compares encodings of the patches, so their likeness can be one of overall level more than of fine detail."
         ) + mean_of_several(head)
     else:

@@ -45,15 +45,15 @@ def plot_group_map(result: GroupMap, show: str = "t", **options: Any) -> Picture
     if show not in _SHOWN:
         raise InputError(f"show is one of {', '.join(_SHOWN)}; got {show!r}.")
     signed, values = len(result.contrast) == 1, getattr(result, show)
-    units = f"{_SHOWN[show] if signed or show != 't' else '√F'}. Marked: {result.criterion}"
+    quantity = _SHOWN[show] if signed or show != "t" else "√F"
     title = "; ".join(result.contrast[:3]) + "; …" * (len(result.contrast) > 3)
-    usual: dict[str, Any] = {"title": title, "units": units, "signed": signed, "cmap": LOW_IS_RED if signed else None}
-    if result.surface is not None:
-        usual["outlines"] = result.significant
-        figure = plot_surface(values, result.surface, **usual | options)
-    else:
-        figure = _plot_regions(pd.Series(values, result.table().region.map(str)), result.significant, usual | options)
-    return figure.marked(result.simulated) if options.get("axes") is None else figure
+    usual: dict[str, Any] = {"title": title, "signed": signed, "cmap": LOW_IS_RED if signed else None}
+    usual["simulated"] = result.simulated
+    if result.surface is None:
+        by_region = pd.Series(values, result.table().region.map(str))
+        return _plot_regions(by_region, result.significant, quantity, result.criterion, usual | options)
+    usual |= {"outlines": result.significant, "units": f"{quantity}. Outlined: {result.criterion}"}
+    return plot_surface(values, result.surface, **usual | options)
 
 
 def plot_deviation(z: Any, surface: Mesh | None = None, *, title: str | None = None, **options: Any) -> Picture:
@@ -76,15 +76,16 @@ def plot_deviation(z: Any, surface: Mesh | None = None, *, title: str | None = N
     >>> z = gs.stats.Norms().fit(cohort[~ill], ["age"]).transform(cohort[ill])
     >>> gs.report.plot_deviation(z[0, :, 0], cohort.surface).savefig("deviation.png")
     """
-    units = "z-score. Marked: outside the 2.5th to 97.5th centile, as 5% is in a control"
-    usual: dict[str, Any] = {"title": title, "units": units, "cmap": LOW_IS_RED, "limits": (-4, 4), "signed": True}
+    criterion = "outside the 2.5th to 97.5th centile, as 5% is in a control"
+    usual: dict[str, Any] = {"title": title, "cmap": LOW_IS_RED, "limits": (-4, 4), "signed": True}
     if isinstance(z, pd.Series):
-        return _plot_regions(z.rename(str), (z.abs() > EXTREME).to_numpy(), usual | options)
+        return _plot_regions(z.rename(str), (z.abs() > EXTREME).to_numpy(), "z-score", criterion, usual | options)
     if isinstance(z, Mapping):
         outlines: Any = {name: np.abs(each) > EXTREME for name, each in z.items()}
     else:
         outlines = np.abs(z := np.squeeze(z)) > EXTREME
-    return plot_surface(z, surface, **usual | {"outlines": outlines} | options)
+    usual |= {"outlines": outlines, "units": f"z-score. Outlined: {criterion}"}
+    return plot_surface(z, surface, **usual | options)
 
 
 @styled
@@ -133,15 +134,17 @@ def plot_norm_calibration(z: Any, covariates: People) -> Picture:
     return figure.marked(getattr(covariates, "simulated", False))
 
 
-def _plot_regions(values: pd.Series, marked: Any, options: dict[str, Any]) -> Picture:
+def _plot_regions(values: pd.Series, marked: Any, quantity: str, criterion: str, options: dict[str, Any]) -> Picture:
+    """The regions that are ``marked``, as they meet the ``criterion``, are outlined, or coloured if they are bars."""
     atlas = cortex(5).atlas
     regions = [region_of(name) or name for name in values.index]
     if set(regions) <= set(atlas.names) and len(set(regions)) == len(regions):
         outlined = np.isin(atlas.labels, [atlas.names.index(name) for name in np.array(regions)[marked]])
-        outlines = Atlas(np.where(outlined, atlas.labels, -1), atlas.names)
-        options.setdefault("outlines", outlines)
+        options.setdefault("outlines", Atlas(np.where(outlined, atlas.labels, -1), atlas.names))
+        options.setdefault("units", f"{quantity}. Outlined: {criterion}")
         return plot_surface(dict(zip(regions, values, strict=True)), **options)
-    return _plot_bars(values, marked, options["title"], options["units"])
+    units = options.get("units", f"{quantity}. In colour: {criterion}")
+    return _plot_bars(values, marked, options["title"], units).marked(options.get("simulated", False))
 
 
 @styled

@@ -17,6 +17,7 @@ PALETTE = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000", "#F0
 INK, GREY, PALE = "#1f2933", "#6b7682", "#d9dde2"
 SIGNED, LOW_IS_RED, RISING, MEASURED = "RdBu_r", "RdBu", "OrRd", "viridis"
 PAGE_WIDTH = 9.0
+SIMULATED = "Simulated data"
 
 _USUAL = {"cn": BLUE, "stable": BLUE, "mci": ORANGE, "ad": VERMILION, "converter": VERMILION, "ftd": GREEN}
 _ENCODERS = {"png": {"compress_level": 3}, "jpeg": {"quality": 92, "subsampling": 0}}
@@ -42,7 +43,7 @@ class Picture(Figure):
     def marked(self, simulated: bool) -> "Picture":
         """This figure, saying so in a corner if it shows simulated data."""
         if simulated:
-            self.text(0.003, 0.003, "Simulated data", size=6.5, color=GREY, va="bottom", in_layout=False)
+            self.text(0.003, 0.003, SIMULATED, size=6.5, color=GREY, va="bottom")
         return self
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:

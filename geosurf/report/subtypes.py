@@ -6,22 +6,23 @@ from numpy.typing import NDArray
 
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.region_surface import RegionSurface
-from geosurf.anatomy.regions import region_sums
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
 from geosurf.models.run import Run, as_run
 from geosurf.models.subtypes import SubtypeMeans
 from geosurf.models.trained import TrainedModel
 from geosurf.privacy import FEWEST_PEOPLE
-from geosurf.report.measures import Measure
+from geosurf.report.measures import Measure, region_means
 from geosurf.report.page import Bars, Block, Image, Table, Text, percent
 from geosurf.report.sources import RunLike
-from geosurf.report.style import LOW_IS_RED, Picture
-from geosurf.report.surface import plot_surfaces
+from geosurf.report.style import Picture
 from geosurf.report.tasks.base import Output, Sections
 
 LEAST_STABILITY = 0.6
 """Below this mean Jaccard index, a subtype is not found again reliably."""
+_BOTH_SIDES = 2 / 3
+"""A region differs on both sides if the lesser difference is at least this share of the greater."""
+_NATURE = "A kind is a pattern in the scans, and no diagnosis. It can be one end of a range, as of severity or side."
 
 
 def plot_subtypes(run: RunLike, feature: str | None = None) -> Picture:
@@ -53,7 +54,7 @@ def plot_subtypes(run: RunLike, feature: str | None = None) -> Picture:
     }
     if not maps:
         raise InputError(f"A subtype has a map only if its class and the controls have {FEWEST_PEOPLE} people each.")
-    return _differences(model, maps, measure)
+    return measure.plot_differences(maps)
 
 
 def cohort_sections(model: TrainedModel, cohort: Cohort) -> Sections:
@@ -66,7 +67,7 @@ def cohort_sections(model: TrainedModel, cohort: Cohort) -> Sections:
     stability = [f"{value:.2f}" if row in found.split else "–" for row, value in enumerate(found.stability)]
     table = {"Subtype": found.titles, "Training people": found.people, "Stability": stability}
     table["Differs most from the controls in"] = [_places(model, cohort, each) for each in found.maps]
-    caption = "The model found these without being told them. They describe the scans, and are no diagnoses."
+    caption = f"The model found these without being told them. {_NATURE}"
     blocks: list[Block] = [Table(pd.DataFrame(table), caption), *_unstable(found, found.split)]
     if not isinstance(model.net.surface, RegionSurface):
         blocks.append(Image(plot_subtypes(Run(model)), Measure.of(model).caption))
@@ -79,27 +80,23 @@ def person_sections(model: TrainedModel, scan: Cohort, output: Output) -> tuple[
         return [], {}
     shares = model.subtype_shares(scan)[0]
     is_patient = bool(output.argmax() > 0)
-    best = int(np.where((found.numbers == output.argmax()) | ~is_patient, shares, -1).argmax())
+    best = int(np.where((found.numbers == output.argmax()) | (not is_patient), shares, -1).argmax())
     words = f"{found.titles[best]} ({percent(shares[best])})"
     if places := _places(model, scan, found.maps[best]):
         words += f", which differs most from the controls in: {places}"
-    sentence = f"Of the kinds of patient that the model found, this scan is most like {words}."
+    among = f"{found.labels[best]} patient" if best in found.split else "patient"
+    sentence = f"Of the kinds of {among} that the model found, this scan is most like {words}."
     if not is_patient:
         sentence = f"This scan is more like the controls' than like any kind of patient. The nearest kind is {words}."
-    blocks: list[Block] = [Text(sentence), *_unstable(found, [best])]
+    blocks: list[Block] = [Text(sentence), Text(_NATURE, "note"), *_unstable(found, [best])]
     blocks.append(Bars({"Likeness to each kind, if this is a patient": pd.Series(shares, found.titles)}))
     if is_patient and places and not isinstance(model.net.surface, RegionSurface):
         measure = Measure.of(model)
-        own = model.read(scan, [0])[0, :, measure.channel].numpy() - measure.usual
         theirs = f"{found.titles[best]}, mean of {found.people[best]:,} people"
-        figure = _differences(model, {"This person": own, theirs: found.maps[best, :, measure.channel]}, measure)
+        maps = {"This person": measure.deviation(scan), theirs: found.maps[best, :, measure.channel]}
+        figure = measure.plot_differences(maps, scan.simulated)
         blocks.append(Image(figure, f"{measure.caption} One person's map is far noisier than a mean."))
     return [sentence] * (is_patient and best in found.split), {"Kind of patient": blocks}
-
-
-def _differences(model: TrainedModel, maps: dict[str, NDArray[np.float32]], measure: Measure) -> Picture:
-    figure = plot_surfaces(maps, model.net.surface, units=measure.difference, signed=True, cmap=LOW_IS_RED)
-    return figure.marked(model.simulated)
 
 
 def _places(model: TrainedModel, cohort: Cohort, difference: NDArray[np.float32]) -> str:
@@ -108,8 +105,14 @@ def _places(model: TrainedModel, cohort: Cohort, difference: NDArray[np.float32]
         return ""
     surface, channel = model.net.surface, Measure.of(model).channel
     scores = difference[:, channel] / model.net.normalisation.scale[:, channel].cpu().numpy()
-    sums = region_sums(scores[None] * surface.vertex_areas, surface, cohort.atlas)
-    return ", ".join(pd.Series(sums.sums[0] / sums.sizes, list(map(readable, sums.names))).abs().nlargest(3).index)
+    means, named = region_means(scores, surface, cohort.atlas), dict[str, str]()
+    for region in means.abs().sort_values(ascending=False).index:
+        side, _, place = region.partition("_")
+        opposite = {"lh": f"rh_{place}", "rh": f"lh_{place}"}.get(side)
+        if opposite not in named:
+            both = opposite in means.index and means[opposite] * means[region] >= _BOTH_SIDES * means[region] ** 2
+            named[region] = f"left and right {readable(place)}" if both else readable(region)
+    return ", ".join(list(named.values())[:3])
 
 
 def _unstable(found: SubtypeMeans, shown: list[int]) -> list[Block]:

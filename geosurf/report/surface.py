@@ -19,7 +19,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import BARE
 from geosurf.report.maps import DrawnMap, colour_scale, is_regional
-from geosurf.report.style import GREY, INK, PAGE_WIDTH, SETTINGS, Picture
+from geosurf.report.style import GREY, INK, PAGE_WIDTH, SETTINGS, SIMULATED, Picture
 from geosurf.report.views import View, ViewName
 
 MOST_PIXELS = 1600
@@ -49,6 +49,7 @@ def plot_surface(
     labels: bool = True,
     columns: int = 1,
     dpi: float | None = None,
+    simulated: bool = False,
 ) -> Picture:
     """Draw a map, an explanation or regional values on a surface, or several of them on one colour scale.
 
@@ -90,6 +91,9 @@ def plot_surface(
         How many maps stand side by side in a grid.
     dpi
         The surface's resolution: by default 200, or 300 in your own axes.
+    simulated
+        Write "Simulated data" in a corner of the figure, or of each of your axes. An explanation of simulated scans
+        gets that without being asked; an array does not know where it is from.
 
     Returns
     -------
@@ -134,11 +138,13 @@ def plot_surface(
                 panel.text(0.01, 1, str(name), transform=panel.transAxes, va="bottom", size=10)
             elif name != "":
                 panel.set_title(str(name))
+            if axes is not None and (simulated or drawn.simulated):  # its other panels may show real data
+                _mark_simulated(panel)
         figure: Any = panels[0].figure.figure
         if colorbar is not False:
             bar = colorbar if isinstance(colorbar, Axes) else bar
             _colour_bar(panels, bar, scale, shown, threshold, first.units if units is None else units)
-        return figure if axes is not None else figure.marked(any(each.simulated for each in maps.values()))
+        return figure if axes is not None else figure.marked(simulated or any(each.simulated for each in maps.values()))
 
 
 def plot_surfaces(maps: Mapping[str, Any], surface: Mesh | None = None, **options: Any) -> Picture:
@@ -255,6 +261,15 @@ def _draw(
     axes.set(aspect="equal", xlim=(-0.5, image.shape[1] - 0.5))
     axes.set_ylim(len(image) - 0.5 + gap * (named and not labels_below), -0.5)
     axes.set_axis_off()
+
+
+def _mark_simulated(axes: Axes) -> None:
+    """In a strip that is added above the views."""
+    bottom, top = axes.get_ylim()
+    if axes.images:
+        axes.apply_aspect()
+        axes.set_ylim(bottom, top - (bottom - top) * 0.6 * _LABEL * axes.figure.dpi / axes.bbox.height)
+    axes.text(0, 1, SIMULATED, transform=axes.transAxes, va="top", size=6.5, color=GREY)
 
 
 class _Pixels(AxesImage):

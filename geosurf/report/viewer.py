@@ -15,7 +15,7 @@ from geosurf.anatomy.templates import template
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import NO_VALUE, TEMPLATE_ORDER, side_by_side
 from geosurf.report.maps import DrawnMap, colour_scale, regions_of
-from geosurf.report.style import GREY, INK
+from geosurf.report.style import GREY, INK, SIMULATED
 from geosurf.report.views import View, choose_views, has_hemispheres
 
 MOST_VERTICES = 100_000
@@ -37,12 +37,13 @@ def plot_surface_3d(
     limits: tuple[float, float] | None = None,
     cmap: str | Colormap | None = None,
     atlas: Atlas | None = None,
+    simulated: bool = False,
 ) -> go.Figure:
     """Draw a map on a surface that can be turned, and that names the region under the pointer.
 
     Parameters
     ----------
-    values, surface, units, signed, limits, cmap, atlas
+    values, surface, units, signed, limits, cmap, atlas, simulated
         As in :func:`plot_surface`, for one map. The fsaverage cortex is drawn half inflated, at order 5.
 
     Returns
@@ -129,6 +130,9 @@ def plot_surface_3d(
             for place, row in enumerate(rows)
         ],
     }
+    if simulated or drawn.simulated:
+        corner = {"x": 0, "y": 0, "xref": "paper", "yref": "paper", "showarrow": False}
+        layout["annotations"] = [{"text": SIMULATED, "font": {"size": 10, "color": GREY}, **corner}]
     return go.Figure(traces, layout)
 
 

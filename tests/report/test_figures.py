@@ -4,13 +4,14 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy.cluster.hierarchy import leaves_list
 from sklearn.calibration import calibration_curve
 
 import geosurf as gs
 from geosurf.analysis.findings import describe
-from geosurf.report import prototypes
+from geosurf.report import prototypes, sources
 
 
 def texts(figure):
@@ -18,7 +19,7 @@ def texts(figure):
 
 
 def test_stitched_prototypes_are_their_source_patches_and_grey_elsewhere(study, fitted, monkeypatch):
-    monkeypatch.setattr(prototypes, "plot_surfaces", drawn := Mock(wraps=prototypes.plot_surfaces))
+    monkeypatch.setattr(prototypes, "plot_surface", drawn := Mock(wraps=prototypes.plot_surface))
     gs.report.plot_prototypes(fitted.folder)
     (maps, _), table = drawn.call_args.args, fitted.run.prototypes
     assert list(maps) == ["Prototypes of CN", "Prototypes of AD", "Mean CN"]
@@ -30,6 +31,46 @@ def test_stitched_prototypes_are_their_source_patches_and_grey_elsewhere(study, 
         np.testing.assert_allclose(
             maps["Prototypes of AD"][inner], study.cohort[study.cohort.ids == person].read(0)[inner, 0]
         )
+
+
+def test_simulated_panels_say_so_in_ones_own_figure_and_real_ones_do_not(study, fitted):
+    scans = study.cohort[:40]
+    explanation, thickness = gs.load(fitted.folder).explain(scans), scans.read(0)[:, 0]
+    figure = Figure()
+    panels = figure.subplots(4)
+    gs.report.plot_surface({"a": explanation, "b": thickness}, axes=panels[:2], colorbar=False)
+    gs.report.plot_surface(thickness, axes=panels[2], simulated=True)
+    gs.report.plot_group_map(gs.stats.glm(scans, "age", permutations=20), axes=panels[3], units="t")
+    assert [texts(each).count("Simulated data") for each in panels] == [1, 0, 1, 1]
+    assert [each.text for each in gs.report.plot_surface_3d(explanation).layout.annotations] == ["Simulated data"]
+    assert not gs.report.plot_surface_3d(thickness).layout.annotations
+
+
+def test_cropping_a_figure_keeps_its_simulated_mark():
+    figure = gs.report.plot_surface(np.ones(324), views="lh lateral", simulated=True)
+    (mark,) = figure.texts
+    assert figure.get_tightbbox().x0 <= mark.get_window_extent().x0 / figure.dpi + 1e-9
+
+
+@pytest.mark.parametrize(("region", "word"), [("thickness:lh_insula", "Outlined"), ("volume:lh_putamen", "In colour")])
+def test_a_figure_says_how_it_shows_what_is_extreme(region, word):
+    found = texts(gs.report.plot_deviation(pd.Series({region: -3.0}), simulated=True))
+    assert any(text.startswith(f"z-score. {word}: outside") for text in found)
+    assert "Simulated data" in found
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({}, "xsit-mix"),
+        ({"backbone": "contrast", "head": "psp-ridge"}, "xsit-local"),
+        ({"model": "linear-table"}, "linear-table"),
+        ({"backbone": "regions", "head": "psp-ridge"}, "regions + psp-ridge"),
+    ],
+)
+def test_a_model_goes_by_its_presets_name(settings, name):
+    cohort = gs.simulate({"CN": 10, "AD": 10}, order=2).cohort
+    assert sources.describe(gs.SurfaceClassifier(**settings).fit(cohort, "diagnosis").trained_).endswith(f"({name}).")
 
 
 def test_activation_by_group_has_a_row_for_each_and_says_simulated(study, fitted):

@@ -1,5 +1,7 @@
 """Subtypes in predictions, reports and the explanation space."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ import geosurf as gs
 from geosurf.analysis import ExplanationSpace, Records
 from geosurf.estimators.crossfit import CrossFit
 from geosurf.estimators.predicting import write_predictions
+from geosurf.models.subtypes import SubtypeMeans
+from geosurf.report import subtypes
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +42,31 @@ def test_a_persons_report_names_their_kind_and_its_places(clf, cohort):
     assert f"most like ill, subtype {number} " in sentence
     assert "frontal" in sentence
     assert any(sentence in getattr(block, "lines", ()) for block in report.sections["Prediction"])
+
+
+def with_subtypes(clf, regions, classes=("CN", "ill"), numbers=(1, 1)):
+    """The model, with subtypes that are thinner by these SD in these regions."""
+    model, count = clf.trained_, len(numbers)
+    atlas = model.net.surface.atlas
+    scores = np.array([[own.get(name, 0) for name in (*atlas.names, "")] for own in regions])[:, atlas.labels]
+    maps = -scores[..., None] * model.net.normalisation.scale.numpy()
+    return replace(model, subtypes=SubtypeMeans(classes, np.array(numbers), np.full(count, 9), np.ones(count), maps))
+
+
+def test_a_subtype_on_both_sides_is_not_described_as_on_one(clf, cohort):
+    right = {"rh_insula": 2.2, "rh_precuneus": 2.1, "rh_fusiform": 2.0}
+    left = {"lh_insula": 1.9, "lh_precuneus": 1.8, "lh_fusiform": 1.7}
+    model = with_subtypes(clf, [right | left, right | {"lh_insula": 0.5, "lh_precuneus": -2.0}])
+    both, one = subtypes.cohort_sections(model, cohort)["Subtypes"][0].rows["Differs most from the controls in"]
+    assert both == "left and right insula, left and right precuneus, left and right fusiform gyrus"
+    assert one == "right insula, right precuneus, right fusiform gyrus"
+
+
+def test_a_persons_kind_is_one_of_the_predicted_class(clf, cohort):
+    model = with_subtypes(clf, [{"lh_insula": 1}] * 3, ("CN", "AD", "FTD"), (1, 2, 2))
+    model.subtype_shares = lambda scan: np.array([[0.4, 0.25, 0.35]])
+    (fact,), _ = subtypes.person_sections(model, cohort[0], np.array([0.0, 0.4, 0.6]))
+    assert "kinds of FTD patient that the model found, this scan is most like FTD, subtype 2 (35%)" in fact
 
 
 def test_a_controls_report_claims_no_kind(clf, cohort):
