@@ -13,10 +13,10 @@ from geosurf.attribution.operations import Slope, identity_rule, per_unit
 from geosurf.backbones.contrast import Peak
 from geosurf.backbones.diffusionnet import GradientProducts
 from geosurf.errors import InputError
-from geosurf.heads.additive import Stretch
 from geosurf.heads.base import Head
 from geosurf.heads.neural_tree import NeuralTreeHead
 from geosurf.heads.psp_mix import Shares
+from geosurf.heads.skew import InverseLog
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.modes import InverseSpread, Residuals
@@ -37,7 +37,7 @@ _RULES: dict[type[nn.Module], "str | BasicHook"] = {
     Residuals: "gradient",
     InverseSpread: "constant",
     GradientProducts: "quadratic",
-    Stretch: "constant",
+    InverseLog: "constant",
     Shares: "constant",
     # With its path held constant, the tree's constant leaves would leave nothing to pass back.
     NeuralTreeHead: "evidence",

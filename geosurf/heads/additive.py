@@ -2,16 +2,16 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from geosurf.errors import InputError
 from geosurf.heads.base import Evidence, Examples, Head
 from geosurf.heads.ridge import Sample
-from geosurf.heads.ridge_tuning import stretch
+from geosurf.heads.skew import InverseLog
 from geosurf.nn.tokens import TokenLayout, Tokens
 
-FOLDS = 5
+_FOLDS = 5
 # A Gram matrix grows with the square of this. More scans are solved in parts of this size, which are averaged.
 MOST_SCANS = 1000
 
@@ -31,16 +31,16 @@ class AdditiveHead(Head):
             raise InputError(
                 f"This head takes up to 10,000 tokens; got {layout.n_local:,}. Use larger patches or pool more."
             )
-        self.keep, self.stretch = keep, Stretch()
+        self.keep, self.stretch = keep, InverseLog()
         self.register_buffer("covariate_norms", torch.tensor([[0.0], [1.0]]).repeat(1, len(layout.covariates)))
 
-    def unstretched_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
+    def linear_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
         """The patches' terms [B, N, K], the covariates' [B, G, K] and the offsets [B, 1, K]."""
         raise NotImplementedError
 
     def terms(self, tokens: Tokens) -> tuple[Tensor, ...]:
-        """What the outputs are the sum of: :meth:`unstretched_terms` on the target's own scale."""
-        terms = self.unstretched_terms(tokens)
+        """What the outputs are the sum of: :meth:`linear_terms` on the target's own scale."""
+        terms = self.linear_terms(tokens)
         factor = self.stretch(sum(term.sum(dim=1, keepdim=True) for term in terms))
         return tuple(factor * term for term in terms)
 
@@ -90,20 +90,7 @@ class AdditiveHead(Head):
         return functional.hardtanh((covariates - self.covariate_norms[0]) / self.covariate_norms[1], -4, 4)
 
 
-class Stretch(nn.Module):
-    """The positive factor that takes a skewed target back from the logarithmic scale on which it was fitted; else 1."""
-
-    bend: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("bend", torch.zeros(()))
-
-    def forward(self, total: Tensor) -> Tensor:
-        return stretch(total, self.bend)
-
-
-def folds(examples: Examples, count: int = FOLDS, *, shuffle: bool = True) -> Tensor:
+def folds(examples: Examples, count: int = _FOLDS, *, shuffle: bool = True) -> Tensor:
     """[scans] each one's fold, of at most ``count`` with the same mix of targets."""
     import pandas as pd
 
@@ -113,7 +100,7 @@ def folds(examples: Examples, count: int = FOLDS, *, shuffle: bool = True) -> Te
     return torch.from_numpy(assign_folds(strata, people, min(count, len(np.unique(people))), shuffle=shuffle))
 
 
-def halves(values: Tensor, of: Tensor) -> Tensor:
+def above_median(values: Tensor, of: Tensor) -> Tensor:
     """[scans] 1 for the ``values`` that lie above the median of the distinct values in ``of``, and else 0."""
     distinct = of.unique()
     return (values > distinct[(len(distinct) - 1) // 2]).long()

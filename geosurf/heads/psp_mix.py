@@ -5,14 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geosurf.errors import InputError
-from geosurf.heads.additive import AdditiveHead, folds, halves
+from geosurf.heads.additive import AdditiveHead, above_median, folds
 from geosurf.heads.base import Examples, Prototypes, Subtypes, register_head
 from geosurf.heads.mixture.places import claims, per_claim, shared
 from geosurf.heads.mixture.prototypes import choose_pair
 from geosurf.heads.mixture.scores import Groups, all_effects, find_groups, solve_scores
 from geosurf.heads.mixture.tuning import kept, read, tune
 from geosurf.heads.ridge import Places, Sample, Solution
-from geosurf.heads.ridge_tuning import with_bend
+from geosurf.heads.skew import on_log_scale
 from geosurf.nn.neighbourhoods import averaging, touching
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import TokenLayout, Tokens
@@ -84,7 +84,7 @@ class MixturePSPHead(AdditiveHead):
         patches = (own - control) * (self.coordinates(tokens.local) - zero)
         return patches, self.covariates(tokens)[..., None] * self.slopes, rest.expand(patches.shape[0], 1, -1)
 
-    def unstretched_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
+    def linear_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
         patches, covariates, rest = self.score_terms(tokens)
         logs = self.shares(torch.cat([patches, covariates, rest], dim=1).sum(dim=1, keepdim=True))
         shares, readout = logs.exp(), (self.gains[:, None] * self.readout).repeat_interleave(self.slots, dim=0)
@@ -124,10 +124,11 @@ class MixturePSPHead(AdditiveHead):
         most = [1 if self.task.control is None else self.slots] * (self.num_outputs - 1)
         groups = find_groups(sample, first.people, places, most, tests=True)
         tuning = tune(sample, first.people, folds(first), groups, places)
-        effect = all_effects(with_bend(sample, tuning.bend), groups, places)
+        effect = all_effects(on_log_scale(sample, tuning.log_curvature), groups, places)
 
         def solved(part: Sample, own: Groups) -> Solution:
-            return solve_scores(with_bend(part, tuning.bend), own, effect, tuning.focus, read(effect, places), places)
+            logs = on_log_scale(part, tuning.log_curvature)
+            return solve_scores(logs, own, effect, tuning.focus, read(effect, places), places)
 
         solutions = [solved(sample, groups)]
         for part in (self.sample(each)[0] for each in others):
@@ -136,7 +137,7 @@ class MixturePSPHead(AdditiveHead):
         self._set(solution, sample, rows, groups, effect, places)
         self.gains.copy_(tuning.gains)
         self.shifts.copy_(tuning.shifts)
-        self.stretch.bend.fill_(tuning.bend)
+        self.stretch.set_curvature(tuning.log_curvature)
 
     def _set(
         self, solution: Solution, sample: Sample, rows: Tensor, groups: Groups, effect: Tensor, places: Places
@@ -167,7 +168,7 @@ class MixturePSPHead(AdditiveHead):
     def _sides(self, sample: Sample, groups: Groups, number: int) -> Tensor:
         """[2, n] the weights of the controls and of a subtype's members; for a number, of its lower and upper half."""
         if self.num_outputs == 1:
-            high = halves(sample.targets[:, 0], sample.targets[:, 0])
+            high = above_median(sample.targets[:, 0], sample.targets[:, 0])
             sides = torch.stack([1 - high, high]) * sample.weight
         else:
             is_member = (groups.members.argmax(dim=1) == number) & (groups.members[:, number] > 0)

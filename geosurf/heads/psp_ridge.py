@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from geosurf.heads import ridge
-from geosurf.heads.additive import AdditiveHead, folds, halves
+from geosurf.heads.additive import AdditiveHead, above_median, folds
 from geosurf.heads.base import Examples, Prototypes, register_head
 from geosurf.heads.ridge_tuning import tune
 from geosurf.nn.tokens import TokenLayout, Tokens
@@ -30,6 +30,7 @@ class RidgePSPHead(AdditiveHead):
 
     filters: Tensor
     credit: Tensor
+    """:meth:`Places.token_shares`, by its name in stored models."""
     slopes: Tensor
     offsets: Tensor
     prototype_coordinates: Tensor
@@ -49,7 +50,7 @@ class RidgePSPHead(AdditiveHead):
         """u: [B, N, D] → [B, N, K], zero at patches that are not kept."""
         return torch.einsum("ij,bjk->bik", self.credit, torch.einsum("bnd,ndk->bnk", local, self.filters))
 
-    def poles(self) -> tuple[Tensor, Tensor]:
+    def class_prototypes(self) -> tuple[Tensor, Tensor]:
         """ξ and ρ, each [N, K]."""
         if self.num_outputs == 1:
             return self.prototype_coordinates[1], self.prototype_coordinates[0]
@@ -58,16 +59,16 @@ class RidgePSPHead(AdditiveHead):
 
     def activation(self, tokens: Tokens) -> Tensor:
         """[B, N, K] the terms of the sum, multiplied out: the distance from the midpoint between the prototypes."""
-        own, rival = self.poles()
+        own, rival = self.class_prototypes()
         return self.coordinates(tokens.local) - (own + rival) / 2
 
-    def unstretched_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
+    def linear_terms(self, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
         offsets = self.offsets.expand(tokens.local.shape[0], 1, -1)
         return self.activation(tokens), self.covariates(tokens)[..., None] * self.slopes, offsets
 
     def prototypes(self) -> Prototypes | None:
         """A prototype's weight is its patch's share of the distance between the prototypes, summed over patches."""
-        gaps = torch.sub(*self.poles()).abs().T.expand_as(self.source_rows)
+        gaps = torch.sub(*self.class_prototypes()).abs().T.expand_as(self.source_rows)
         labels = torch.arange(self.num_outputs) if self.num_outputs > 1 else torch.tensor([-1, -1])
         return Prototypes.of_places(self.source_rows, labels, functional.normalize(gaps, p=1, dim=1))
 
@@ -82,16 +83,16 @@ class RidgePSPHead(AdditiveHead):
         )
         self.filters.copy_(filters)
         self.slopes.copy_(slopes)
-        self.credit.copy_(tuning.credit)
-        self.stretch.bend.fill_(tuning.bend)
+        self.credit.copy_(tuning.token_shares)
+        self.stretch.set_curvature(tuning.log_curvature)
         self._project(training, sample.tokens, first.labels)
-        self.offsets.copy_(offsets + tuning.shift + torch.add(*self.poles()).sum(dim=0) / 2)
+        self.offsets.copy_(offsets + tuning.shift + torch.add(*self.class_prototypes()).sum(dim=0) / 2)
 
     def _project(self, training: Examples, local: Tensor, labels: Tensor) -> None:
         """Each prototype is the patch most typical of its class, in its coordinates and in its whole token."""
         kinds, everyone = labels, training.labels
         if self.num_outputs == 1:
-            kinds, everyone = halves(labels, labels), halves(everyone, labels)
+            kinds, everyone = above_median(labels, labels), above_median(everyone, labels)
         found = self.coordinates(local)
         spreads = found.var(dim=0).sum(dim=1) + 1e-20, local.var(dim=0).sum(dim=1) + 1e-20
         means = [

@@ -1,4 +1,4 @@
-"""The solver behind the psp-ridge head: ridge regression on tokens that finds out which scales and places matter.
+"""Ridge regression on tokens that finds out which scales and places matter, for psp-ridge and in part psp-mix.
 
 It works with the Gram matrix of the scans, since a study has far fewer people than its tokens have entries. Such a
 regression is a Gaussian process, whose marginal likelihood says how much prior variance each part deserves.
@@ -78,7 +78,7 @@ class Places:
             crowding += ring[best]
         return torch.as_tensor(kept, device=importance.device)
 
-    def credit(self, importance: Tensor) -> tuple[Tensor, Tensor]:
+    def token_shares(self, importance: Tensor) -> tuple[Tensor, Tensor]:
         """[N, N] the share of token j that counts for the kept patch i; and [N] each token's prior variance."""
         claims = (self.keep(importance) * importance)[:, None] * (self.ring + (1 / _RING - 1) * self.ring.sum(1).diag())
         covered = claims.sum(dim=0)
@@ -114,19 +114,8 @@ def learn_priors(sample: Sample, places: Places) -> Priors:
         [gram(tokens[:, :, groups == group]) for group in range(len(sizes))]
         + [gram(column) for column in covariates.T[..., None]]
     )
-    variances = kernels.diagonal(dim1=1, dim2=2).mean(dim=1).clamp_min(1e-8)
-    kernels /= variances[:, None, None]
-    shares = torch.cat([torch.full([len(sizes)], 1 / len(sizes)), torch.full([covariates.shape[1]], _COVARIATE)])
-    shares = shares.to(kernels)
-    for round_ in range(_ROUNDS + 1):
-        precision = torch.cholesky_inverse(_factor(torch.tensordot(shares, kernels, 1)))
-        dual = precision @ targets.double()
-        amplitude = (dual * targets).sum() / len(targets)
-        if round_ < _ROUNDS:
-            found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), (kernels * precision).sum(dim=(1, 2))
-            shares = shares * (found.clamp_min(0) + 1e-12) / (amplitude * expected.clamp_min(0) + 1e-12)
-            shares[: len(sizes)] /= shares[: len(sizes)].sum()
-            shares.clamp_(max=10)
+    shares, variances = weigh_kernels(kernels, len(sizes), _COVARIATE, targets, _ROUNDS)
+    precision, dual, amplitude = _posterior(kernels, shares, targets)
     prior = (shares / variances).to(tokens)
     entry = prior[groups] * places.usable.sum()
 
@@ -148,10 +137,44 @@ def solve(sample: Sample, priors: Priors, token_prior: Tensor) -> Solution:
     (tokens, covariates, targets), means = centred(sample)
     used, variance = token_prior > 0, token_prior[:, None] * priors.entry
     kernel = gram(tokens[:, used].mul_(variance[used].sqrt())) + gram(covariates * priors.covariate.sqrt())
-    dual = torch.cholesky_solve(targets.double(), _factor(kernel)).to(tokens)
+    dual = torch.cholesky_solve(targets.double(), noisy_cholesky(kernel)).to(tokens)
+    return from_dual(dual, tokens, covariates, means, variance, priors.covariate)
+
+
+def weigh_kernels(
+    kernels: Tensor, groups: int, covariate_share: float, targets: Tensor, rounds: int
+) -> tuple[Tensor, Tensor]:
+    """Each kernel's share of the prior variance after ``rounds`` of MacKay's updates, and its mean diagonal.
+
+    ``kernels`` [groups + covariates, n, n] are divided by that mean in place. The groups' shares sum to 1, and each
+    covariate's starts from ``covariate_share``.
+    """
+    variances = kernels.diagonal(dim1=1, dim2=2).mean(dim=1).clamp_min(1e-8)
+    kernels /= variances[:, None, None]
+    shares = torch.tensor([1 / groups] * groups + [covariate_share] * (len(kernels) - groups)).to(kernels)
+    for _ in range(rounds):
+        precision, dual, amplitude = _posterior(kernels, shares, targets)
+        found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), (kernels * precision).sum(dim=(1, 2))
+        shares = shares * (found.clamp_min(0) + 1e-12) / (amplitude * expected.clamp_min(0) + 1e-12)
+        shares[:groups] /= shares[:groups].sum()
+        shares.clamp_(max=10)
+    return shares, variances
+
+
+def from_dual(
+    dual: Tensor, tokens: Tensor, covariates: Tensor, means: list[Tensor], variance: Tensor, covariate_variance: Tensor
+) -> Solution:
+    """The coefficients for the weights ``dual`` [n, K] of :func:`centred` scans, under these prior variances."""
     filters = variance[..., None] * (dual.T @ tokens.flatten(1)).T.unflatten(0, variance.shape)
-    slopes = priors.covariate[:, None] * (covariates.T @ dual)
+    slopes = covariate_variance[:, None] * (covariates.T @ dual)
     return Solution(filters, slopes, means[2] - torch.tensordot(means[0], filters, 2) - means[1] @ slopes)
+
+
+def _posterior(kernels: Tensor, shares: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The inverse of the targets' covariance, the scans' weights, and the likeliest factor on that covariance."""
+    precision = torch.cholesky_inverse(noisy_cholesky(torch.tensordot(shares, kernels, 1)))
+    dual = precision @ targets.double()
+    return precision, dual, (dual * targets).sum() / len(targets)
 
 
 def _level_effect(cells: Tensor, targets: Tensor) -> Tensor:
@@ -185,5 +208,5 @@ def gram(values: Tensor) -> Tensor:
     return product(flat, flat.T).double()
 
 
-def _factor(kernel: Tensor) -> Tensor:
-    return torch.linalg.cholesky(kernel + _NOISE * torch.eye(len(kernel)).to(kernel))
+def noisy_cholesky(kernel: Tensor, noise: float = _NOISE) -> Tensor:
+    return torch.linalg.cholesky(kernel + noise * torch.eye(len(kernel)).to(kernel))

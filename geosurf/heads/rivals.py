@@ -5,9 +5,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geosurf.heads.additive import Stretch
 from geosurf.heads.base import Evidence, Examples, register_head
 from geosurf.heads.penalised import RidgeHead
+from geosurf.heads.skew import InverseLog
 from geosurf.nn.tokens import TokenLayout, Tokens
 
 
@@ -19,22 +19,23 @@ class LogRidgeHead(RidgeHead):
 
     def __init__(self, layout: TokenLayout, num_outputs: int) -> None:
         super().__init__(layout, num_outputs)
-        self.stretch = Stretch()
+        self.stretch = InverseLog()
 
     def forward(self, tokens: Tokens) -> Tensor:
-        bent = super().forward(tokens)
-        return bent * self.stretch(bent)
+        logs = super().forward(tokens)
+        return logs * self.stretch(logs)
 
     def evidence(self, tokens: Tokens, target: int) -> Evidence:
         (local, remainder), factor = super().evidence(tokens, target), self.stretch(super().forward(tokens))
         return Evidence(factor * local, factor[:, 0] * remainder)
 
     def _labels(self, training: Examples) -> NDArray[np.float32]:
-        """With y = mean + SD · label, log(y / mean) is log(1 + bend · label) for bend = SD / mean."""
+        """With y = mean + SD · label, log(y / mean) is log(1 + c · label) for the curvature c = SD / mean."""
         values, labels = training.values, super()._labels(training)
-        bend = float(values.std() / values.mean() / labels.std()) if values.ndim == 1 and values.min() > 0 else 0
-        self.stretch.bend.fill_(bend)
-        return np.log1p((bend * labels).clip(-0.999)) / bend if bend else labels
+        is_positive = values.ndim == 1 and values.min() > 0
+        curvature = float(values.std() / values.mean() / labels.std()) if is_positive else 0
+        self.stretch.set_curvature(curvature)
+        return np.log1p((curvature * labels).clip(-0.999)) / curvature if curvature else labels
 
 
 @register_head("t-map", listed=False)

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from geosurf.heads.mixture import subtypes
 from geosurf.heads.mixture.places import certainty, effects
-from geosurf.heads.ridge import Places, Sample, Solution, centred, gram
+from geosurf.heads.ridge import Places, Sample, Solution, centred, from_dual, gram, noisy_cholesky, weigh_kernels
 
-# Variances, where the tokens' kernel has a mean diagonal of 1: of the noise, of that in MacKay's updates, and at first
-# of a covariate's term.
-_NOISE, _NOISE_OF_UPDATES, _COVARIATE = 0.7, 1.0, 0.005
+# Variances, where the tokens' kernel has a mean diagonal of 1: of the noise, and at first of a covariate's term.
+_NOISE, _COVARIATE = 0.7, 0.005
 # MacKay's updates stop early, since a study is too small to bear the weights at which they would end.
 # They move slowly where the signal is weak, as it is in a number that needs the focus, such as a risk.
 _ROUNDS, _ROUNDS_OF_FOCUSED_NUMBER = 3, 8
@@ -139,17 +138,7 @@ class _Problem(NamedTuple):
         (tokens, covariates, targets), means = centred(sample)
         kernels = _group_kernels(tokens, prior, places)
         count, kernels = len(kernels), torch.cat([kernels, *(gram(column)[None] for column in covariates.T[..., None])])
-        variances = kernels.diagonal(dim1=1, dim2=2).mean(dim=1).clamp_min(1e-8)
-        kernels /= variances[:, None, None]
-        shares = torch.tensor([1 / count] * count + [_COVARIATE] * covariates.shape[1]).to(kernels)
-        for _ in range(rounds):
-            precision = _inverse(torch.tensordot(shares, kernels, 1), _NOISE_OF_UPDATES)
-            dual = precision @ targets.double()
-            found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), (kernels * precision).sum(dim=(1, 2))
-            amplitude = (dual * targets).sum() / len(targets)
-            shares = shares * (found.clamp_min(0) + 1e-12) / (amplitude * expected.clamp_min(0) + 1e-12)
-            shares[:count] /= shares[:count].sum()
-            shares.clamp_(max=10)
+        shares, variances = weigh_kernels(kernels, count, _COVARIATE, targets, rounds)
         entry = (shares / variances).to(tokens)
         scaled = Sample(tokens, covariates, targets, sample.weight / sample.weight.mean())
         kernel = torch.tensordot(shares[:count], kernels[:count], 1)
@@ -161,14 +150,7 @@ class _Problem(NamedTuple):
         roots = weight.sqrt()[:, None]
         # The centred scans sum to zero, so without an intercept each could be read off the others.
         kernel = self.tokens_kernel + gram(covariates * self.covariate_variance.sqrt()) + 10 * gram(roots)
-        precision = _inverse(kernel, _NOISE)
+        precision = torch.cholesky_inverse(noisy_cholesky(kernel, _NOISE))
         dual = (precision @ targets.double()).to(tokens)
-        filters = self.variance[..., None] * (dual.T @ tokens.flatten(1)).T.unflatten(0, self.variance.shape)
-        slopes = self.covariate_variance[:, None] * (covariates.T @ dual)
-        offsets = means[2] - torch.tensordot(means[0], filters, 2) - means[1] @ slopes
         held_out = (targets - dual / precision.diagonal()[:, None].to(dual)) / roots + means[2]
-        return Solution(filters, slopes, offsets), held_out[:, 0]
-
-
-def _inverse(kernel: Tensor, noise: float) -> Tensor:
-    return torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise * torch.eye(len(kernel)).to(kernel)))
+        return from_dual(dual, tokens, covariates, means, self.variance, self.covariate_variance), held_out[:, 0]

@@ -7,9 +7,10 @@ import torch
 from scipy import optimize, special
 from torch import Tensor
 
+from geosurf.heads.calibration import calibrate_values, ranking_error
 from geosurf.heads.mixture.scores import Groups, all_effects, find_groups, solve_scores
 from geosurf.heads.ridge import Places, Sample
-from geosurf.heads.ridge_tuning import calibrate_values, misranked, possible_bends, with_bend
+from geosurf.heads.skew import on_log_scale, possible_curvatures
 
 # Exponents on the places' prior variance, from a focus on those with an effect to an even spread over the surface.
 _FOCUS = (1.0, 0.0)
@@ -22,11 +23,11 @@ _ENOUGH_HELD_OUT = 400
 
 class Tuning(NamedTuple):
     focus: float
-    bend: float
-    """A target y is fitted as log(1 + bend · y) / bend; with 0, as it is."""
+    log_curvature: float
+    """Of the scale on which a number is fitted: see :mod:`geosurf.heads.skew`."""
     gains: Tensor
     shifts: Tensor
-    """``gains · score + shifts`` gives the calibrated logit of each class against the controls, or a bent value."""
+    """``gains · score + shifts`` gives each class's calibrated logit against the controls, or a value on that scale."""
 
 
 def tune(sample: Sample, people: Tensor, folds: Tensor, groups: Groups, places: Places) -> Tuning:
@@ -36,23 +37,23 @@ def tune(sample: Sample, people: Tensor, folds: Tensor, groups: Groups, places: 
     used = folds.unique()[: 1 + int((folds.bincount().cumsum(0) < _ENOUGH_HELD_OUT).sum())]
     held = torch.cat([(folds == fold).nonzero()[:, 0] for fold in used])
     truth, trials = sample._replace(tokens=sample.covariates).take(held), []
-    for bend in possible_bends(sample.targets):
-        bent, scores = with_bend(sample, bend), []
+    for log_curvature in possible_curvatures(sample.targets):
+        logs, scores = on_log_scale(sample, log_curvature), []
         for fold in used:
-            inside, outside = bent.take(folds != fold), bent.take(folds == fold)
+            inside, outside = logs.take(folds != fold), logs.take(folds == fold)
             found = find_groups(inside, people[folds != fold], places, groups.counts, tests=False)
             effect = all_effects(inside, found, places)
             each = [solve_scores(inside, found, effect, focus, read(effect, places), places) for focus in focuses]
             scores.append(torch.stack([_pooled(one.predict(outside), found.labels) for one in each]))
         for focus, predicted in zip(focuses, torch.cat(scores, dim=1), strict=True):
             if is_number:
-                error, gains, shifts = calibrate_values(predicted, truth, bend)
+                error, gains, shifts = calibrate_values(predicted, truth, log_curvature)
                 if not focus and error > _WEAK * (truth.targets - truth.targets.median()).abs().mean():
                     continue
             else:
                 error, gains, shifts = _calibrate_classes(predicted, truth)
                 error -= _SLACK * focus
-            trials.append((error, Tuning(focus, bend, gains, shifts)))
+            trials.append((error, Tuning(focus, log_curvature, gains, shifts)))
     return min(trials, key=lambda trial: trial[0])[1]
 
 
@@ -98,5 +99,5 @@ def _calibrate_classes(scores: Tensor, truth: Sample) -> tuple[float, Tensor, Te
     start = np.repeat([1.0, 0.0], x.shape[1])
     best = optimize.minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
     gains, shifts = best.reshape(2, -1)
-    error = misranked(torch.from_numpy(special.log_softmax(logits(best), axis=1)), truth.targets.cpu())
+    error = ranking_error(torch.from_numpy(special.log_softmax(logits(best), axis=1)), truth.targets.cpu())
     return error, torch.tensor(gains / spread).to(scores), torch.tensor(shifts - gains * centre / spread).to(scores)
