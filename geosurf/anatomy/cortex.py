@@ -11,6 +11,8 @@ from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
 
 HEMISPHERES = ("lh", "rh")
+FSAVERAGE_NAMES = {5: "fsaverage5", 6: "fsaverage6", 7: "fsaverage"}
+"""FreeSurfer's subjects, by order."""
 
 
 class Cortex(Mesh):
@@ -84,3 +86,8 @@ class Cortex(Mesh):
 def cortex(order: int) -> Cortex:
     """The shared instance of an order, whose neighbours and areas are computed once per process."""
     return Cortex(order)
+
+
+def has_hemispheres(surface: Mesh) -> bool:
+    """Whether the pieces of a surface are lh and rh, or one of those."""
+    return set(surface.pieces) <= set(HEMISPHERES)

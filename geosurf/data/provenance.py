@@ -16,7 +16,7 @@ vouches that all scans were smoothed alike. ``features`` gives for each feature,
 from collections.abc import Mapping
 from typing import Any
 
-from geosurf.anatomy.cortex import HEMISPHERES
+from geosurf.anatomy.cortex import has_hemispheres
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 
@@ -36,7 +36,7 @@ def check_compatible(model: Provenance, cohort: Provenance) -> None:
 
 def check_same_side(model: Mesh, cohort: Mesh) -> None:
     """For two surfaces with the same triangles, raise if the ``cohort``'s is another hemisphere or has less data."""
-    sides = [" and ".join(each.pieces) for each in (model, cohort) if set(each.pieces) <= set(HEMISPHERES)]
+    sides = [" and ".join(each.pieces) for each in (model, cohort) if has_hemispheres(each)]
     if len(set(sides)) > 1:
         raise InputError(
             f"The model was trained on {sides[0]}, but the cohort has {sides[1]}. Prepare it with that --hemisphere."

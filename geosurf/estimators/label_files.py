@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.cortex import HEMISPHERES, Cortex
+from geosurf.anatomy.cortex import FSAVERAGE_NAMES, HEMISPHERES, Cortex
 from geosurf.anatomy.names import BACKGROUND
 from geosurf.errors import InputError
 from geosurf.explanation.files import FileNames
@@ -20,7 +20,6 @@ from geosurf.tasks.lesions import Lesions
 from geosurf.tasks.segmentation import Segmentation
 
 ENDINGS = {"gii": ".label.gii", "annot": ".annot", "label": ".label", "mgh": ".mgh", "cifti": ".dlabel.nii"}
-_SUBJECTS = {5: "fsaverage5", 6: "fsaverage6", 7: "fsaverage"}
 
 
 class LabelFiles:
@@ -69,7 +68,7 @@ class LabelFiles:
                         names=() if kind == "mgh" else self.names,
                         hemisphere=piece if piece in HEMISPHERES else None,
                         coordinates=self.places[run],
-                        subject=_SUBJECTS.get(surface.order, "") if isinstance(surface, Cortex) else "",
+                        subject=FSAVERAGE_NAMES.get(surface.order, "") if isinstance(surface, Cortex) else "",
                         structure=surface.structure,
                     )
         return stem

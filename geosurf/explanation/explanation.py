@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.cortex import Cortex
+from geosurf.anatomy.cortex import Cortex, has_hemispheres
 from geosurf.explanation.files import write_explanation
 from geosurf.explanation.relevance import RelevanceMaps
 from geosurf.storage import PathLike, new_folder
@@ -44,15 +44,20 @@ class Explanation(RelevanceMaps):
     """
 
     def to_nilearn(self) -> Any:
-        """A nilearn ``SurfaceImage`` with a sample for each scan, on the inflated template where this is a cortex."""
-        from nilearn.surface import InMemoryMesh, SurfaceImage
+        """A nilearn ``SurfaceImage`` with a sample for each scan, on the inflated template where this is a cortex.
+
+        A surface without hemispheres is its ``left`` part.
+        """
+        from nilearn.surface import SurfaceImage
 
         shape = self.surface.geometry() if isinstance(self.surface, Cortex) else self.surface
-        count, faces = self.surface.n_parts, self.surface.part.faces
-        sides = ("left", "right")[:count]
-        meshes = [InMemoryMesh(points, np.array(faces)) for points in np.split(np.array(shape.vertices), count)]
-        data = np.split(self.maps[0] if len(self) == 1 else self.maps.T, count)
-        return SurfaceImage(dict(zip(sides, meshes, strict=True)), dict(zip(sides, data, strict=True)))
+        if has_hemispheres(shape):
+            parts = {"left" if side == "lh" else "right": shape.piece(side) for side in shape.pieces}
+        else:
+            parts = dict.fromkeys(("left", "right")[: shape.n_parts], shape.part)
+        ends = np.cumsum([part.n_vertices for part in parts.values()])
+        data = dict(zip(parts, np.split(self.maps[0] if len(self) == 1 else self.maps.T, ends[:-1]), strict=True))
+        return SurfaceImage({side: part.to_nilearn() for side, part in parts.items()}, data)
 
     def save(self, folder: PathLike, *, overwrite: bool = False, **options: Any) -> None:
         """Write each scan's map and the mean map as GIFTI and MGH, and the tables by region, into a new folder.

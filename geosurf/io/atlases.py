@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import HEMISPHERES
+from geosurf.anatomy.cortex import HEMISPHERES, has_hemispheres
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import cortex_mask, order_of
 from geosurf.errors import InputError
@@ -133,7 +133,7 @@ def _read_parcellation(path: Path, hemisphere: str) -> Parcellation:
 
 
 def _on_surface(paths: Mapping[str, Path], surface: Mesh) -> Atlas:
-    if set(surface.pieces) <= set(HEMISPHERES):
+    if has_hemispheres(surface):
         runs, paths = surface.pieces, {side: path for side, path in paths.items() if side in surface.pieces}
     else:
         runs, paths = {"": slice(0, surface.n_vertices)}, {"": next(iter(paths.values()))}

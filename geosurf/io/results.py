@@ -8,7 +8,7 @@ import nibabel as nib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geosurf.anatomy.cortex import HEMISPHERES, cortex
+from geosurf.anatomy.cortex import HEMISPHERES, cortex, has_hemispheres
 from geosurf.anatomy.region_surface import DRAWN_ORDER, RegionSurface
 from geosurf.errors import InputError
 from geosurf.io.cifti import write_cifti
@@ -86,7 +86,7 @@ def write_maps(
 def formats_for(surface: Mesh, formats: Sequence[str] | None = None) -> Sequence[str]:
     """``formats`` checked against the surface, or by default those in which its users keep their maps."""
     surface = cortex(DRAWN_ORDER) if isinstance(surface, RegionSurface) else surface
-    has_sides = set(surface.pieces) <= set(HEMISPHERES)
+    has_sides = has_hemispheres(surface)
     if formats is None:
         if has_sides and ("fs_LR" in surface.name or "CIFTI" in surface.name):
             return "cifti", "gii"

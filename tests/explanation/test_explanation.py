@@ -73,3 +73,14 @@ def test_nilearn_gets_each_hemisphere(explanation):
     np.testing.assert_array_equal(image.data.parts["right"], explanation.maps[:, 642:].T)
     np.testing.assert_array_equal(image.mesh.parts["left"].coordinates, explanation.surface.geometry().vertices[:642])
     assert explanation[1].to_nilearn().shape == (1284,)
+
+
+@pytest.mark.parametrize("orders", [{"rh": 1}, {"lh": 2, "rh": 1}, {"amygdala": 1}])
+def test_nilearn_gets_the_sides_of_any_surface(orders):
+    surface = gs.join_surfaces({side: gs.Icosphere(order) for side, order in orders.items()})
+    maps = np.arange(surface.n_vertices, dtype=np.float32)[None]
+    image = gs.Explanation(maps, np.ones(1), "AD", "lrp", surface).to_nilearn()
+    assert len(image.data.parts) == len(orders)
+    part = "right" if "rh" in orders else "left"
+    np.testing.assert_array_equal(image.data.parts[part], maps[0, -42:])
+    np.testing.assert_array_equal(image.mesh.parts[part].faces, gs.Icosphere(1).faces)

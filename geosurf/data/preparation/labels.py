@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.cortex import HEMISPHERES
+from geosurf.anatomy.cortex import FSAVERAGE_NAMES, HEMISPHERES, has_hemispheres
 from geosurf.anatomy.names import BACKGROUND, MOST_LABELS, region_name
 from geosurf.anatomy.orders import order_of
 from geosurf.data.labels import LabelMap
@@ -27,7 +27,6 @@ from geosurf.mesh.resampling import Resampler
 from geosurf.progress import track
 from geosurf.storage import PathLike
 
-_TEMPLATES = {"fsaverage5": 5, "fsaverage6": 6, "fsaverage": 7}
 _NO_FILE = -2
 
 
@@ -39,7 +38,7 @@ def read_label_maps(
     ``order`` is that of a ``surface`` on fsaverage.
     """
     reader, maps, failed = _Reader(order), {}, {}
-    runs = surface.pieces if set(surface.pieces) <= set(HEMISPHERES) else {"": slice(0, surface.n_vertices)}
+    runs = surface.pieces if has_hemispheres(surface) else {"": slice(0, surface.n_vertices)}
     for name, text in paths.items():
         pattern, count = Pattern(text, found.people, home), len(found.people.table)
         if not pattern.varies and count > 1:
@@ -151,13 +150,13 @@ class _Reader:
     def _surface_of_label(self, path: Path, sphere: Path | None, order: int) -> Path | int:
         """A .label file is a list of numbers. It lies on the surface that it names, or on which they are one patch."""
         vertices, subject = listed_vertices(path)
-        sources: list[Path | int] = [*([sphere] if sphere else []), order, *_TEMPLATES.values()]
+        sources: list[Path | int] = [*([sphere] if sphere else []), order, *FSAVERAGE_NAMES]
         sources = [each for each in dict.fromkeys(sources) if vertices.max(initial=0) < self.mesh(each).n_vertices]
         for source in sources:
             if self.mesh(source).adjacency[vertices][:, vertices].sum() >= 3 * len(vertices):
                 return source
-        if _TEMPLATES.get(subject) in sources:
-            return _TEMPLATES[subject]
+        if named := [each for each, name in FSAVERAGE_NAMES.items() if name == subject and each in sources]:
+            return named[0]
         if not sources or (subject and not isinstance(sources[0], Path)) or sources[0] not in (sphere, order):
             raise InputError(
                 f"The vertices of {path} are scattered on fsaverage, or beyond its {vertex_count(7):,}: it is on "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.cortex import HEMISPHERES, cortex
+from geosurf.anatomy.cortex import FSAVERAGE_NAMES, HEMISPHERES, cortex
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.likeness import KINDS, UNREGISTERED, check_likeness
 from geosurf.anatomy.orders import change_order, cortex_mask, order_of
@@ -25,7 +25,6 @@ from geosurf.io.meshes import read_surface
 from geosurf.mesh.icosphere import icosphere, vertex_count
 from geosurf.mesh.resampling import Resampler
 
-_TEMPLATE_NAMES = {5: "fsaverage5", 6: "fsaverage6", 7: "fsaverage"}
 _NO_WALL = (
     " It seems to leave out the medial wall: say which vertices it has with --mask, such as '{hemi}.cortex.label'."
 )
@@ -102,7 +101,7 @@ class Loader:
             return
         found = order_of(count)
         start = f"{source.path} has {count:,} values{' a side' if source.both else ''}"
-        expected = f"{_TEMPLATE_NAMES.get(order, f'order {order}')} has {vertex_count(order):,}"
+        expected = f"{FSAVERAGE_NAMES.get(order, f'order {order}')} has {vertex_count(order):,}"
         if found is not None and found < 5 and not self.recipe.nested:
             raise InputError(
                 f"{start}, in no stated vertex order: FreeSurfer's fsaverage{found} differs from the first vertices "
@@ -117,7 +116,7 @@ class Loader:
             )
         native = " It looks like a native-space map: use --subjects-dir, which resamples it through its sphere.reg."
         advice = native if count > 50_000 else " For maps on another template, give its mesh with --surface."
-        if any(0.89 < count / vertex_count(each) < 0.94 for each in _TEMPLATE_NAMES):
+        if any(0.89 < count / vertex_count(each) < 0.94 for each in FSAVERAGE_NAMES):
             advice = _NO_WALL + (native.replace("It looks like", "If it is") if count > 50_000 else "")
         raise InputError(f"{start}, but {expected}.{advice}")
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.atlas import Atlas
-from geosurf.anatomy.cortex import HEMISPHERES, Cortex
+from geosurf.anatomy.cortex import HEMISPHERES, Cortex, has_hemispheres
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.surfaces import join_surfaces, same_triangles
 from geosurf.data.preparation.options import Options
@@ -42,7 +42,7 @@ def read_template(
     else:
         is_sided = bool(scans) and not scans[0].sources[0][0].both
         surface = _from_files(Pattern(options.surface, people, home), first, is_sided, options)
-    whole = not set(surface.pieces) <= set(HEMISPHERES)
+    whole = not has_hemispheres(surface)
     if whole and scans and not scans[0].sources[0][0].both:
         raise InputError(f"The maps' path has a hemisphere in it, but {surface} has no pieces named lh and rh.")
     sizes = {HEMISPHERES.index(side): run.stop - run.start for side, run in surface.pieces.items() if not whole}
