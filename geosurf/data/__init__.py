@@ -1,1 +1,1 @@
-"""Cohorts, their splits and their simulation."""
+"""Cohorts: their store, their splits and their augmentation."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex, cortex
@@ -14,7 +15,24 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 
 
-def checked_maps(X: ArrayLike, surface: Mesh | None) -> tuple[NDArray[np.float32], Mesh]:
+def read_array(
+    X: ArrayLike, groups: ArrayLike | None, surface: Mesh | None, features: Sequence[str] | None, smoothing_check: bool
+) -> dict[str, Any]:
+    """The arguments of the :class:`Cohort` that :meth:`Cohort.from_array` makes."""
+    maps, surface = _checked_maps(X, surface)
+    names = [f"feature_{channel}" for channel in range(maps.shape[2])] if features is None else list(features)
+    if len(names) != maps.shape[2] or len(set(names)) < len(names):
+        raise InputError(f"The array has {maps.shape[2]} channels, each of which needs its own name; got {names}.")
+    people = np.arange(len(maps)) if groups is None else np.asarray(groups)
+    if people.shape != (len(maps),) or pd.isna(people).any():
+        raise InputError(f"groups must name a person for each of the {len(maps):,} rows, with no gaps.")
+    _clean(maps, surface, names)
+    table = pd.DataFrame({"id": people.astype(str).astype(object)})
+    provenance = _provenance(maps, surface, names) | ({} if smoothing_check else {"smoothing_check": False})
+    return {"table": table, "maps": maps, "features": names, "surface": surface, "id": "id", "provenance": provenance}
+
+
+def _checked_maps(X: ArrayLike, surface: Mesh | None) -> tuple[NDArray[np.float32], Mesh]:
     """A float32 copy [S, V, C] of ``X``, and the surface that it lies on."""
     try:
         maps = np.array(X, dtype=np.float32, order="C")
@@ -46,7 +64,7 @@ def checked_maps(X: ArrayLike, surface: Mesh | None) -> tuple[NDArray[np.float32
     return maps.reshape(len(maps), count, -1), surface
 
 
-def clean(maps: NDArray[np.float32], surface: Mesh, features: Sequence[str]) -> None:
+def _clean(maps: NDArray[np.float32], surface: Mesh, features: Sequence[str]) -> None:
     """Clear the medial wall of a cortex in place, and refuse missing values elsewhere."""
     problems = []
     if isinstance(surface, Cortex):
@@ -66,7 +84,7 @@ def clean(maps: NDArray[np.float32], surface: Mesh, features: Sequence[str]) -> 
         raise InputError.listing(problems)
 
 
-def describe(maps: NDArray[np.float32], surface: Mesh, features: Sequence[str]) -> dict[str, Any]:
+def _provenance(maps: NDArray[np.float32], surface: Mesh, features: Sequence[str]) -> dict[str, Any]:
     """The provenance of an array: little more than the scale of its sulcal depth."""
     spreads = {
         name: float(np.median([row[surface.mask, channel].std() for row in maps]))

@@ -1,10 +1,9 @@
 """People, their visits and their maps."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,26 +14,22 @@ from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import same_triangles
 from geosurf.data import arrays, likeness, stacking, store
+from geosurf.data.contents import ScanArray
 from geosurf.data.correspondence import check_against
 from geosurf.data.labels import LabelMap
-from geosurf.data.orders import MapsAtOrder
-from geosurf.data.provenance import Provenance, check_compatible, fwhm_before_heat, heat_fwhm
+from geosurf.data.orders import MapsAtOrder, with_source_orders
+from geosurf.data.provenance import Provenance
 from geosurf.data.regional import as_maps
-from geosurf.data.shapes import Coordinates, ShapeMaps, ShapeSettings, in_blocks, intrinsic_maps, reference_shape
+from geosurf.data.shapes import ShapeMaps, ShapeSettings, in_blocks, intrinsic_maps, reference_shape
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, new_folder
 from geosurf.tables.identity import Identity, from_table, with_family
+from geosurf.tables.joins import column_in_order
 
 _BLOCK_BYTES = 2**25
-
-
-class Maps(Protocol):
-    """Anything that gives [rows, V, C] values for an array of row numbers."""
-
-    def __getitem__(self, rows: NDArray[np.int64], /) -> NDArray[np.float32]: ...
 
 
 class Cohort:
@@ -83,7 +78,7 @@ class Cohort:
     def __init__(
         self,
         table: pd.DataFrame,
-        maps: Maps,
+        maps: ScanArray,
         features: Sequence[str],
         surface: Mesh,
         *,
@@ -95,7 +90,7 @@ class Cohort:
         atlas: Atlas | None = None,
         provenance: Provenance | None = None,
         notes: Mapping[str, list[str]] | None = None,
-        shapes: Coordinates | None = None,
+        shapes: ScanArray | None = None,
         labels: Mapping[str, LabelMap] | None = None,
     ) -> None:
         self.table = table.reset_index(drop=True)
@@ -217,38 +212,9 @@ class Cohort:
         Cohort
             Of one scan.
         """
-        folder, names = Path(os.path.normpath(Path(folder).absolute())), list(features or like["features"])
-        if like["route"] == "table":
-            person = pd.DataFrame([{"id": folder.name, **(values or {})}])
-            stats = folder.parent / "{id}" / "stats"
-            return cls.from_files(person, id="id", stats=stats, parcellation=like.get("parcellation"), progress=False)
-        if like["route"] == "template":
-            raise InputError("The training maps were on their own template. Prepare this person's maps with --surface.")
-        made = {name: like["features"].get(name, {}) for name in names}
-        widths: dict[str, Any] = {name: made[name].get("fwhm") if fwhm is None else fwhm for name in names}
-        by_heat = any(map(heat_fwhm, made.values()))
-        if None in widths.values() or not names:
-            raise InputError(
-                f"Nothing says how much the training maps were smoothed, so {folder.name} can't be made to match them. "
-                "State it in millimetres with --fwhm (fwhm=)."
-            )
-        cohort = cls.from_files(
-            pd.DataFrame([{"id": folder.name, **(values or {})}]),
-            id="id",
-            subjects_dir=folder.parent,
-            folder="{id}",
-            features=names,
-            native=like["route"] == "native" and any((folder / "surf").glob("?h.sphere.reg")),
-            fwhm=widths,
-            smoothed={name: fwhm_before_heat(made[name], widths[name]) for name in names} if by_heat else None,
-            smoother="heat" if by_heat else None,
-            hemisphere=like.get("hemisphere"),
-            order=like.get("order") if order is None else order,
-            parcellation=like.get("parcellation") if (folder / "stats").is_dir() else None,
-            progress=False,
-        )
-        check_compatible(like, cohort.provenance)
-        return cohort
+        from geosurf.data.preparation.subject import prepare_subject
+
+        return prepare_subject(cls, folder, like, features=features, order=order, fwhm=fwhm, values=values)
 
     @classmethod
     def from_array(
@@ -282,18 +248,7 @@ class Cohort:
         >>> gs.Cohort.from_array(np.ones((3, 20484)), features=["myelin"]).shape
         (3, 20484, 1)
         """
-        maps, surface = arrays.checked_maps(X, surface)
-        names = [f"feature_{channel}" for channel in range(maps.shape[2])] if features is None else list(features)
-        if len(names) != maps.shape[2] or len(set(names)) < len(names):
-            raise InputError(f"The array has {maps.shape[2]} channels, each of which needs its own name; got {names}.")
-        people = np.arange(len(maps)) if groups is None else np.asarray(groups)
-        if people.shape != (len(maps),) or pd.isna(people).any():
-            raise InputError(f"groups must name a person for each of the {len(maps):,} rows, with no gaps.")
-        arrays.clean(maps, surface, names)
-        table = pd.DataFrame({"id": people.astype(str).astype(object)})
-        provenance = arrays.describe(maps, surface, names) | ({} if smoothing_check else {"smoothing_check": False})
-        cohort = cls(table, maps, names, surface, id="id", provenance=provenance)
-        return cohort._with(anonymous=groups is None)
+        return cls(**arrays.read_array(X, groups, surface, features, smoothing_check))._with(anonymous=groups is None)
 
     @staticmethod
     def concat(cohorts: "Sequence[Cohort] | Mapping[str, Cohort]") -> "Cohort":
@@ -383,7 +338,7 @@ class Cohort:
         """
         table = self.table
         for name, given in columns.items():
-            table = table.assign(**{name: stacking.by_row(name, given(table) if callable(given) else given, self.ids)})
+            table = table.assign(**{name: column_in_order(name, given(table) if callable(given) else given, self.ids)})
         follow_up, id = self.follow_up, self.id_column
         if id in columns:
             if table[id].isna().any():
@@ -427,18 +382,7 @@ class Cohort:
             ``persons`` and ``groups``, each [scans], and the ``reasons`` for joining scans with different ids.
         """
         named = from_table(self.table, self.id_column)
-        if not maps or len(self) < 2:
-            return named
-        shared = self._sketches
-        if shared.alike is None:
-            shared.values = self._with(_rows=np.arange(shared.count)).sketches()
-            shared.alike = likeness.alike(shared.values)
-        alike, copies = shared.alike[self._rows], np.full(len(self), -1)
-        if len(rows := np.flatnonzero(np.bincount(alike)[alike] > 1)):
-            copies[rows] = pd.factorize(pd.Series(likeness.digests(self._with(_rows=self._rows[rows]).sketches())))[0]
-        named = named.joined(copies, "Some scans have the very same maps as another", same_person=True)
-        reason = "Some maps are as alike as only a person's own scans, or twins', are"
-        return named.joined(alike, reason, same_person=False)
+        return self._sketches.join_alike(named, self._rows, self._sketch) if maps and len(self) > 1 else named
 
     @property
     def folder(self) -> Path | None:
@@ -447,11 +391,14 @@ class Cohort:
 
     def sketches(self) -> NDArray[np.float32]:
         """[scans, places, C] each scan's values at a few hundred places, by which it is recognised."""
-        known = self._sketches.values
-        if known is None and self._shapes is not None:
-            shapes = in_blocks(self._shapes, self._rows, self.shape[1])
-            return likeness.sketch((intrinsic_maps(each, self.surface, self.features) for each in shapes), self.surface)
-        return likeness.sketch(self.blocks(), self.surface) if known is None else known[self._rows]
+        return self._sketches.of(self._rows, self._sketch)
+
+    def _sketch(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Of these ``rows`` of the maps that this cohort shares with the one that it was taken from."""
+        if self._shapes is None:
+            return likeness.sketch(self._with(_rows=rows).blocks(), self.surface)
+        shapes = in_blocks(self._shapes, rows, self.shape[1])
+        return likeness.sketch((intrinsic_maps(each, self.surface, self.features) for each in shapes), self.surface)
 
     def read(self, rows: Any = slice(None)) -> NDArray[np.float32]:
         """[rows, V, C] the maps of some rows, in memory."""
@@ -485,19 +432,9 @@ class Cohort:
         current, surface = self.surface.order, cortex(order)
         if order == current:
             return self
-        known = self.provenance["features"]
-        sources = [known.get(name, {}).get("source_order", current) for name in self.features]
-        if order > current and max(sources) > current:
-            raise InputError(
-                f"The cohort was reduced to order {current} from finer files, so it lacks the detail of order {order}. "
-                f"Prepare it again with --order {order}."
-            )
-        features = {
-            name: {**known.get(name, {}), "source_order": source}
-            for name, source in zip(self.features, sources, strict=True)
-        }
+        features = with_source_orders(self.provenance["features"], self.features, current, order)
         return self._with(
-            _maps=MapsAtOrder(self._maps, [min(source, current) for source in sources], order),
+            _maps=MapsAtOrder(self._maps, [min(each["source_order"], current) for each in features.values()], order),
             _sketches=likeness.Sketches(self._sketches.count),
             surface=surface,
             provenance={**self.provenance, "features": features},
@@ -511,6 +448,7 @@ class Cohort:
             return self
         return self._with(
             _maps=as_maps(self.regions, surface, self.ids.tolist()),
+            _shapes=None,
             _rows=np.arange(len(self)),
             _sketches=likeness.Sketches(len(self)),
             surface=surface,

@@ -13,6 +13,12 @@ from geosurf.mesh.mesh import Mesh
 from geosurf.tables.identity import Identity
 
 
+class ScanArray(Protocol):
+    """Anything that gives [rows, V, ...] maps or coordinates for an array of row numbers."""
+
+    def __getitem__(self, rows: NDArray[np.int64], /) -> NDArray[Any]: ...
+
+
 class CohortContents(Protocol):
     table: pd.DataFrame
     features: tuple[str, ...]

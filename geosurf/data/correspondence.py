@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.anatomy.surfaces import same_triangles
-from geosurf.data.shapes import Coordinates, Rows, ShapeSettings, in_blocks
+from geosurf.data.contents import ScanArray
+from geosurf.data.shapes import Rows, ShapeSettings, in_blocks
 from geosurf.errors import InputError, some
 from geosurf.mesh.alignment import Shapes, align
 from geosurf.mesh.mesh import Mesh
@@ -39,7 +40,7 @@ def other_triangles(mesh: Mesh, usual: Mesh, whose: str) -> str | None:
 
 
 def check_against(
-    reference: Mesh, settings: ShapeSettings, shapes: Coordinates, rows: Rows, surface: Mesh, names: Sequence[str]
+    reference: Mesh, settings: ShapeSettings, shapes: ScanArray, rows: Rows, surface: Mesh, names: Sequence[str]
 ) -> None:
     """Raise unless the ``shapes`` in ``rows``, of the people ``names`` and built as ``surface``, fit ``reference``."""
     whose, ours, theirs = "the reference shape", list(reference.pieces), list(surface.pieces)
@@ -76,7 +77,7 @@ def _check_sizes(sizes: NDArray[np.float64], sd: float, piece: str, names: Seque
     )
 
 
-def typical_shape(shapes: Coordinates, rows: Rows, like: Mesh, keep_size: bool) -> tuple[Mesh, ShapeSettings]:
+def typical_shape(shapes: ScanArray, rows: Rows, like: Mesh, keep_size: bool) -> tuple[Mesh, ShapeSettings]:
     """A shape that stands for the majority, whatever the rest are, and for each piece the typical misfit from it."""
     sample = shapes[rows[np.unique(np.linspace(0, len(rows) - 1, _SAMPLE).round().astype(int))]]
     points, misfits = [], []
@@ -92,7 +93,7 @@ def typical_shape(shapes: Coordinates, rows: Rows, like: Mesh, keep_size: bool) 
 
 
 def misfits(
-    shapes: Coordinates, rows: Rows, reference: Mesh, settings: ShapeSettings, whose: str, leeway: float = 1.0
+    shapes: ScanArray, rows: Rows, reference: Mesh, settings: ShapeSettings, whose: str, leeway: float = 1.0
 ) -> Iterator[tuple[int, int, str]]:
     """For each shape that can't be laid onto ``reference``: its place in ``rows``, the piece's number, and why."""
     for number, (name, run) in enumerate(reference.pieces.items()):

@@ -6,7 +6,7 @@ different people then correlate near 0, with a spread that the cohort itself sho
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geosurf.mesh.mesh import Mesh
-from geosurf.tables.identity import MOST_SCANS_OF_A_PERSON, linked
+from geosurf.tables.identity import MOST_SCANS_OF_A_PERSON, Identity, linked
 
 Values = NDArray[np.float32]
 Rows = NDArray[np.int64]
@@ -127,9 +127,9 @@ class Likeness:
         points -= points @ self.axes * self.damping @ self.axes.T
         return points
 
-    def threshold(self, pairs: float, false_pairs: float = _FALSE_PAIRS, margin: float = _MARGIN) -> float:
+    def threshold(self, pairs: float, margin: float = _MARGIN) -> float:
         """The correlation that none of so many ``pairs`` of different people is expected to reach."""
-        return float(np.tanh(self.centre - margin * NormalDist().inv_cdf(false_pairs / max(pairs, 1)) * self.spread))
+        return float(np.tanh(self.centre - margin * NormalDist().inv_cdf(_FALSE_PAIRS / max(pairs, 1)) * self.spread))
 
     def pairs(
         self, points: Values, others: Values | None = None, *, farthest: float = _FARTHEST
@@ -188,13 +188,32 @@ def _compared(products: Values, squares: Values, other_squares: Values) -> tuple
 
 
 class Sketches:
-    """The sketches of all the scans that a cohort was made with, and which are alike. Its subsets share this."""
+    """The sketches of all ``count`` scans that a cohort was made with, and which are alike. Its subsets share this.
+
+    They are made when first needed, by a function ``make`` that gives those of some rows.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.values: Values | None = None
-        self.alike: Rows | None = None
+        self._values: Values | None = None
+        self._alike: Rows | None = None
+
+    def of(self, rows: Rows, make: Callable[[Rows], Values]) -> Values:
+        """[rows, places, C]"""
+        return make(rows) if self._values is None else self._values[rows]
+
+    def join_alike(self, identity: Identity, rows: Rows, make: Callable[[Rows], Values]) -> Identity:
+        """The ``identity`` of some ``rows``, with copies of a scan as one person, and alike scans in one group."""
+        if self._alike is None:
+            self._values = make(np.arange(self.count))
+            self._alike = alike(self._values)
+        codes, copies = self._alike[rows], np.full(len(rows), -1)
+        if len(paired := np.flatnonzero(np.bincount(codes)[codes] > 1)):
+            copies[paired] = pd.factorize(pd.Series(digests(self.of(rows[paired], make))))[0]
+        identity = identity.joined(copies, "Some scans have the very same maps as another", same_person=True)
+        reason = "Some maps are as alike as only a person's own scans, or twins', are"
+        return identity.joined(codes, reason, same_person=False)
 
     def __getstate__(self) -> dict[str, object]:
         """Another process makes the sketches again if it needs them."""
-        return {**vars(self), "values": None}
+        return {**vars(self), "_values": None}

@@ -16,7 +16,7 @@ _OTHER_UNITS = 8
 _OTHER_SIDE = {"l": "r", "r": "l"}
 
 
-def filled(regions: pd.DataFrame, measures: Sequence[str]) -> pd.DataFrame:
+def fill_from_other_side(regions: pd.DataFrame, measures: Sequence[str]) -> pd.DataFrame:
     """The ``measures``, with a gap taken from the person's other hemisphere: nobody else's values enter a row."""
     mirrored = [re.sub(r":([lr])h_", lambda side: f":{_OTHER_SIDE[side[1]]}h_", name) for name in measures]
     own, other = (regions.reindex(columns=names).to_numpy(float) for names in (measures, mirrored))
@@ -30,7 +30,7 @@ def as_maps(regions: pd.DataFrame, surface: RegionSurface, labels: Sequence[str]
             f"The cohort lacks {len(absent):,} of the {len(surface.measures):,} regional measures that were fitted: "
             f"{some(absent)}. Join the table that has them with --table, or fit again on those that both have."
         )
-    values = filled(regions, surface.measures)
+    values = fill_from_other_side(regions, surface.measures)
     if (gaps := values.isna()).any(axis=None):
         rows = np.flatnonzero(gaps.any(axis=1)).tolist()
         lacking = [f"{labels[row]}: has no {some(values.columns[gaps.iloc[row]])}." for row in rows]

@@ -7,13 +7,14 @@ surface, which is the reference. So a model can take the mean of its own trainin
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from geosurf.anatomy.surfaces import join_surfaces
+from geosurf.data.contents import ScanArray
 from geosurf.errors import InputError
 from geosurf.mesh.alignment import Shapes, align, mean_shape, outward_faces
 from geosurf.mesh.mesh import Mesh
@@ -28,12 +29,6 @@ _BLOCK_VERTICES = 2**16
 _REMEMBERED_BYTES = 2**28
 
 Rows = NDArray[np.int64]
-
-
-class Coordinates(Protocol):
-    """Anything that gives [rows, V, 3] coordinates for an array of row numbers."""
-
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -74,13 +69,13 @@ def usual_features(reference: Mesh) -> tuple[str, ...]:
     return FEATURES[:1] if is_closed(reference) else FEATURES
 
 
-def in_blocks(shapes: Coordinates, rows: Rows, n_vertices: int, run: slice = slice(None)) -> Iterator[Shapes]:
+def in_blocks(shapes: ScanArray, rows: Rows, n_vertices: int, run: slice = slice(None)) -> Iterator[Shapes]:
     """The vertices ``run`` of the shapes in ``rows``, a few at a time."""
     step = max(1, _BLOCK_VERTICES // n_vertices)
     return (shapes[rows[start : start + step]][:, run] for start in range(0, len(rows), step))
 
 
-def reference_shape(shapes: Coordinates, rows: Rows, like: Mesh, settings: ShapeSettings) -> tuple[Mesh, ShapeSettings]:
+def reference_shape(shapes: ScanArray, rows: Rows, like: Mesh, settings: ShapeSettings) -> tuple[Mesh, ShapeSettings]:
     """The mean of these ``rows``, with the pieces of ``like`` side by side; and ``settings`` with their misfits."""
     points: list[Shapes] = []
     misfits, sds, edge = [], [], 0.0
@@ -108,7 +103,7 @@ class ShapeMaps:
     """
 
     def __init__(
-        self, shapes: Coordinates, count: int, reference: Mesh, features: Sequence[str], settings: ShapeSettings
+        self, shapes: ScanArray, count: int, reference: Mesh, features: Sequence[str], settings: ShapeSettings
     ) -> None:
         self.shapes, self.reference, self.features, self.settings = shapes, reference, tuple(features), settings
         self._shape = reference.n_vertices, len(features)
@@ -129,7 +124,7 @@ class ShapeMaps:
         if "expansion" not in self.features:
             return (self._smoother(outward[..., None]) * reference.mask[:, None]).astype(np.float32)
         # A vertex that lies in no face has no area, in anyone.
-        ratio = (vertex_areas(aligned, reference) + 1e-300) / (reference.vertex_areas + 1e-300)
+        ratio = (_vertex_areas(aligned, reference) + 1e-300) / (reference.vertex_areas + 1e-300)
         smoothed = self._smoother(np.stack([outward, ratio], axis=2))
         smoothed[..., 1] = np.log(smoothed[..., 1].clip(1e-3, 1e3))
         smoothed[:, ~reference.mask] = 0
@@ -153,7 +148,7 @@ class ShapeMaps:
         return Smoother.heat(join_surfaces(dict(zip(self.reference.pieces, scaled, strict=True))), _SMOOTHING)
 
 
-def vertex_areas(shapes: Shapes, like: Mesh) -> NDArray[np.float64]:
+def _vertex_areas(shapes: Shapes, like: Mesh) -> NDArray[np.float64]:
     """[S, V] a third of the area of each adjoining face, for shapes with the triangles of ``like``."""
     a, b, c = (shapes.take(corner, axis=1) for corner in like.faces.T)
     thirds = np.linalg.norm(np.cross(b - a, c - a), axis=2) / 6
@@ -169,5 +164,5 @@ def intrinsic_maps(shapes: Shapes, like: Mesh, features: Sequence[str]) -> NDArr
     """
     centred = [shapes[:, run] - shapes[:, run].mean(axis=1, keepdims=True) for run in like.pieces.values()]
     radii = np.linalg.norm(np.concatenate(centred, axis=1), axis=2)
-    maps = [radii if name == "displacement" else np.sqrt(vertex_areas(shapes, like)) for name in features]
+    maps = [radii if name == "displacement" else np.sqrt(_vertex_areas(shapes, like)) for name in features]
     return np.stack(maps, axis=2).astype(np.float32)

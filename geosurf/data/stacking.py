@@ -1,6 +1,6 @@
-"""Putting cohorts together from parts: several as one, or one with further columns."""
+"""Several cohorts as one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ def concatenate(listed: Sequence[Any], studies: Sequence[str | None]) -> Any:
     parts: list[Any] = []
     for number, (study, each) in enumerate(zip(studies, listed, strict=True), 1):
         name = f"Cohort {number if study is None else study}"
-        check_same_space(name, (first.surface, each.surface), (first.features, each.features))
+        _check_same_space(name, (first.surface, each.surface), (first.features, each.features))
         for earlier in parts:
             try:
                 check_compatible(earlier.provenance, each.provenance)
@@ -94,13 +94,13 @@ def _keyed_like(cohort: Any, first: Any, visit: str | None, study: str | None) -
     """With the column names of ``first``, and the name of the ``study`` in its ids."""
     id = first.id_column
     keys = {cohort.id_column: id} | ({cohort.visit_column: visit} if cohort.visit_column and visit else {})
-    table = cohort.table.rename(columns=column_names(cohort.table, first.table, keys))
+    table = cohort.table.rename(columns=_column_names(cohort.table, first.table, keys))
     follow_up = None if cohort.follow_up is None else cohort.follow_up.rename(columns=keys)
     if visit and not cohort.visit_column:
         table[visit] = ""
     if study is not None:
-        table = in_study(table, id, study).assign(study=study)
-        follow_up = None if follow_up is None else in_study(follow_up, id, study)
+        table = _in_study(table, id, study).assign(study=study)
+        follow_up = None if follow_up is None else _in_study(follow_up, id, study)
     return cohort._with(table=table, follow_up=follow_up, id_column=id, visit_column=visit)
 
 
@@ -122,7 +122,7 @@ def _check_ids(cohort: Any, earlier: Any, name: str) -> None:
     )
 
 
-def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Sequence[str], Sequence[str]]) -> None:
+def _check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Sequence[str], Sequence[str]]) -> None:
     """Raise unless the cohort ``name``, the second of each pair, has the first cohort's surface and features."""
     ours, theirs = surfaces
     if any(isinstance(each, RegionSurface) for each in surfaces) and not same_triangles(ours, theirs):
@@ -140,7 +140,7 @@ def check_same_space(name: str, surfaces: tuple[Mesh, Mesh], features: tuple[Seq
         )
 
 
-def column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str]) -> dict[str, str]:
+def _column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str]) -> dict[str, str]:
     """The first table's name for each column of ``table`` that holds the same. ``keys`` renames id and visit."""
     spelled = {simplified(name): name for name in first}
     names = {name: spelled[simplified(name)] for name in table if simplified(name) in spelled}
@@ -152,28 +152,8 @@ def column_names(table: pd.DataFrame, first: pd.DataFrame, keys: dict[str, str])
     return {name: new for name, new in names.items() if new not in keys.values()} | displaced | keys
 
 
-def in_study(table: pd.DataFrame, id: str, study: str) -> pd.DataFrame:
+def _in_study(table: pd.DataFrame, id: str, study: str) -> pd.DataFrame:
     """``table`` with the study's name before each id of a person or family, so that no two studies share one."""
     names = [*person_columns(table, id), *family_columns(table, id)]
     values = {name: identifiers(table[name]) for name in names} | {id: table[id].astype(str)}
     return table.assign(**{name: f"{study}:" + each for name, each in values.items()})
-
-
-def by_row(name: str, values: Any, ids: NDArray[np.str_]) -> Any:
-    """The new column ``name`` in the order of ``ids``. Values that can't be matched for certain are refused."""
-    if isinstance(values, Mapping):
-        values = pd.Series(values).rename(index=str)
-    if isinstance(values, pd.Series) and (values.index.name or not values.index.equals(pd.RangeIndex(len(ids)))):
-        labelled = values.index.name or not pd.api.types.is_integer_dtype(values.index)
-        values = values.rename(index=str)
-        if not labelled or values.index.has_duplicates or not values.index.isin(ids).any():
-            raise InputError(
-                f"The index of {name} is neither the cohort's rows in order nor its ids, such as {ids[0]}, each once. "
-                "Pass a dict by id, or a plain array with a value for each scan."
-            )
-        return values.reindex(ids).to_numpy()
-    if np.ndim(values) and np.shape(values) != (len(ids),):
-        raise InputError(
-            f"{name} needs a value for each of the {len(ids):,} scans; got shape {list(np.shape(values))}."
-        )
-    return values

@@ -48,10 +48,10 @@ class StoredMaps:
         vars(self).update(vars(StoredMaps(path)))
 
 
-def write_header(file: BinaryIO, shape: tuple[int, ...]) -> int:
-    """Start a .npy file of float32, and return where its values begin, which doesn't depend on the number of scans."""
+def write_header(file: BinaryIO, shape: tuple[int, ...], dtype: str = "<f4") -> int:
+    """Start a .npy file, and return where its values begin, which doesn't depend on the number of scans."""
     file.seek(0)
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
     return file.tell()
 
 
@@ -65,20 +65,12 @@ def check_space(folder: Path, size: int) -> None:
 
 
 def write_maps(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np.float32]]) -> None:
-    check_space(folder, 4 * int(np.prod(shape)))
-    with (folder / MAPS).open("wb") as file:
-        write_header(file, shape)
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, "<f4").data)
+    _write_array(folder / MAPS, shape, "<f4", blocks)
 
 
 def write_shapes(folder: Path, shape: tuple[int, ...], blocks: Iterable[NDArray[np.float64]]) -> None:
     """People's own coordinates, in double precision, since a shape may be small and far from the origin."""
-    check_space(folder, 8 * int(np.prod(shape)))
-    with (folder / SHAPES).open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, "<f8").data)
+    _write_array(folder / SHAPES, shape, "<f8", blocks)
 
 
 def write_description(folder: Path, cohort: CohortContents) -> None:
@@ -135,6 +127,14 @@ def read_folder(folder: PathLike) -> dict[str, Any]:
             "surface": surface,
             "atlas": content["atlas"] and Atlas(np.load(folder / "atlas.npy"), tuple(content["atlas"])),
         }
+
+
+def _write_array(path: Path, shape: tuple[int, ...], dtype: str, blocks: Iterable[NDArray[Any]]) -> None:
+    check_space(path.parent, np.dtype(dtype).itemsize * int(np.prod(shape)))
+    with path.open("wb") as file:
+        write_header(file, shape, dtype)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).data)
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:

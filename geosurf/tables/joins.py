@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from geosurf.errors import InputError, some
 from geosurf.io.columns import find_column, simplified
@@ -102,9 +104,29 @@ def merged(
     return pd.DataFrame(columns, index=ours.index)
 
 
-def taken(table: pd.DataFrame, rows: Sequence[int]) -> pd.DataFrame:
+def take_rows(table: pd.DataFrame, rows: Sequence[int]) -> pd.DataFrame:
     """Those ``rows`` of a table, with an empty one for −1."""
     return table.reindex(rows).reset_index(drop=True)
+
+
+def column_in_order(name: str, values: Any, ids: NDArray[np.str_]) -> Any:
+    """The new column ``name`` in the order of ``ids``. Values that can't be matched for certain are refused."""
+    if isinstance(values, Mapping):
+        values = pd.Series(values).rename(index=str)
+    if isinstance(values, pd.Series) and (values.index.name or not values.index.equals(pd.RangeIndex(len(ids)))):
+        labelled = values.index.name or not pd.api.types.is_integer_dtype(values.index)
+        values = values.rename(index=str)
+        if not labelled or values.index.has_duplicates or not values.index.isin(ids).any():
+            raise InputError(
+                f"The index of {name} is neither the cohort's rows in order nor its ids, such as {ids[0]}, each once. "
+                "Pass a dict by id, or a plain array with a value for each scan."
+            )
+        return values.reindex(ids).to_numpy()
+    if np.ndim(values) and np.shape(values) != (len(ids),):
+        raise InputError(
+            f"{name} needs a value for each of the {len(ids):,} scans; got shape {list(np.shape(values))}."
+        )
+    return values
 
 
 def _in_one_coding(ours: pd.Series, theirs: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -14,7 +14,7 @@ from geosurf.io.columns import ROLES, find_column, simplified
 from geosurf.tables.conventions import head_size
 from geosurf.tables.expressions import evaluate, rows_where
 from geosurf.tables.faults import naming_rows
-from geosurf.tables.joins import is_file_name, matching_rows, merged, taken
+from geosurf.tables.joins import is_file_name, matching_rows, merged, take_rows
 from geosurf.tables.people import People, Table, read_people
 from geosurf.tables.regions import MORPHOLOGY, feature_name, kind_of, regional_columns, regional_measures
 from geosurf.tables.times import age_at_visits, scan_months
@@ -47,7 +47,7 @@ def read_visits(scans: People, source: Table | People, log: Log) -> People:
     persons = replace(scans, table=scans.table.drop_duplicates(scans.id).reset_index(drop=True), visit=None)
     first = replace(visits, table=visits.table[[visits.id]][~pd.Index(visits.person_keys).duplicated()], visit=None)
     owner = {first.person_keys[row]: index for index, row in enumerate(matching_rows(persons, first)) if row >= 0}
-    owners = taken(persons.table, [owner.get(key, -1) for key in visits.person_keys])
+    owners = take_rows(persons.table, [owner.get(key, -1) for key in visits.person_keys])
     if (sex := scans.column("sex")) and (their_sex := visits.column("sex")):
         merged(owners[[sex]], visits.table[[their_sex]], visits.labels, f"{scans.name} and {visits.name}", log.problems)
     table = pd.concat([owners[scans.id], visits.table.drop(columns=[visits.id, scans.id], errors="ignore")], axis=1)
@@ -63,7 +63,7 @@ def join_visits(scans: People, visits: People, log: Log, *, expanded: bool) -> P
     """
     if not (scans.visit and visits.visit) or set(visits.keys).isdisjoint(scans.keys):
         return scans
-    theirs = taken(visits.table.drop(columns=[visits.id, visits.visit]), matching_rows(scans, visits))
+    theirs = take_rows(visits.table.drop(columns=[visits.id, visits.visit]), matching_rows(scans, visits))
     if scans.column("sex") and (sex := visits.column("sex")):
         theirs = theirs.drop(columns=sex)  # compared already, for every visit
     both = f"{scans.name} and {visits.name}"
@@ -132,7 +132,7 @@ def _joined(
         other = read_beside(scans, source, f"joined table {number}")
         rows = matching_rows(scans, other)
         keys = [other.id, *([other.visit] if scans.visit and other.visit else [])]
-        theirs = taken(other.table.drop(columns=keys), rows)
+        theirs = take_rows(other.table.drop(columns=keys), rows)
         both = f"{other.name} and {'the tables before it' if number > 1 else scans.name}"
         more, headers = measures(theirs, other)
         found = [row for row in rows if row >= 0]
@@ -147,7 +147,7 @@ def _joined(
         if absent := [label for label, row in zip(scans.labels, rows, strict=True) if row < 0]:
             note = f"{PurePath(other.name).name} has no row for {len(absent):,} of the scans."
             log.notes[note] = f"The first is {absent[0]}."
-        ids, their_ids = table[scans.id], taken(other.table, rows)[other.id]
+        ids, their_ids = table[scans.id], take_rows(other.table, rows)[other.id]
         if ids.map(is_file_name).all() and not their_ids.dropna().map(is_file_name).any():
             table = table.assign(**{f"{scans.id} file": ids, scans.id: their_ids.fillna(ids)})
             scans = replace(scans, table=table)

@@ -182,3 +182,12 @@ def test_no_real_hippocampus_is_refused_or_taken_for_another(real_data, tmp_path
     model = gs.SurfaceClassifier(classes=["control", "ipsilateral"], progress=False).fit(cohort[::2], "group")
     assert not model.run_.saw(cohort[1::2]).any()
     assert model.score(cohort[1::2], "group") > 0.8
+
+
+def test_a_cohort_of_shapes_is_recognised_by_its_volumes_where_those_are_the_inputs(study, cohort):
+    sizes = {f"volume:part_{part}": np.random.default_rng(part).uniform(900, 1100, len(cohort)) for part in range(3)}
+    table = cohort.table.assign(**sizes)
+    shapes = prepared(study, table)
+    volumes = gs.Cohort.from_files(table, progress=False)
+    converted = shapes[5:].on_regions(volumes.surface)
+    np.testing.assert_array_equal(converted.sketches(), volumes[5:].sketches())

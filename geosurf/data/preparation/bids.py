@@ -88,7 +88,7 @@ def plan_bids(people: People, options: Options, home: Path) -> Plan:
     return Plan(route, dict.fromkeys(features, smoothed), scans, stats)
 
 
-def located(options: Options) -> Options:
+def with_maps_folder(options: Options) -> Options:
     """``options`` with ``bids`` replaced by the folder that really holds the maps.
 
     That may be the pipeline's own folder inside it. Before version 23, fMRIPrep and sMRIPrep left maps such as

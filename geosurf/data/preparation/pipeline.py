@@ -19,7 +19,7 @@ from geosurf.anatomy.regions import region_members
 from geosurf.data import store
 from geosurf.data.contents import CohortContents
 from geosurf.data.preparation import review
-from geosurf.data.preparation.bids import located
+from geosurf.data.preparation.bids import with_maps_folder
 from geosurf.data.preparation.labels import read_label_maps
 from geosurf.data.preparation.loading import loader_for
 from geosurf.data.preparation.meshes import MeshSource
@@ -71,7 +71,7 @@ def prepare(cls: Callable[..., Made], table: Table, options: Options) -> Made:
 
 def _prepare_into(cls: Callable[..., CohortContents], out: PathLike, table: Table, options: Options) -> dict[str, Any]:
     check_free(out, overwrite=options.overwrite)
-    options = located(options)
+    options = with_maps_folder(options)
     found, home = survey(table, options), home_of(table)
     if not options.has_maps:
         with new_folder(out, overwrite=options.overwrite) as staging:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.region_surface import RegionSurface
-from geosurf.data.regional import filled
+from geosurf.data.regional import fill_from_other_side
 from geosurf.errors import InputError, some
 from geosurf.tables.regions import MORPHOLOGY, NAMING_HINT, UNRELIABLE, kind_of, region_of
 
@@ -35,7 +35,7 @@ class Inputs:
 def choose_inputs(regions: pd.DataFrame, kinds: Sequence[str] | None, atlas: Atlas | None) -> Inputs:
     """The measures of ``kinds`` that nearly everyone has. ``atlas`` says where on fsaverage5 the regions are drawn."""
     measures = _candidates(regions, kinds)
-    values = filled(regions, measures)
+    values = fill_from_other_side(regions, measures)
     gaps = values.isna().to_numpy()
     measured = gaps.mean(axis=1) <= max(0.5, gaps.mean(axis=1).min())
     kept = np.ones(len(measures), dtype=bool)
