@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from torch import Tensor, nn
 
-from geosurf.nn.tokens import TokenLayout, Tokens
+from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 from geosurf.registry import Registry
 
 
@@ -59,12 +59,12 @@ class Backbone(nn.Module):
         """The layout of each earlier stage that :meth:`forward_stages` gives, finest first."""
         return ()
 
-    def forward_stages(self, x: Tensor) -> Tokens:
+    def forward_stages(self, x: Tensor) -> StagedTokens:
         """The result of :meth:`forward` as :class:`StagedTokens`, for heads that answer at every vertex.
 
         A backbone that leaves this and :meth:`stage_layouts` alone offers only its last tokens.
         """
-        return self(x)
+        return StagedTokens(*self(x))
 
     def before_training(self, batches: Iterable[Tensor]) -> None:
         """Hook: called once, without gradients, with the normalised training maps, to learn fixed statistics."""

@@ -102,7 +102,7 @@ class DiffusionNet(Backbone):
         self.scans_per_pass = max(_VALUES_PER_PASS // (max(self.sizes) * width), 1)
 
     def forward(self, x: Tensor) -> Tokens:
-        return Tokens(*self.forward_stages(x))
+        return Tokens(self.forward_stages(x).local)
 
     def stage_layouts(self) -> tuple[TokenLayout, ...]:
         """The last block's result at each vertex inside the mask."""

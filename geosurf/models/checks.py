@@ -292,7 +292,7 @@ def _check_field(backbone: Backbone, field: NDArray[np.int64], x: Tensor) -> Non
 def _check_stages(backbone: Backbone, x: Tensor) -> None:
     layouts, tokens = backbone.stage_layouts(), backbone.forward_stages(x)
     _require(
-        isinstance(tokens, Tokens) and len(tokens.stages) == len(layouts),
+        isinstance(tokens, Tokens | StagedTokens) and len(tokens.stages) == len(layouts),
         f"forward_stages must return StagedTokens with a stage for each of the {len(layouts)} stage_layouts.",
     )
     _require(_close(_joined(tokens), _joined(backbone(x))), "forward_stages and forward give different last tokens.")
@@ -300,7 +300,7 @@ def _check_stages(backbone: Backbone, x: Tensor) -> None:
         _require_shape(f"Stage {number}", stage, len(x), layout.n_local, layout.width)
 
 
-def _joined(tokens: Tokens) -> Tensor:
+def _joined(tokens: Tokens | StagedTokens) -> Tensor:
     return torch.cat([part for part in tokens if part is not None], dim=1)
 
 

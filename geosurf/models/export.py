@@ -98,7 +98,8 @@ def export_model(model: TrainedModel, path: PathLike, *, overwrite: bool = False
     if not str(path).endswith(".pt2"):
         raise InputError(f"torch expects an exported model's name to end in .pt2; got {path}.")
     check_free(path, overwrite=overwrite)
-    module, scans = Standalone(model), torch.export.Dim("scans")
+    # Without an upper limit, torch 2.6 can't tell that a slice such as x[:, 0] keeps every scan.
+    module, scans = Standalone(model), torch.export.Dim("scans", max=2**31)
     # torch stores the example with the program, so it is nobody's.
     example = [torch.zeros(2, *model.net.normalisation.mean.shape)]
     example += [torch.zeros(2, len(module.columns))] if module.columns else []

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from geosurf.backbones.base import BACKBONES
@@ -15,6 +14,7 @@ from geosurf.heads.several import SeveralTargets
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.presets import preset
 from geosurf.nn.normalisation import Normalisation
+from geosurf.nn.precision import without_autocast
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 
 
@@ -109,11 +109,11 @@ class SurfaceModel(nn.Module):
         if not self.head.needs_stages:
             return self.backbone(normalised) if self.head.needs_local else self.backbone.forward_whole(normalised)
         tokens = self.backbone.forward_stages(normalised)
-        return StagedTokens(*tokens, (normalised, *tokens.stages))
+        return cast(Tokens, StagedTokens(tokens.local, tokens.whole, (normalised, *tokens.stages)))
 
     def decode(self, tokens: Tokens) -> Tensor:
         """Tokens to outputs. Under autocast the head keeps full precision: bf16 can't tell 0.995 from 1."""
-        with torch.autocast(tokens.local.device.type, enabled=False):
+        with without_autocast(tokens.local):
             return self.head(tokens.map(lambda each: each.to(self.normalisation.mean.dtype)))
 
     def forward(self, x: Tensor) -> Tensor:

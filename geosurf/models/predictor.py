@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from geosurf.errors import InputError
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.network import SurfaceModel
+from geosurf.nn.precision import without_autocast
 from geosurf.stats.adjustment import Adjustment
 from geosurf.tasks.base import Task
 
@@ -28,7 +29,7 @@ class AdjustmentLayer(nn.Module):
             self.register_buffer(name, buffer, persistent=False)
 
     def forward(self, maps: Tensor, terms: Tensor) -> Tensor:
-        with torch.autocast(maps.device.type, enabled=False):
+        with without_autocast(maps):
             if self.log_gains is not None:
                 maps = maps * (terms @ self.log_gains).exp()[:, None]
             maps = maps - torch.einsum("bt,tvc->bvc", terms, self.effects)
@@ -77,6 +78,6 @@ class Predictor(nn.Module):
         if self.covariates is None:
             return outputs
         head = self.net.head
-        with torch.autocast(outputs.device.type, enabled=False):
+        with without_autocast(outputs):
             logits = self.covariates(head.logits(outputs), terms)
         return logits.softmax(dim=-1) if head.gives_probabilities else logits

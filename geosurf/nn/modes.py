@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from geosurf.nn.precision import without_autocast
+
 _MOST_VALUES = 2**26
 _FEWEST_SCANS = 10
 """A mode that rests on fewer scans than this could give one person's maps away, and is not kept."""
@@ -43,7 +45,7 @@ class Residuals(nn.Module):
         self.register_buffer("modes", torch.zeros(channels, count, n_vertices))
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):
+        with without_autocast(x):
             usual = x.to(self.modes.dtype).permute(2, 0, 1) @ self.modes.mT @ self.modes
         return x - usual.permute(1, 2, 0)
 

@@ -10,6 +10,7 @@ from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
 from geosurf.nn.convolution import check_maps
 from geosurf.nn.graph import edge_coordinates
+from geosurf.nn.precision import without_autocast
 
 
 class PygConv(nn.Module):
@@ -61,5 +62,5 @@ class PygConv(nn.Module):
         geometry = {name: self.get_buffer(name).repeat(count, 1) for name in self.geometry}
         if torch.is_autocast_enabled(x.device.type):
             x = x.to(torch.promote_types(x.dtype, torch.float32))
-        with torch.autocast(x.device.type, enabled=False):
+        with without_autocast(x):
             return self.conv(x.flatten(0, 1), edge_index=edge_index, **geometry).unflatten(0, x.shape[:2])

@@ -1,6 +1,6 @@
 """What passes from a backbone to a head."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -44,7 +44,9 @@ class Tokens(NamedTuple):
         return ()
 
 
-class StagedTokens(Tokens):
+# No subclass of Tokens, because torch.compile 2.6 can't build a named tuple that has further attributes.
+@dataclass(frozen=True, eq=False)
+class StagedTokens:
     """Tokens that carry those of a backbone's earlier stages, for heads that answer at every vertex.
 
     Parameters
@@ -63,19 +65,16 @@ class StagedTokens(Tokens):
     torch.Size([4, 84, 8])
     """
 
-    _stages: tuple[Tensor, ...]
+    local: Tensor
+    whole: Tensor | None = None
+    stages: Sequence[Tensor] = ()
 
-    def __new__(cls, local: Tensor, whole: Tensor | None = None, stages: Iterable[Tensor] = ()) -> "StagedTokens":
-        tokens = super().__new__(cls, local, whole)
-        tokens._stages = tuple(stages)
-        return tokens
+    def __iter__(self) -> Iterator[Tensor | None]:
+        return iter((self.local, self.whole))
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "StagedTokens":
-        return StagedTokens(*super().map(change), map(change, self.stages))
-
-    @property
-    def stages(self) -> tuple[Tensor, ...]:
-        return self._stages
+        """These tokens with ``change`` applied to each of their tensors."""
+        return StagedTokens(*Tokens(self.local, self.whole).map(change), tuple(change(each) for each in self.stages))
 
 
 @dataclass(frozen=True, eq=False)

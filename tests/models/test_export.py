@@ -84,8 +84,8 @@ def test_the_command_describes_a_file_that_names_nobody(cohort, adjusted, tmp_pa
     assert "site, as 0 for Bern, 1 for Lund, 2 for Oslo" in result.output and "(maps, covariates)" in result.output
     with zipfile.ZipFile(out) as archive:
         content = b"".join(map(archive.read, archive.namelist()))
-        described = json.loads(archive.read(next(n for n in archive.namelist() if n.endswith("extra/model.json"))))
-    assert described["outputs"] == list(adjusted.classes_) == ["AD", "CN"]
+    torch.export.load(out, extra_files=(files := {"model.json": ""}))
+    assert json.loads(files["model.json"])["outputs"] == list(adjusted.classes_) == ["AD", "CN"]
     assert not any(each.encode() in content for each in [*cohort.ids, str(Path(gs.__file__).parent)])
     assert not any(scan[100:104].tobytes() in content for scan in cohort.read() if scan[100:104].all())
     with pytest.raises(gs.StoreError, match="already exists"):

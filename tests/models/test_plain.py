@@ -47,7 +47,8 @@ def gradient(net, x, **options):
 
 def test_export_takes_any_batch_size(name):
     net = built(name)
-    program = torch.export.export(net, (maps(2),), dynamic_shapes=[{0: torch.export.Dim("scans")}]).module()
+    scans = torch.export.Dim("scans", max=2**31)
+    program = torch.export.export(net, (maps(2),), dynamic_shapes=[{0: scans}]).module()
     for x in (maps(1), maps(5)):
         torch.testing.assert_close(program(x), net(x))
 
