@@ -115,7 +115,7 @@ class Protocol(_Table):
         return self
 
 
-class Task(_Table):
+class TaskConfig(_Table):
     """A target in a cohort, which is a folder from ``geosurf prepare`` or is simulated from ``simulate``'s options."""
 
     target: str | list[str] | None = None
@@ -177,7 +177,7 @@ class Suite(_Table):
     [0, 1]
     """
 
-    tasks: Annotated[dict[str, Task], Field(min_length=1)]
+    tasks: Annotated[dict[str, TaskConfig], Field(min_length=1)]
     models: Annotated[dict[str, Settings], BeforeValidator(_named)] = {}
     defaults: Settings = {}
     protocol: Protocol = Protocol()

@@ -120,8 +120,8 @@ class Entrant:
         settings = {**self.settings, **{name: value for name, value in chosen.items() if name in SETTINGS}}
         if options := {name: value for name, value in chosen.items() if name not in SETTINGS}:
             settings["options"] = {**(settings.get("options") or {}), **options}
-        if problem.task.adjust and self.name != "linear-covariates":
-            settings.setdefault("adjust", problem.task.adjust)
+        if problem.config.adjust and not (self.is_baseline and preset(self.name).usual_covariates):
+            settings.setdefault("adjust", problem.config.adjust)
         return estimator_for(problem.targets.task.kind, **settings, progress=False)
 
 

@@ -24,7 +24,7 @@ def same_task(stored: Mapping[str, Any] | None, problem: Problem, suite: Suite) 
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
     settings = [
         problem.targets.task.classes,
-        problem.task.adjust,
+        problem.config.adjust,
         suite.budget,
         suite.explain,
         suite.deletion,

@@ -31,12 +31,9 @@ def explanation_quality(
         return {}
     target = task.classes[-1] if task.classes and (task.control is None or is_baseline) else None
     patients = split.test if task.control is None else split.test[~task.controls(split.values[split.test])]
-    is_known, deleted = (
-        problem.pattern is not None or problem.own_patterns is not None,
-        suite.deletion * (not is_baseline),
-    )
-    rows = np.random.default_rng(0).permutation(patients)[: max(deleted, suite.explain * is_known)]
-    if is_baseline and is_known and isinstance(head, RidgeHead | SeveralTargets):
+    deleted = 0 if is_baseline else suite.deletion
+    rows = np.random.default_rng(0).permutation(patients)[: max(deleted, suite.explain * problem.has_pattern)]
+    if is_baseline and problem.has_pattern and isinstance(head, RidgeHead | SeveralTargets):
         return _located(np.abs(coefficient_map(head, estimator.trained_.task.explained(target))), problem, rows)
     if not len(rows):
         return {}

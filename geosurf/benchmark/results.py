@@ -112,7 +112,8 @@ def _columns(rows: list[dict[str, Any]]) -> list[str]:
 class _Entry:
     """One model's fits on one task."""
 
-    task: Mapping[str, Any]
+    plan: Mapping[str, Any]
+    """What the folder's plan says of the task."""
     runs: dict[tuple[int, int], list[Fit]]
     """By seed and repeat. A run with a fold missing is left out, since it could not be compared with the others."""
     stored: list[Fit]
@@ -130,12 +131,12 @@ class _Entry:
         return cls(task, runs, stored, pending)
 
     @property
-    def kind(self) -> Task:
-        return Task.restore(self.task["task"])
+    def task(self) -> Task:
+        return Task.restore(self.plan["task"])
 
     @property
     def pooled(self) -> bool:
-        return self.task["protocol"] == "leave-site-out"
+        return self.plan["protocol"] == "leave-site-out"
 
     def tables(self, weights: NDArray[np.float32], reference: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
         failed = [fit.facts for fit in self.stored if "error" in fit.facts or "explanation_error" in fit.facts]
@@ -154,10 +155,10 @@ class _Entry:
         }
 
     def _run(self, fits: list[Fit]) -> dict[str, float]:
-        found = run_scores(self.kind, _part(fits, "test"), self.pooled)
+        found = run_scores(self.task, _part(fits, "test"), self.pooled)
         if len(validation := _part(fits, "validation")):
-            name = self.kind.main_score
-            found = {f"validation_{name}": run_scores(self.kind, validation, False)[name], **found}
+            name = self.task.main_score
+            found = {f"validation_{name}": run_scores(self.task, validation, False)[name], **found}
         facts = pd.DataFrame([fit.facts for fit in fits]).filter([*_QUALITY, *_COSTS]).astype(float)
         return found | {name: values.max() if "memory" in name else values.mean() for name, values in facts.items()}
 
@@ -167,8 +168,8 @@ class _Entry:
         runs = [
             _mean(
                 [
-                    weighted_scores(self.kind, fold, weights)
-                    for fold in folds_of(self.kind, _part(fits, "test"), self.pooled)
+                    weighted_scores(self.task, fold, weights)
+                    for fold in folds_of(self.task, _part(fits, "test"), self.pooled)
                 ]
             )
             for fits in self.runs.values()
@@ -177,7 +178,7 @@ class _Entry:
 
     def _sites(self) -> list[dict[str, Any]]:
         sites = [_part(fits, "test").groupby("site") for fits in self.runs.values()]
-        rows = [{"site": site, **site_scores(self.kind, scans)} for run in sites for site, scans in run]
+        rows = [{"site": site, **site_scores(self.task, scans)} for run in sites for site, scans in run]
         return pd.DataFrame(rows).groupby("site", as_index=False).mean().to_dict("records") if rows else []
 
     def _overlap(self) -> dict[str, float]:
@@ -196,7 +197,7 @@ class _Entry:
             yield {
                 **{name: facts[name] for name in ("repeat", "fold", "trial")},
                 "settings": json.dumps(facts["chosen"]),
-                "validation": abs(facts["merit"]),
+                "validation": -facts["merit"] if self.task.lower_is_better else facts["merit"],
                 "chosen": chosen.get((facts["repeat"], facts["fold"])) == facts["chosen"],
                 "seconds": facts["seconds"],
             }

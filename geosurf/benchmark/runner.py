@@ -154,7 +154,7 @@ def _plan(
         if same_task(stored_tasks.get(name), problem, suite):
             problem = replace(problem, digest=stored_tasks[name]["digest"])
             recorded = {"digest": problem.digest}
-        entered = _chosen("model", problem.task.models, names, _ABOVE_THE_TASKS)
+        entered = _chosen("model", problem.config.models, names, _ABOVE_THE_TASKS)
         baselines = [Entrant.of(each, suite) for each in problem.baselines]
         for entrant in [*baselines, *(each for each in own if each.name in entered)]:
             about = {"settings": entrant.settings, "search": entrant.search, "sources": entrant.sources}

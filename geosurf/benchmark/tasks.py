@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError, validate_call
 
 from geosurf.attribution.patterns import read_pattern
-from geosurf.benchmark.config import Suite, Task
+from geosurf.benchmark.config import Suite, TaskConfig
 from geosurf.benchmark.protocols import Split, draw_splits
 from geosurf.data.cohort import Cohort
 from geosurf.data.fingerprint import fingerprint
@@ -26,7 +26,7 @@ class Problem:
     """What every model of one task is given."""
 
     name: str
-    task: Task
+    config: TaskConfig
     cohort: Cohort
     targets: Targets
     splits: list[Split]
@@ -36,14 +36,19 @@ class Problem:
     """Changes with anything that would make two results of this task incomparable."""
     description: dict[str, Any]
     """What the tables need to know of the task, as JSON holds it."""
-    own_patterns: NDArray[np.floating] | None = None
+    own_patterns: NDArray[np.floating] | None
     """[scans, V] each scan's own true change, positive where the disease acts."""
+
+    @property
+    def has_pattern(self) -> bool:
+        """Whether explanations can be scored against a truth."""
+        return self.pattern is not None or self.own_patterns is not None
 
     @property
     def baselines(self) -> tuple[str, ...]:
         """The task's and, where the truth about a disease is known, the maps that anyone would draw of it."""
-        task, is_known = self.targets.task, self.pattern is not None or self.own_patterns is not None
-        return task.baselines + ("t-map", "z-map") * (is_known and task.head_task == "binary")
+        task = self.targets.task
+        return task.baselines + ("t-map", "z-map") * (self.has_pattern and task.head_task == "binary")
 
     def scans(self, split: Split, rows: NDArray[np.int64]) -> tuple[Cohort, Targets]:
         """Some rows as a cohort, and their targets."""
@@ -65,24 +70,24 @@ def prepare(name: str, suite: Suite) -> Problem:
         raise InputError(f"Task {name}: {error}") from error
 
 
-def _prepare(name: str, task: Task, suite: Suite) -> Problem:
-    cohort, planted = _cohort(task)
-    cohort = cohort if task.order is None else cohort.at_order(task.order)
-    targets = Targets.read(cohort, task.target, task.task, control=task.control, classes=task.classes)
+def _prepare(name: str, config: TaskConfig, suite: Suite) -> Problem:
+    cohort, planted = _cohort(config)
+    cohort = cohort if config.order is None else cohort.at_order(config.order)
+    targets = Targets.read(cohort, config.target, config.task, control=config.control, classes=config.classes)
     classes = targets.task.classes
-    protocol = task.protocol or suite.protocol
-    splits = draw_splits(protocol, cohort, targets, task.shuffle)
+    protocol = config.protocol or suite.protocol
+    splits = draw_splits(protocol, cohort, targets, config.shuffle)
 
-    pattern = task.pattern
-    if pattern is None and not task.shuffle and len(classes) == 2 and targets.name == "diagnosis":
+    pattern = config.pattern
+    if pattern is None and not config.shuffle and len(classes) == 2 and targets.name == "diagnosis":
         pattern = planted.get(classes[1])
     pattern = None if pattern is None else read_pattern(pattern, cohort.surface)
     arrays: list[Any] = [pattern, cohort.atlas and cohort.atlas.labels, *(part for split in splits for part in split)]
-    own = None if task.own_patterns is None else _own_patterns(task.own_patterns, cohort)
+    own = None if config.own_patterns is None else _own_patterns(config.own_patterns, cohort)
     arrays += [] if own is None else [own]
     contents = [each if np.ndim(each) == 0 else hashlib.sha256(np.array(each).data).hexdigest() for each in arrays]
     digest = fingerprint(
-        cohort, targets.task.stored(), task.adjust, suite.budget, suite.explain, suite.deletion, contents
+        cohort, targets.task.stored(), config.adjust, suite.budget, suite.explain, suite.deletion, contents
     )
     by_site = protocol.kind == "leave-site-out"
     description = {
@@ -97,8 +102,8 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
         "surface": repr(cohort.surface),
         "features": cohort.features,
         "simulated": cohort.simulated,
-        "shuffled": task.shuffle,
-        "adjust": task.adjust,
+        "shuffled": config.shuffle,
+        "adjust": config.adjust,
         "protocol": protocol.kind,
         "folds": len(splits) // protocol.repeats,
         "repeats": protocol.repeats,
@@ -106,7 +111,7 @@ def _prepare(name: str, task: Task, suite: Suite) -> Problem:
         "site": (protocol.column if by_site else None) or "site",
         "chance_mass": None if pattern is None else float(pattern[cohort.surface.mask].mean()),
     }
-    return Problem(name, task, cohort, targets, splits, pattern, digest, description, own)
+    return Problem(name, config, cohort, targets, splits, pattern, digest, description, own)
 
 
 def _own_patterns(source: Any, cohort: Cohort) -> NDArray[np.floating]:
@@ -121,12 +126,12 @@ def _own_patterns(source: Any, cohort: Cohort) -> NDArray[np.floating]:
     return values
 
 
-def _cohort(task: Task) -> tuple[Cohort, Any]:
+def _cohort(config: TaskConfig) -> tuple[Cohort, Any]:
     """The cohort and, if it is simulated here, its true patterns."""
-    if task.simulate is None:
-        return task.cohort if isinstance(task.cohort, Cohort) else Cohort.open(str(task.cohort)), {}
+    if config.simulate is None:
+        return config.cohort if isinstance(config.cohort, Cohort) else Cohort.open(str(config.cohort)), {}
     try:
-        simulation = validate_call(simulate)(**task.simulate)
+        simulation = validate_call(simulate)(**config.simulate)
     except ValidationError as error:
         problems = [f"simulate.{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()]
         raise InputError.listing(problems) from None

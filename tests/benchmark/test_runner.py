@@ -116,6 +116,22 @@ def test_a_changed_model_or_cohort_is_not_mixed_in(tmp_path):
     assert not list(tmp_path.glob("fits/*/sit*"))
 
 
+def test_a_trial_keeps_the_sign_of_its_score(tmp_path, fresh_start):
+    @gs.register_task("negative-error")
+    class NegativeError(gs.Task):
+        main_score, baselines = "negative_mae", ()
+
+        def scores(self, values, predicted):
+            return {"negative_mae": -np.abs(predicted[:, 0] - values).mean()}
+
+    kinds = {"negative-error": -1, "regression": 1}
+    tasks = {kind: {"simulate": SIMULATE, "target": "age", "task": kind} for kind in kinds}
+    results = run_suite({"tasks": tasks, "models": ["xsit-local"], "seeds": 1, "budget": 2, "deletion": 0}, "out")
+    assert {kind: set(np.sign(rows["validation"])) for kind, rows in results.tuning.groupby("task")} == {
+        kind: {sign} for kind, sign in kinds.items()
+    }
+
+
 def test_tuning_has_equal_budgets_and_is_blind_to_the_test_people(tmp_path):
     cohort = gs.simulate(**SIMULATE).cohort
     cohort.table["split"] = np.resize(["train", "train", "validation", "test"], len(cohort))
