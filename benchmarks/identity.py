@@ -85,7 +85,7 @@ def accuracy(data: Path) -> None:
 
 
 def cost(folder: Path, people: int) -> None:
-    from geosurf.estimators.evaluation import train_run
+    from geosurf.estimators.training_run import train_run
 
     table = pd.DataFrame({"id": [f"p{row}" for row in range(people)], "diagnosis": np.resize(["CN", "AD"], people)})
     folder.mkdir(exist_ok=True)

@@ -58,3 +58,9 @@ def some(names: Iterable[object], most: int = 3) -> str:
     """The first few names for a message, and how many more there are."""
     shown = list(map(str, names))
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def listed(names: Iterable[object]) -> str:
+    """One or more names as a sentence has them: "age, sex and site"."""
+    *most, last = map(str, names)
+    return f"{', '.join(most)} and {last}" if most else last

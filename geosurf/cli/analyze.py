@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from geosurf.cli.options import Columns, Device, Overwrite, Seed, Where, finish, named_texts
+from geosurf.cli.options import Columns, Device, Overwrite, Seed, Where, finish, named_texts, names
 from geosurf.errors import InputError
 
 
@@ -53,14 +53,14 @@ def command(
         raise InputError("--run makes new relevance, so it goes with neither --relevance nor --reference.")
     settings: dict[str, Any] = {
         "control": control,
-        "covariates": _names(covariates),
-        "adjust": _names(adjust) or (),
+        "covariates": names(covariates),
+        "adjust": names(adjust) or (),
         "curves": curves,
-        "kinds": _names(kinds and kinds.lower()),
+        "kinds": names(kinds and kinds.lower()),
         "min_age": min_age,
         "threshold": threshold,
         "n_clusters": clusters,
-        "contrast": _names(contrast),
+        "contrast": names(contrast),
         "bootstrap": bootstrap,
         "neighbours": neighbours,
         "horizon": horizon,
@@ -96,7 +96,3 @@ def _refuse_settings(settings: dict[str, Any]) -> None:
     if changed := [name for name, value in settings.items() if value != getattr(usual, name)]:
         option = changed[0].removeprefix("n_").replace("_", "-")
         raise InputError(f"--{option} is fixed when an analysis is fitted. Leave it out, or fit again with it.")
-
-
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]

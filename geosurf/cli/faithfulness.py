@@ -40,5 +40,5 @@ def command(
         progress=True,
     )
     print(result.summary())
-    following = ["explain", run, cohort, "--method", result.best_method, "--out", "explanations"]
-    finish(f"the table and the deletion curves to {out}", *map(str, following))
+    following = ("explain", run, cohort, "--method", result.best_method, "--out", "explanations")
+    finish(f"the table and the deletion curves to {out}", *following)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Overwrite, finish
+from geosurf.cli.options import CohortFolder, Overwrite, finish, names
 
 
 def command(
@@ -34,7 +34,7 @@ def command(
             Cohort.open(cohort),
             out,
             controls=Controls(target, control, controls),
-            covariates=(covariates and [name.strip() for name in covariates.split(",")]) or None,
+            covariates=names(covariates) or None,
             reference=reference,
             adapt=adapt,
             regions=regions,
@@ -42,15 +42,7 @@ def command(
             overwrite=overwrite,
         )
     )
-    fitted = adapt or not reference
-    shared = f" {out / 'norms'} can be shared; the rest names participants." * fitted
-    again = out if fitted else reference or out
-    finish(
-        f"{out}: the z-scores, scans.csv, and figures in people/.{shared}",
-        "norms",
-        "NEW_COHORT",
-        "--reference",
-        again,
-        "--out",
-        "deviations",
-    )
+    saved = out if adapt or reference is None else reference
+    shared = f" {out / 'norms'} can be shared; the rest names participants." if saved is out else ""
+    following = ("norms", "NEW_COHORT", "--reference", saved, "--out", "deviations")
+    finish(f"{out}: the z-scores, scans.csv, and figures in people/.{shared}", *following)

@@ -34,6 +34,11 @@ Where = Annotated[str | None, typer.Option(metavar="CONDITION", help="Use only t
 _QUOTED_OR_WORD = re.compile(r'("(?:\\.|[^"\\])*")|[A-Za-z]+')
 
 
+def names(text: str | None) -> list[str] | None:
+    """The names in an option such as ``age, sex``; None if it is not given."""
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
 def pairs(texts: list[str] | None) -> dict[str, Any] | None:
     """Repeated NAME=VALUE options as a dict, with numbers, lists and booleans read as JSON. Text keeps its case."""
     found: dict[str, Any] = {}

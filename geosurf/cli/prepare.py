@@ -1,4 +1,4 @@
-"""``geosurf prepare``"""
+"""``geosurf prepare``."""
 
 import re
 from pathlib import Path
@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from geosurf.cli.options import Columns, Overwrite, Where, finish, named_texts
+from geosurf.cli.options import Columns, Overwrite, Where, finish, named_texts, names
 
 
-def _option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+def _option(text: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=text, metavar=metavar, show_default=False)
 
 
 def command(
@@ -100,7 +100,7 @@ def command(
     options["labels"] = named_texts(labels, "--label", "lesion=masks/{id}_{hemi}.label")
     if any(re.match(r"[\w -]+=", text) for text in meshes or ()):
         options["meshes"] = named_texts(meshes, "--mesh", "amygdala=shapes/{id}.vtk")
-    options["features"] = features and [name.strip() for names in features for name in names.split(",") if name.strip()]
+    options["features"] = features and names(",".join(features))
 
     from geosurf.data.cohort import Cohort
     from geosurf.data.summary import class_columns

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, pairs
+from geosurf.cli.options import CohortFolder, Device, Overwrite, Seed, finish, names, pairs
 
 
 def command(
@@ -49,8 +49,8 @@ def command(
     from geosurf.data.cohort import Cohort
     from geosurf.data.targets import parse_selection
     from geosurf.errors import InputError
-    from geosurf.estimators.evaluation import train_run
     from geosurf.estimators.loading import estimator_for
+    from geosurf.estimators.training_run import train_run
     from geosurf.io import find_column
     from geosurf.models.processes import Processes
     from geosurf.tasks.targets import Targets
@@ -58,11 +58,29 @@ def command(
     people, selection = Cohort.open(cohort), parse_selection(classes)
     people = people.with_family(family) if family else people
     targets = Targets.read(people, target, task, control=control, classes=selection)
-    estimator = estimator_for(targets.task.kind, control=control, classes=selection)
-    estimator.set_params(model=model, backbone=backbone, head=head, width=width, depth=depth, options=pairs(option))
-    estimator.set_params(recipe=recipe, max_epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
-    estimator.set_params(augmentation=pairs(augment), device=device, precision=precision, random_state=seed)
-    estimator.set_params(adjust=_names(adjust), covariates=_names(covariates), init=init, freeze=freeze)
+    estimator = estimator_for(
+        targets.task.kind,
+        control=control,
+        classes=selection,
+        adjust=names(adjust) or None,
+        covariates=names(covariates) or None,
+        model=model,
+        backbone=backbone,
+        head=head,
+        width=width,
+        depth=depth,
+        options=pairs(option),
+        augmentation=pairs(augment),
+        init=init,
+        freeze=freeze,
+        recipe=recipe,
+        max_epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        device=device,
+        precision=precision,
+        random_state=seed,
+    )
     result = train_run(
         estimator,
         people,
@@ -82,7 +100,3 @@ def command(
         if targets.task.self_supervised and (column := find_column(people.table, "diagnosis")):
             words = ["train", cohort, "--init", out, "--target", column, "--out", f"{out}-tuned"]
         finish(f"{out}. {result.sharing()}", *words)
-
-
-def _names(text: str | None) -> list[str] | None:
-    return [name.strip() for name in text.split(",")] if text else None

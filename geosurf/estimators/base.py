@@ -23,7 +23,7 @@ from geosurf.models.export import export_model
 from geosurf.models.hardware import Precision, choose_device
 from geosurf.models.pretrained import initial_run, weights_name
 from geosurf.models.processes import Processes
-from geosurf.models.registration import spelt_out
+from geosurf.models.registration import with_registered_model
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike
@@ -349,7 +349,7 @@ class SurfaceEstimator(BaseEstimator):
                 registry.get(part)  # refuses a class in place of its name
         if isinstance(self.random_state, np.random.RandomState):
             chosen["random_state"] = int(self.random_state.randint(2**31))
-        return spelt_out(json.loads(json.dumps(chosen, default=_as_json)))
+        return with_registered_model(json.loads(json.dumps(chosen, default=_as_json)))
 
     def _fields(self) -> dict[str, Any]:
         """Every parameter, also those that a subclass's own ``__init__`` hides from scikit-learn."""
@@ -360,11 +360,10 @@ class SurfaceEstimator(BaseEstimator):
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[Any]]:
         """The targets, predictions and weights of the scans that have a target."""
-        cohort, task = self.trained_.cohort_of(X), self.trained_.task
-        values = task.read(cohort, y)
-        known = task.known(values)
+        cohort = self.trained_.cohort_of(X)
+        targets = Targets.of(self.trained_.task, cohort, y)
         weights = np.ones(len(cohort)) if sample_weight is None else np.asarray(sample_weight, float)
-        return values[known], self.outputs(cohort)[known], weights[known]
+        return targets.values[targets.known], self.outputs(cohort)[targets.known], weights[targets.known]
 
     def _placed(self) -> TrainedModel:
         self.trained_.net.to(choose_device(self.device))

@@ -8,7 +8,7 @@ import torch
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.splits import PersonSplit
-from geosurf.errors import InputError
+from geosurf.errors import InputError, listed
 from geosurf.heads.base import PER_VERTEX
 from geosurf.io import find_column
 from geosurf.models.covariates import CovariateTerm
@@ -52,14 +52,14 @@ def _warning(cohort: Cohort, targets: Targets, rows: Any, adjust: Sequence[str] 
     adjusted = {find_column(cohort.table, name) for name in adjust or ()}
     left = [name for name in alone if find_column(cohort.table, name) not in adjusted]
     advice = (
-        f"The model may learn {_listed(left)} in place of {targets.name}: compare it with one trained with "
+        f"The model may learn {listed(left)} in place of {targets.name}: compare it with one trained with "
         f"--adjust {','.join(dict.fromkeys([*(adjust or ()), *left]))}."
         if left
         else "The maps are adjusted for that; `geosurf benchmark` shows by site whether a shortcut remains."
     )
-    through = f", mainly through {_listed(alone)}" if alone != names else ""
+    through = f", mainly through {listed(alone)}" if alone != names else ""
     return (
-        f"{_listed(names).capitalize()} alone predict{'s' * (len(names) == 1)} {targets.name} among the training "
+        f"{listed(names).capitalize()} alone predict{'s' * (len(names) == 1)} {targets.name} among the training "
         f"people (cross-validated {together}){through}. {advice}"
     )
 
@@ -81,7 +81,3 @@ def _score(people: Cohort, names: Sequence[str], targets: Targets) -> str | None
             if found[name] > np.mean(chance) + _SIGNIFICANT_SDS * np.std(chance):
                 return f"{task.score_names.get(name, name)} {found[name]:.2f}"
     return None
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

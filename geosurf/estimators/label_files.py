@@ -16,7 +16,6 @@ from geosurf.explanation.files import FileNames
 from geosurf.io.cifti import write_cifti
 from geosurf.io.results import formats_for, write_maps
 from geosurf.io.vertex_labels import label_table, write_labels
-from geosurf.tasks.lesions import Lesions
 from geosurf.tasks.segmentation import Segmentation
 
 ENDINGS = {"gii": ".label.gii", "annot": ".annot", "label": ".label", "mgh": ".mgh", "cifti": ".dlabel.nii"}
@@ -36,9 +35,7 @@ class LabelFiles:
         self.map_formats = formats_for(
             self.surface, sorted({"mgh" if kind in ("annot", "label") else kind for kind in self.formats})
         )
-        self.names = [str(name) for name in task.names]
-        if isinstance(task, Lesions):
-            self.names[0] = BACKGROUND
+        self.names = task.file_labels
         # A mask has no table of names, so it holds an array's own numbers; 0 in it is no region.
         own = all(isinstance(name, int) for name in task.names)
         self.numbers = np.r_[task.names if own else np.arange(len(self.names)) + (self.names[0] != BACKGROUND), -1]

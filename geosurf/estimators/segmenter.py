@@ -16,7 +16,6 @@ from geosurf.estimators.label_files import LabelFiles
 from geosurf.io import write_table
 from geosurf.models.run import FAMILIARITY
 from geosurf.storage import PathLike, new_folder, write_manifest
-from geosurf.tasks.lesions import Lesions
 from geosurf.tasks.segmentation import Segmentation
 
 FORMAT_VERSION = 1
@@ -105,8 +104,6 @@ class SurfaceSegmenter(SurfaceEstimator):
             the piece, at ``x``, ``y``, ``z``; and the ``confidence`` there and its ``mean_confidence``, from 0 to 1.
         """
         cohort, task = self.trained_.cohort_of(X), self._task
-        if not isinstance(task, Lesions):
-            raise InputError(f"This model labels regions ({task.name}), so it has no clusters to list. Use predict.")
         found = (
             task.clusters(scan, cohort.atlas, threshold=threshold, min_area=min_area)[1]
             for _, decoded in self._batches(cohort)
@@ -143,7 +140,7 @@ class SurfaceSegmenter(SurfaceEstimator):
                     files.write(key, scan) for key, scan in zip(cohort.keys[rows].to_numpy(), predicted, strict=True)
                 ]
                 columns.append(pd.DataFrame({**task.table(predicted), "file": stems}))
-                if isinstance(task, Lesions):
+                if task.has_clusters:
                     clusters += [task.clusters(scan, cohort.atlas)[1] for scan in predicted]
             table = cohort.keys.join(pd.concat(columns, ignore_index=True))
             table[FAMILIARITY] = self.run_.familiarity(cohort)

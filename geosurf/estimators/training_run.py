@@ -24,7 +24,9 @@ from geosurf.storage import PathLike, new_folder
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class TrainingResult:
+    """What :func:`train_run` gives."""
+
     estimator: SurfaceEstimator
     """The model that was saved."""
     predictions: pd.DataFrame
@@ -74,7 +76,7 @@ def train_run(
     folds: int | None = None,
     sample_weight: str | None = None,
     overwrite: bool = False,
-) -> Evaluation:
+) -> TrainingResult:
     """Write a run to ``out``, scored on people who took no part in its training. An interrupted run resumes.
 
     ``test_fraction`` of the people are held out. With ``folds``, everyone is instead scored once by cross-validation,
@@ -108,12 +110,12 @@ def train_run(
         )
         confounds = confound_warning(cohort, targets, known[train], estimator.adjust)
         fitted.trained_.confounds = shareable(confounds)
-        evaluation = Evaluation(
+        result = TrainingResult(
             fitted, predictions, metrics, [*cohort.identity().reasons, _overlap(start, seen), confounds]
         )
         if staging:
-            _write(evaluation, staging)
-    return evaluation
+            _write(result, staging)
+    return result
 
 
 def _parts(
@@ -138,10 +140,10 @@ def _overlap(start: Run | None, seen: NDArray[np.bool_]) -> str | None:
     return f"{seen.sum():,} scans are of people in the pretraining, so they were not held out." if seen.any() else None
 
 
-def _write(evaluation: Evaluation, folder: Path) -> None:
-    evaluation.estimator.run_.write_into(folder)
-    if evaluation.metrics:
-        defined = {name: None if np.isnan(value) else value for name, value in evaluation.metrics.items()}
-        about = {"held_out_scans": len(evaluation.predictions), "simulated": evaluation.estimator.trained_.simulated}
+def _write(result: TrainingResult, folder: Path) -> None:
+    result.estimator.run_.write_into(folder)
+    if result.metrics:
+        defined = {name: None if np.isnan(value) else value for name, value in result.metrics.items()}
+        about = {"held_out_scans": len(result.predictions), "simulated": result.estimator.trained_.simulated}
         (folder / "metrics.json").write_text(json.dumps(defined | about, indent=1) + "\n", encoding="utf-8")
     shutil.rmtree(folder / "checkpoints", ignore_errors=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geosurf.data.cohort import Cohort
-from geosurf.errors import InputError
+from geosurf.errors import InputError, listed
 from geosurf.evaluation import methods, tables
 from geosurf.evaluation.result import Evaluation
 from geosurf.evaluation.trial import Trial
@@ -192,7 +192,7 @@ def _cautions(trial: Trial) -> list[str]:
         )
     if task.classes and trial.values.ndim == 1 and not tables.has_every_class(trial):
         absent = [label for number, label in enumerate(task.classes) if number not in trial.values]
-        notes.append(f"Caution: no scored scan is {methods.listed(absent)}, so some scores are not defined.")
+        notes.append(f"Caution: no scored scan is {listed(absent)}, so some scores are not defined.")
     if (count := len(set(trial.people))) < _FEW_PEOPLE:
         notes.append(f"Caution: bootstrap intervals from {count} people are too narrow.")
     return notes

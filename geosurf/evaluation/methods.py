@@ -1,6 +1,6 @@
 """The methods paragraph: what was done, sentence by sentence, from the record of doing it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from geosurf import __version__
 from geosurf.anatomy.region_surface import RegionSurface
+from geosurf.errors import listed
 from geosurf.evaluation.trial import Trial
 from geosurf.stats.scores import Array
 
@@ -108,11 +109,6 @@ def gap_sentence(gaps: pd.DataFrame, control: Any) -> str:
         f"other scored {'people' if control is None else f'controls ({control})'}; all scores use the uncorrected "
         "predictions."
     )
-
-
-def listed(words: Sequence[Any]) -> str:
-    *most, last = map(str, words)
-    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _scans(scans: int, people: int) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from geosurf.data.cohort import Cohort
 from geosurf.data.folds import assign_folds
 from geosurf.data.roster import as_text
-from geosurf.data.splits import people_of, strata_of
+from geosurf.data.splits import Rows, people_of, strata_of
 from geosurf.errors import GeosurfError, InputError
 from geosurf.estimators.loading import estimator_for
 from geosurf.models.run import Run
@@ -19,7 +19,6 @@ from geosurf.models.trained import TrainedModel
 from geosurf.tasks.base import Predicted, Values
 from geosurf.tasks.targets import Targets
 
-Rows = NDArray[np.int64]
 SAME_PEOPLE, SAME_FOLDS, OWN_FOLDS = "the model's training people", "the same folds", "other folds of this cohort"
 _FOLDS = 5
 
@@ -46,8 +45,7 @@ class Trial:
         cohort = model.cohort_of(cohort)
         if y is None and not task.is_in(cohort):
             raise InputError(f"The cohort has no {task.name} to score against. Name its column with --target (y=).")
-        values = task.read(cohort, y)
-        targets = Targets(task, values, task.known(values))
+        targets = Targets.of(task, cohort, y)
         if not len(targets.known):
             raise InputError(f"No scan of the cohort has a value of {task.summary()}. Check how it is spelled.")
         rows = np.flatnonzero(targets.usable & ~run.saw(cohort))
@@ -124,10 +122,10 @@ def _learned_in(run: Run, cohort: Cohort) -> tuple[Cohort, Targets] | None:
     if not task.is_in(cohort) or (rows := run.training_rows(cohort)) is None:
         return None
     cohort = run.model.cohort_of(cohort[rows])
-    values, scans = task.read(cohort), run.rosters[0].scans
-    then, now = scans.label[scans.seen].to_numpy(), task.observed(values).get("observed")
+    targets, scans = Targets.of(task, cohort), run.rosters[0].scans
+    then, now = scans.label[scans.seen].to_numpy(), task.observed(targets.values).get("observed")
     changed = now is not None and (pd.notna(then) & (then != as_text(now))).any()
-    return None if changed or not task.known(values).all() else (cohort, Targets(task, values, task.known(values)))
+    return None if changed or not targets.usable.all() else (cohort, targets)
 
 
 def _fit(name: str, like: TrainedModel, cohort: Cohort, targets: Targets) -> TrainedModel:

@@ -62,7 +62,7 @@ def register_model(
     _RECIPES[name] = stated
 
 
-def spelt_out(settings: dict[str, Any]) -> dict[str, Any]:
+def with_registered_model(settings: dict[str, Any]) -> dict[str, Any]:
     """An estimator's settings with all that its registered model states, wherever they leave that open."""
     name = settings.get("model")
     if not name or not (chosen := preset(name)) or name not in _RECIPES:

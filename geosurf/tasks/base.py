@@ -234,8 +234,13 @@ class Task:
         return {}
 
     def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        """How good the predictions are, by name. NaN where a score is not defined for these scans."""
-        raise NotImplementedError
+        """How good the predictions are, by name. NaN where a score is not defined for these scans.
+
+        A task that has its own :meth:`resampled` gets these from it.
+        """
+        if type(self).resampled is Task.resampled:
+            raise NotImplementedError(f"{type(self).__name__} needs a method scores(values, predicted).")
+        return {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """[draws] each score, or at least the main one, if each row of ``weights`` [draws, scans] counts scans."""

@@ -97,11 +97,8 @@ class Classification(Task):
     def observed(self, values: Values) -> dict[str, Any]:
         return {"observed": [None if np.isnan(each) else self.names[int(each)] for each in values]}
 
-    def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        """With two classes F1 is the disease's; with more, F1 and AUC are means. AUC needs every class present."""
-        return {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
-
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+        """With two classes F1 is the disease's; with more, F1 and AUC are means. AUC needs every class present."""
         from geosurf.stats.scores import classification
 
         return classification(values, predicted, weights)

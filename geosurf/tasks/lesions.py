@@ -27,6 +27,7 @@ _COUNTS = ("dice", "lesions", "lesions_found", "false_clusters")
 class Lesions(Segmentation):
     """Lesions of one or more kinds, where label 0 is healthy. A vertex's confidence is that it is in any lesion."""
 
+    has_clusters = True
     main_score = "average_precision"
     score_names: ClassVar[Mapping[str, str]] = {
         "average_precision": "average precision",
@@ -41,9 +42,9 @@ class Lesions(Segmentation):
         """Whether a scan has a lesion."""
         return (values.max(axis=1, initial=0) > 0).astype(np.float64)
 
-    def check(self, values: Values, ids: NDArray[np.str_]) -> None:
-        super().check(values, ids)
-        if (count := len(np.unique(ids[self.strata(values) > 0]))) < 2:
+    def check(self, values: Values, people: NDArray[Any]) -> None:
+        super().check(values, people)
+        if (count := len(np.unique(people[self.strata(values) > 0]))) < 2:
             raise InputError(
                 f"{count} of the training people have a {self.name}, and at least 2 are needed. Add patients."
             )
@@ -62,10 +63,15 @@ class Lesions(Segmentation):
     def compact(self, decoded: Tensor) -> Tensor:
         return torch.stack([decoded.max(dim=-1).indices, decoded[..., 1:].sum(dim=-1).clamp(max=1)], dim=-1).float()
 
+    @property
+    def file_labels(self) -> list[str]:
+        from geosurf.anatomy.names import BACKGROUND
+
+        return [BACKGROUND, *super().file_labels[1:]]
+
     def clusters(
         self, predicted: Predicted, atlas: "Atlas | None" = None, *, threshold: float | None = None, min_area: float = 0
     ) -> tuple[NDArray[np.int64], "pd.DataFrame"]:
-        """One scan's [V] cluster numbers, from 1 for the most confident and −1 outside, and a row for each cluster."""
         from geosurf.anatomy.clusters import cluster_table, find_clusters
 
         label, confidence = predicted.T

@@ -99,9 +99,6 @@ class Reconstruction(Task):
     def observed(self, values: Values) -> dict[str, Any]:
         return {}
 
-    def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        return {"explained": float(self.resampled(values, predicted, np.ones((1, len(values))))["explained"][0])}
-
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         error, variance = (weights @ predicted).T
         return {"explained": 1 - error / variance}

@@ -71,9 +71,6 @@ class Regression(Task):
             return super().table(predicted)
         return {f"prediction_{name}": column for name, column in zip(self.columns, predicted.T, strict=True)}
 
-    def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        return {name: float(v[0]) for name, v in self.resampled(values, predicted, np.ones((1, len(values)))).items()}
-
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         errors, fits, relative = {}, {}, []
         for (name, column, known), guess in zip(self._each(values), predicted.T, strict=True):

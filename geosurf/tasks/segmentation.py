@@ -19,6 +19,7 @@ from geosurf.tasks.base import TASKS, Explained, Predicted, Task, Values, regist
 if TYPE_CHECKING:
     import pandas as pd
 
+    from geosurf.anatomy.atlas import Atlas
     from geosurf.data.augmentation import Augmenter
     from geosurf.data.batch import Batch
     from geosurf.data.cohort import Cohort
@@ -49,6 +50,8 @@ class Segmentation(Task):
     default_model = "unet"
     default_head = "unet"
     per_vertex = True
+    has_clusters: ClassVar[bool] = False
+    """Whether a prediction has :meth:`clusters` to list."""
     baselines: ClassVar[tuple[str, ...]] = ("template-labels",)
 
     @classmethod
@@ -100,9 +103,9 @@ class Segmentation(Task):
     def strata(self, values: Values) -> NDArray[Any]:
         return np.zeros(len(values))
 
-    def check(self, values: Values, ids: NDArray[np.str_]) -> None:
+    def check(self, values: Values, people: NDArray[Any]) -> None:
         # The model stores their mean maps and how often each vertex has each label.
-        if (count := len(np.unique(ids))) < FEWEST_PEOPLE:
+        if (count := len(np.unique(people))) < FEWEST_PEOPLE:
             raise InputError(
                 f"{count} people have {self.name} to train on, and {FEWEST_PEOPLE} are needed. Add people."
             )
@@ -187,6 +190,17 @@ class Segmentation(Task):
         mask = torch.tensor(self.mesh.mask, device=decoded.device)
         return torch.stack([torch.where(mask, label, -1), confidence * mask], dim=-1).float()
 
+    @property
+    def file_labels(self) -> list[str]:
+        """What label files call each of ``names``."""
+        return [str(name) for name in self.names]
+
+    def clusters(
+        self, predicted: Predicted, atlas: "Atlas | None" = None, *, threshold: float | None = None, min_area: float = 0
+    ) -> tuple[NDArray[np.int64], "pd.DataFrame"]:
+        """One scan's [V] cluster numbers, from 1 for the most confident and −1 outside, and a row for each cluster."""
+        raise InputError(f"This model labels regions ({self.name}), so it has no clusters to list. Use predict.")
+
     def table(self, predicted: Predicted) -> dict[str, Any]:
         """How many labels a scan has, and the mean confidence in them."""
         inside = predicted[:, self.mesh.mask]
@@ -213,11 +227,6 @@ class Segmentation(Task):
     def scan_scores(self, values: Values, predicted: Predicted) -> dict[str, Any]:
         dice = self.tally(values, predicted)[1]
         return {"dice": dice.clip(0).sum(axis=1) / (dice >= 0).sum(axis=1).clip(1)}
-
-    def scores(self, values: Values, predicted: Predicted) -> dict[str, float]:
-        return {
-            name: float(each[0]) for name, each in self.resampled(values, predicted, np.ones((1, len(values)))).items()
-        }
 
     def resampled(self, values: Values, predicted: Predicted, weights: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """Dice is the mean over the labels of a scan, and then over scans."""

@@ -40,7 +40,11 @@ class Targets:
             kind = "regression" if numbers else "classification"
         if unknown := sorted(set(options) - set(TASKS.arguments(TASKS.get(kind).of))):
             raise InputError(f"{' and '.join(unknown)} can't be used, since the task is {kind}.")
-        task = TASKS.get(kind).of(cohort, y, **options)
+        return cls.of(TASKS.get(kind).of(cohort, y, **options), cohort, y)
+
+    @classmethod
+    def of(cls, task: Task, cohort: "Cohort", y: Any = None) -> "Targets":
+        """The targets ``y``, by default the task's own columns, as a task that is already known reads them."""
         values = task.read(cohort, y)
         return cls(task, values, task.known(values))
 

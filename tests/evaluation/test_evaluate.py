@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
 import geosurf as gs
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 from geosurf.evaluation.trial import SAME_PEOPLE
 
 SIZES = {"CN": 40, "AD": 30}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import geosurf as gs
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import geosurf as gs
 from geosurf.analysis import ExplanationSpace, Records
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.matching import check_current, folds_of
 from geosurf.report.page import Table

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import geosurf as gs
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 from geosurf.report import departure
 from geosurf.report.cue import Cue
 from geosurf.report.intervals import prediction_interval

@@ -11,7 +11,7 @@ import trimesh
 from lifelines.utils import concordance_index
 
 import geosurf as gs
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 from geosurf.report.page import Bars, Image, percent
 from geosurf.tasks.base import TASKS
 

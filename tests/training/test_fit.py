@@ -8,7 +8,7 @@ import torch
 from sklearn.metrics import balanced_accuracy_score
 
 import geosurf as gs
-from geosurf.estimators.evaluation import train_run
+from geosurf.estimators.training_run import train_run
 from geosurf.training import module
 
 
