@@ -63,6 +63,11 @@ class Places:
             torch.tensor(sizes / sizes.max()).to(like),
         )
 
+    def entries(self, tokens: Tensor, group: int) -> Tensor:
+        """[n, N, entries] a copy of one group of the entries of ``tokens`` [n, N, D]."""
+        own = (self.groups == group).nonzero()[:, 0]
+        return tokens.gather(2, own.expand(*tokens.shape[:2], -1))  # over twice as fast as indexing the last axis
+
     def blur(self, values: Tensor, share: float) -> Tensor:
         """``values`` [N] mixed with ``share`` of their mean over each ring."""
         return (1 - share) * values + share * (self.ring @ values) / self.ring.sum(dim=1).clamp_min(1)
@@ -111,7 +116,7 @@ def learn_priors(sample: Sample, places: Places) -> Priors:
     (tokens, covariates, targets), groups = centred(sample)[0], places.groups
     sizes = torch.bincount(groups)
     kernels = torch.stack(
-        [gram(tokens[:, :, groups == group]) for group in range(len(sizes))]
+        [gram(places.entries(tokens, group)) for group in range(len(sizes))]
         + [gram(column) for column in covariates.T[..., None]]
     )
     shares, variances = weigh_kernels(kernels, len(sizes), _COVARIATE, targets, _ROUNDS)
@@ -126,7 +131,7 @@ def learn_priors(sample: Sample, places: Places) -> Priors:
     excess = (places.blur(found, _BLUR) + 1e-12) / (places.blur(expected, _BLUR) + 1e-12)
     importance = excess.sqrt() * places.usable
     if places.levels:
-        effects = torch.stack([_level_effect(tokens[:, :, groups == group], targets) for group in places.levels])
+        effects = torch.stack([_level_effect(places.entries(tokens, group), targets) for group in places.levels])
         weights = shares[list(places.levels)].to(effects)
         importance *= (0.5 + places.blur(weights @ effects / weights.sum(), _BLUR)) ** 1.5
     return Priors(entry, prior[len(sizes) :], importance)
@@ -154,7 +159,7 @@ def weigh_kernels(
     shares = torch.tensor([1 / groups] * groups + [covariate_share] * (len(kernels) - groups)).to(kernels)
     for _ in range(rounds):
         precision, dual, amplitude = _posterior(kernels, shares, targets)
-        found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), (kernels * precision).sum(dim=(1, 2))
+        found, expected = ((kernels @ dual) * dual).sum(dim=(1, 2)), kernels.flatten(1) @ precision.flatten()
         shares = shares * (found.clamp_min(0) + 1e-12) / (amplitude * expected.clamp_min(0) + 1e-12)
         shares[:groups] /= shares[:groups].sum()
         shares.clamp_(max=10)

@@ -18,7 +18,7 @@ _FLOOR = 0.02
 def effects(sample: Sample, places: Places) -> Tensor:
     """[N] how strongly each patch's level is associated with the sample's one target, as a z-score from 0 to 6."""
     if places.levels:
-        levels = torch.stack([sample.tokens[:, :, places.groups == group].mean(dim=2) for group in places.levels], 2)
+        levels = torch.stack([places.entries(sample.tokens, group).mean(dim=2) for group in places.levels], 2)
     else:
         levels = sample.tokens
     levels, _, target = centred(sample._replace(tokens=levels[:, places.usable]))[0]

@@ -90,8 +90,8 @@ def _likeness(pair: Sample, places: Places) -> np.ndarray:
 
 def _group_kernels(tokens: Tensor, prior: Tensor, places: Places) -> Tensor:
     """[groups, n, n] the Gram matrix of each group of a token's entries, with the places weighed by ``prior`` [N]."""
-    entries = ((places.groups == group).nonzero()[:, 0] for group in range(int(places.groups.max()) + 1))
-    return torch.stack([gram(tokens.index_select(2, own).mul_(prior.sqrt()[:, None])) for own in entries])
+    groups = range(int(places.groups.max()) + 1)
+    return torch.stack([gram(places.entries(tokens, group).mul_(prior.sqrt()[:, None])) for group in groups])
 
 
 def solve_scores(
