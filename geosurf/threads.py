@@ -15,10 +15,11 @@ def share_cores() -> None:
     if not _SHORT_WAITS.keys() & os.environ.keys():
         os.environ.update(_SHORT_WAITS)
     from joblib import cpu_count
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
     # torch and NumPy count the machine's cores, of which a container may be allowed a few.
     if "OMP_NUM_THREADS" not in os.environ and (allowed := cpu_count()) < (os.cpu_count() or 1):
         os.environ["OMP_NUM_THREADS"] = str(allowed)
         os.environ.setdefault("NUMBA_NUM_THREADS", str(allowed))
-        threadpool_limits(allowed)  # joblib has loaded NumPy
+        for pool in ThreadpoolController().lib_controllers:  # joblib has loaded NumPy
+            pool.set_num_threads(min(allowed, pool.num_threads))

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from joblib import cpu_count
 
 SCRIPT = """
 import os
@@ -11,13 +12,27 @@ share_cores()
 import threadpoolctl, torch
 print(max(torch.get_num_threads(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())))
 """
+FEWER = """
+import os
+os.cpu_count = lambda: 64
+from geosurf.threads import share_cores
+share_cores()
+import threadpoolctl
+print(os.environ["OMP_NUM_THREADS"], *(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
+"""
+UNSET = {name: value for name, value in os.environ.items() if "OMP_" not in name and "THREAD" not in name}
+pytestmark = pytest.mark.skipif(cpu_count() < 2 or sys.platform != "linux", reason="needs two cores and GNU OpenMP")
 
 
-@pytest.mark.skipif(os.cpu_count() < 2 or sys.platform != "linux", reason="needs two cores and GNU OpenMP")
+def test_a_quota_does_not_raise_the_users_own_lower_limit():
+    env = UNSET | {"LOKY_MAX_CPU_COUNT": "2", "OPENBLAS_NUM_THREADS": "1"}
+    ended = subprocess.run([sys.executable, "-c", FEWER], env=env, capture_output=True, text=True, check=True)
+    assert ended.stdout == "2 1\n"
+
+
 def test_a_quota_limits_every_pool_and_idle_threads_sleep():
-    env = {name: value for name, value in os.environ.items() if "OMP_" not in name and "THREAD" not in name}
     # joblib counts this limit as it does a container's quota.
-    env |= {"LOKY_MAX_CPU_COUNT": "1", "OMP_DISPLAY_ENV": "VERBOSE"}
+    env = UNSET | {"LOKY_MAX_CPU_COUNT": "1", "OMP_DISPLAY_ENV": "VERBOSE"}
     ended = subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True, check=True)
     assert ended.stdout == "1\n"
     assert "GOMP_SPINCOUNT = '3000'" in ended.stderr
