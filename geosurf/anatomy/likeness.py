@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.orders import change_order, cortex_mask, order_of
+from geosurf.anatomy.orders import change_order, cortex_mask, order_of_map
 from geosurf.anatomy.templates import template
 from geosurf.anatomy.wall import is_walled
 from geosurf.errors import InputError
@@ -46,8 +46,7 @@ def check_likeness(values: NDArray[np.float32], side: int, kind: str, *, resampl
     or else the very wall.
     """
     values = values[: vertex_count(5)]
-    order = order_of(len(values))
-    assert order is not None
+    order = order_of_map(values)
     filled = np.isfinite(values) & (values != 0) & cortex_mask(order)[side]
     if order < 3 or filled.mean() < 0.5 or not np.ptp(values[filled]):
         return np.nan
@@ -86,8 +85,7 @@ def check_likeness(values: NDArray[np.float32], side: int, kind: str, *, resampl
 def wall_fits(values: NDArray[np.float32], side: int) -> bool:
     """Whether the empty vertices of one hemisphere's map are the template's medial wall, give or take its border."""
     values = values[: vertex_count(5)]
-    order = order_of(len(values))
-    assert order is not None
+    order = order_of_map(values)
     empty, wall = ~(np.abs(values) > 0), ~cortex_mask(order)[side]
     return bool(2 * (empty & wall).sum() > 0.8 * (empty.sum() + wall.sum()))
 

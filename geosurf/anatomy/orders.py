@@ -15,6 +15,13 @@ def order_of(n_vertices: float) -> int | None:
     return next((order for order in range(MAX_ORDER + 1) if vertex_count(order) == n_vertices), None)
 
 
+def order_of_map(values: NDArray[np.float32]) -> int:
+    """The order of one hemisphere's ``values`` [V, ...], which are known to lie on an icosphere."""
+    order = order_of(len(values))
+    assert order is not None
+    return order
+
+
 @cache
 def cortex_mask(order: int) -> NDArray[np.bool_]:
     """[2, V] True on cortex, for the left and the right hemisphere."""
@@ -26,8 +33,7 @@ def change_order(values: NDArray[np.float32], side: int, order: int) -> NDArray[
 
     Coarsening takes one order at a time, so stopping on the way and going on later gives the very same numbers.
     """
-    current = order_of(len(values))
-    assert current is not None
+    current = order_of_map(values)
     if order > current:
         values = icosphere(current).upsample(values, order)
         values[~cortex_mask(order)[side]] = 0

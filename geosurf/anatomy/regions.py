@@ -47,9 +47,9 @@ def atlas_for(surface: Mesh, atlas: Atlas | None = None) -> Atlas:
 
 
 @lru_cache(maxsize=8)
-def patch_atlas(surface: Mesh, grid: int = 0) -> Atlas:
-    """The patches of ``grid`` as regions, for a surface that has none: ``patch_01``, or ``lh_patch_01`` on a piece."""
-    patches = surface.patches(grid)
+def patch_atlas(surface: Mesh) -> Atlas:
+    """The coarsest patches as regions, for a surface that has none: ``patch_01``, or ``lh_patch_01`` on a piece."""
+    patches = surface.patches(0)
     labels = np.full(surface.n_vertices, -1)
     labels[patches[patches >= 0]] = np.nonzero(patches >= 0)[0]
     names, digits = [], len(str(len(patches)))

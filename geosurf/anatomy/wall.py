@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geosurf.anatomy.atlas import desikan_killiany
-from geosurf.anatomy.orders import cortex_mask, order_of
+from geosurf.anatomy.orders import cortex_mask, order_of_map
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere
 
@@ -32,7 +32,7 @@ class _Gaps:
 
 def is_walled(values: NDArray[np.float32], side: int) -> bool:
     """Whether one hemisphere's map is empty (0 or NaN) on most of the medial wall and filled on most of the cortex."""
-    on_wall = values[_wall(_order(values), side)]
+    on_wall = values[_wall(order_of_map(values), side)]
     empty = np.count_nonzero(~(np.abs(on_wall) > 0))
     return bool(empty > 0.5 * len(on_wall) and np.count_nonzero(values == 0) < len(on_wall) + 0.1 * len(values))
 
@@ -43,7 +43,7 @@ def clear_wall(values: NDArray[np.float32], side: int, *, never_zero: bool = Fal
     NaN is empty. So is 0, in a map that marks the wall with it or of a measure that is ``never_zero``, like thickness.
     NaN anywhere else is an error, and so are more zeros of such a measure than FreeSurfer leaves here and there.
     """
-    order = _order(values)
+    order = order_of_map(values)
     wall = _wall(order, side)
     zero_is_empty = never_zero or (is_walled(values, side) and not np.isnan(values[wall]).any())
     values[wall] = 1
@@ -67,12 +67,6 @@ def clear_wall(values: NDArray[np.float32], side: int, *, never_zero: bool = Fal
         values[gaps.border] = np.median(values[usable & cortex_mask(order)[side]])
     for front, means in gaps.fronts:
         values[front] = means @ values
-
-
-def _order(values: NDArray[np.float32]) -> int:
-    order = order_of(len(values))
-    assert order is not None
-    return order
 
 
 def _places(vertices: NDArray[np.int64], order: int, side: int) -> str:

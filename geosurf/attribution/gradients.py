@@ -14,17 +14,17 @@ from geosurf.attribution.base import Attribution, Method, Score, reference, scan
 from geosurf.errors import InputError
 from geosurf.models.network import SurfaceModel
 
-MAX_STRETCHES = 64
+MAX_SEGMENTS = 64
 
 
-class _Stretch(NamedTuple):
+class _Segment(NamedTuple):
     """A part of the line from the baseline, at 0, to the scan, at 1."""
 
     start: float
     end: float
     values: Tensor
     error: float
-    """By how much the sum of ``values`` exceeds the output's change over the stretch."""
+    """By how much the sum of ``values`` exceeds the output's change over the segment."""
 
 
 def integrated_gradients(
@@ -32,7 +32,7 @@ def integrated_gradients(
 ) -> Method:
     """The gradient integrated along the line from ``baseline`` to the scan (Sundararajan et al. 2017).
 
-    Each half of the line gets ``steps`` points. The stretch with the largest error is then halved, until the map sums
+    Each half of the line gets ``steps`` points. The segment with the largest error is then halved, until the map sums
     to the output's change within ``tolerance``. So the points gather where the output bends, as LayerNorm does near 0.
     """
     if not 2 <= steps <= 256 or tolerance <= 0:
@@ -40,29 +40,29 @@ def integrated_gradients(
     score, origin = Score(net, target), reference(net, baseline)
     captum, at_origin, size = IntegratedGradients(score), float(score(origin)), max(scans_per_pass(net), 2)
 
-    def halves(scan: Tensor, start: float, end: float) -> list[_Stretch]:
+    def halves(scan: Tensor, start: float, end: float) -> list[_Segment]:
         knots = [start, (start + end) / 2, end]
         points = torch.cat([torch.lerp(origin, scan, knot) for knot in knots])
         values = captum.attribute(points[1:], points[:-1], n_steps=steps, internal_batch_size=size).detach().to(scan)
         errors = values.sum(dim=(1, 2)) - score(points).diff()
-        return [_Stretch(knots[half], knots[half + 1], values[half], float(errors[half])) for half in (0, 1)]
+        return [_Segment(knots[half], knots[half + 1], values[half], float(errors[half])) for half in (0, 1)]
 
     def one(scan: Tensor, output: float) -> Tensor:
         # The change is a difference of two rounded outputs, so no sum can be asked to match it more closely than that.
         allowed = tolerance * abs(output - at_origin) + 8 * torch.finfo(scan.dtype).eps * abs(at_origin)
-        stretches = halves(scan, 0, 1)
-        while abs(sum(stretch.error for stretch in stretches)) > allowed:
-            if len(stretches) == MAX_STRETCHES:
+        segments = halves(scan, 0, 1)
+        while abs(sum(segment.error for segment in segments)) > allowed:
+            if len(segments) == MAX_SEGMENTS:
                 warnings.warn(
                     f"Integrated gradients is not complete within {tolerance:.1%} for a scan whose output jumps on the "
                     "way from the baseline, or hardly differs from the baseline's.",
                     stacklevel=2,
                 )
                 break
-            stretches.sort(key=lambda stretch: abs(stretch.error))
-            worst = stretches.pop()
-            stretches += halves(scan, worst.start, worst.end)
-        return torch.stack([stretch.values for stretch in stretches]).sum(dim=0)
+            segments.sort(key=lambda segment: abs(segment.error))
+            worst = segments.pop()
+            segments += halves(scan, worst.start, worst.end)
+        return torch.stack([segment.values for segment in segments]).sum(dim=0)
 
     def explain(x: Tensor) -> Attribution:
         output = score(x)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from geosurf.errors import InputError
-from geosurf.nn.neighbourhoods import averaging
+from geosurf.mesh.vertex_sets import averaging
 from geosurf.nn.tokens import TokenLayout
 
 FRACTIONS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
@@ -105,7 +105,6 @@ class Deletion:
 
     fractions: NDArray[np.float64]
     ordered: NDArray[np.float64]
-    """The most relevant parts first."""
     random: NDArray[np.float64]
 
     @property

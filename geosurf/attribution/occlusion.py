@@ -12,6 +12,7 @@ from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import area_shares
 from geosurf.attribution.base import Attribution, Method, reference, scans_per_pass
 from geosurf.errors import InputError
+from geosurf.mesh.vertex_sets import membership
 from geosurf.models.network import SurfaceModel
 from geosurf.nn.tokens import TokenLayout, Tokens
 
@@ -78,9 +79,7 @@ def _reach(layout: TokenLayout, shares: sparse.csr_array) -> NDArray[np.bool_]:
     """[parts, N] the tokens that each part can change."""
     if layout.field is None or layout.n_whole:
         return np.ones((shares.shape[0], layout.n_local), dtype=bool)
-    token, slot = np.nonzero(layout.field >= 0)
-    field = sparse.csr_array((np.ones(len(token)), (layout.field[token, slot], token)), layout.shares.shape[::-1])
-    return (shares @ field).toarray() > 0
+    return (shares @ membership(layout.field, layout.surface.n_vertices).T).toarray() > 0
 
 
 def _passes(reach: NDArray[np.bool_]) -> list[list[int]]:

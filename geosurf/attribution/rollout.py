@@ -31,7 +31,6 @@ def rollout(net: SurfaceModel, target: int) -> Method:
         if isinstance(module, AttentionMixing):
             module.register_forward_pre_hook(record)
 
-    # Blocks go through their modules, and not through a fused path, only where gradients are enabled.
     @torch.enable_grad()
     def explain(x: Tensor) -> Attribution:
         attention.clear()

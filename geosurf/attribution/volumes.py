@@ -60,6 +60,8 @@ def attribute_volumes(
     """
     if np.ndim(x) != 5 or not len(x):
         raise InputError(f"x must be [scans, channels, X, Y, Z]; got {list(np.shape(x))}.")
+    if batch_size < 1:
+        raise InputError(f"batch_size must be at least 1; got {batch_size}.")
     model = copy.deepcopy(model).eval().requires_grad_(False)
     like = next(model.parameters())
     explain = propagation(model, model, np.shape(x)[1:], target, rules.alpha_beta(alpha, beta), epsilon)

@@ -1,6 +1,8 @@
 """The contract of a backbone, and the registry of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from torch import Tensor, nn
 
@@ -71,6 +73,18 @@ class Backbone(nn.Module):
 
 
 BACKBONES = Registry(Backbone, "geosurf.backbones")
+LOADING = ContextVar("loading", default=False)
+"""True while a backbone is built to take stored weights, so that it need not compute what they will replace."""
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Sets :data:`LOADING`."""
+    token = LOADING.set(True)
+    try:
+        yield
+    finally:
+        LOADING.reset(token)
 
 
 def register_backbone(name: str, *, listed: bool = True) -> Callable[[type[Backbone]], type[Backbone]]:

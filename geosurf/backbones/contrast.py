@@ -14,8 +14,8 @@ from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import Icosphere, icosphere, vertex_count
 from geosurf.mesh.mesh import Mesh
-from geosurf.mesh.rings import padded_columns
-from geosurf.nn.neighbourhoods import averaging, membership, touching
+from geosurf.mesh.vertex_sets import averaging, membership, padded_columns
+from geosurf.nn.neighbourhoods import touching
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens
 

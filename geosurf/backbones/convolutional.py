@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from geosurf.backbones.base import Backbone
 from geosurf.errors import InputError
-from geosurf.mesh.hierarchy import cells
+from geosurf.mesh.hierarchy import Pooling, cells
 from geosurf.mesh.mesh import Mesh
-from geosurf.mesh.rings import padded_columns
+from geosurf.mesh.vertex_sets import on_every_part, padded_columns
 from geosurf.nn.convolution import MeshConv
 from geosurf.nn.pooling import MeshAverage, MeshPool
 from geosurf.nn.stages import stage_meshes
@@ -54,11 +54,9 @@ class ConvBackbone(Backbone):
                 self.layers.append(MeshPool(mesh))
                 steps.append(mesh.part.pooling)
         self._steps, self._widths = steps, widths[: len(steps)]
-        field = _receptive_fields(self.layers)
-        vertices = _on_every_part(surface, cells(surface.part.n_vertices, steps))
-        self.layout = TokenLayout(
-            surface, vertices, in_channels, field=None if field is None else _on_every_part(surface, field)
-        )
+        if (field := _receptive_fields(self.layers)) is not None:
+            field = on_every_part(field, surface.part.n_vertices, surface.n_parts)
+        self.layout = TokenLayout(surface, _cells(surface, steps), in_channels, field=field)
         if not any(isinstance(layer, nn.BatchNorm1d) for layer in self.modules()):
             self.scans_per_pass = max(1, _VALUES_PER_PASS // (first.n_vertices * channels[0]))
 
@@ -69,7 +67,7 @@ class ConvBackbone(Backbone):
         """What each pooling takes in: a token for each vertex of its mesh."""
         surface = self.layout.surface
         return tuple(
-            TokenLayout(surface, _on_every_part(surface, cells(surface.part.n_vertices, self._steps[:level])), width)
+            TokenLayout(surface, _cells(surface, self._steps[:level]), width)
             for level, width in enumerate(self._widths)
         )
 
@@ -82,9 +80,9 @@ class ConvBackbone(Backbone):
         return StagedTokens(x, None, stages)
 
 
-def _on_every_part(surface: Mesh, table: NDArray[np.int64]) -> NDArray[np.int64]:
+def _cells(surface: Mesh, steps: Sequence[Pooling]) -> NDArray[np.int64]:
     count = surface.part.n_vertices
-    return np.vstack([np.where(table < 0, -1, table + part * count) for part in range(surface.n_parts)])
+    return on_every_part(cells(count, steps), count, surface.n_parts)
 
 
 def _receptive_fields(layers: nn.Sequential) -> NDArray[np.int64] | None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from geosurf.backbones.base import Backbone, register_backbone
+from geosurf.backbones.base import LOADING, Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.hierarchy import cells
 from geosurf.mesh.mesh import Mesh
@@ -62,8 +62,8 @@ class DiffusionNet(Backbone):
     """Learned diffusion, products of gradients and an MLP at each vertex, ``depth`` times over, on any mesh.
 
     Each named piece, such as a hemisphere, has ``modes`` eigenfunctions of its own; a cortex's are its spheres'
-    without the wall. Smooth maps can first be pooled
-    ``coarsen`` times. The tokens are the means over the patches of ``grid``, by default of about 45 vertices.
+    without the wall. Smooth maps can first be pooled ``coarsen`` times. The tokens are the means over the patches of
+    ``grid``, by default of about 45 vertices.
     """
 
     attribution = "lrp"
@@ -94,7 +94,7 @@ class DiffusionNet(Backbone):
         self._stage = TokenLayout(surface, cells(surface.n_vertices, [each.pooling for each in skipped])[inside], width)
         self.coarsen = nn.Sequential(*map(MeshPool, skipped))
         self.register_buffer("inside", torch.tensor(inside))
-        self.spectra = nn.ModuleList(Spectrum(piece, modes) for piece in pieces)
+        self.spectra = nn.ModuleList(Spectrum(piece, modes, solve=not LOADING.get()) for piece in pieces)
         self.sizes = [int(piece.mask.sum()) for piece in pieces]
         self.first = Linear(in_channels, width, bias)
         self.blocks = nn.ModuleList(DiffusionBlock(width, dropout, bias) for _ in range(depth))

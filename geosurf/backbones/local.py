@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
-from geosurf.mesh.rings import padded_columns
-from geosurf.nn.neighbourhoods import averaging, membership, touching
+from geosurf.mesh.vertex_sets import averaging, membership, padded_columns
+from geosurf.nn.neighbourhoods import touching
 from geosurf.nn.patches import PatchEmbedding, Positions, patch_grid
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import StagedTokens, TokenLayout, Tokens

@@ -8,7 +8,7 @@ from torch import Tensor
 from geosurf.anatomy.atlas import Atlas
 from geosurf.backbones.base import Backbone, register_backbone
 from geosurf.mesh.mesh import Mesh
-from geosurf.mesh.rings import padded_columns
+from geosurf.mesh.vertex_sets import padded_columns
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import TokenLayout, Tokens
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from geosurf.errors import InputError
 from geosurf.heads.base import register_head
 from geosurf.heads.vertex import PlaceGains, VertexHead
-from geosurf.nn.neighbourhoods import averaging
+from geosurf.mesh.vertex_sets import averaging
 from geosurf.nn.patches import patch_grid
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.products import Linear

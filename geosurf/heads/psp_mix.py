@@ -13,7 +13,8 @@ from geosurf.heads.mixture.scores import Groups, all_effects, find_groups, solve
 from geosurf.heads.mixture.tuning import kept, read, tune
 from geosurf.heads.ridge import Places, Sample, Solution
 from geosurf.heads.skew import on_log_scale
-from geosurf.nn.neighbourhoods import averaging, touching
+from geosurf.mesh.vertex_sets import averaging
+from geosurf.nn.neighbourhoods import touching
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.tokens import TokenLayout, Tokens
 

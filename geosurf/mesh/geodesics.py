@@ -51,6 +51,13 @@ def geodesic_distance(surface: Mesh, sources: ArrayLike, *, mask: ArrayLike | No
     return dijkstra(sparse.csr_array((lengths, ends), shape=(count + 1,) * 2), directed=False, indices=count)[:count]
 
 
+def edge_lengths(mesh: Mesh) -> sparse.csr_array:
+    """[V, V] the length of each edge inside the mask, once: the graph for shortest paths along edges."""
+    edges = mesh.edges[mesh.mask[mesh.edges].all(axis=1)]
+    lengths = np.linalg.norm(np.subtract(*mesh.vertices[edges.T]), axis=1)
+    return sparse.csr_array((lengths, tuple(edges.T.astype(np.int32))), shape=(mesh.n_vertices,) * 2)
+
+
 def _checked(sources: ArrayLike, surface: Mesh, valid: NDArray[np.bool_]) -> NDArray[np.int64]:
     given = np.asarray(sources)
     starts = np.flatnonzero(given) if given.dtype == bool and given.shape == valid.shape else given.ravel()

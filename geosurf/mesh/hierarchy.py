@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.mesh.rings import padded_columns
+from geosurf.mesh.vertex_sets import averaging, padded_columns
 
 FEWEST_VERTICES = 8
 """A mesh is not pooled to fewer vertices than this."""
@@ -31,12 +31,12 @@ class Pooling:
         """[V', V] the mean over each kept vertex and its ring."""
         rings = self.adjacency[self.kept].astype(np.float64)
         repeats = np.maximum(self.slots - rings.sum(axis=1), 1)
-        return _means(rings + sparse.diags_array(repeats) @ self._selection)
+        return averaging(rings + sparse.diags_array(repeats) @ self._selection)
 
     @cached_property
     def up(self) -> sparse.csr_array:
         """[V, V'] a kept vertex keeps its value, and any other takes the mean of its kept neighbours."""
-        return _means((self.adjacency[self.kept] + self._selection).T)
+        return averaging((self.adjacency[self.kept] + self._selection).T)
 
     @property
     def _selection(self) -> sparse.csr_array:
@@ -71,7 +71,3 @@ def cells(count: int, steps: Sequence[Pooling]) -> NDArray[np.int64]:
     weights.data = weights.data > np.repeat(greatest, np.diff(weights.indptr)) - 1e-9
     weights.eliminate_zeros()
     return padded_columns(weights.T)
-
-
-def _means(counts: sparse.sparray) -> sparse.csr_array:
-    return sparse.csr_array(sparse.diags_array(1 / counts.sum(axis=1)) @ counts)

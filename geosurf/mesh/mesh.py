@@ -15,7 +15,8 @@ from geosurf.mesh import conversions
 from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.hierarchy import FEWEST_VERTICES, Pooling, spread_vertices
 from geosurf.mesh.patches import PatchTree
-from geosurf.mesh.rings import Rings, padded
+from geosurf.mesh.rings import Rings
+from geosurf.mesh.vertex_sets import on_every_part, padded
 
 LONGEST_SPIRAL = 256
 
@@ -199,9 +200,7 @@ class Mesh:
     @cached_property
     def vertex_areas(self) -> NDArray[np.float64]:
         """[V] a third of the area of each adjoining face."""
-        a, b, c = self.vertices[self.faces.T]
-        thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
-        return np.bincount(self.faces.ravel(), np.repeat(thirds, 3), self.n_vertices).astype(np.float64)
+        return areas_around(self.vertices, self.faces)
 
     @cached_property
     def normals(self) -> NDArray[np.float64]:
@@ -234,9 +233,7 @@ class Mesh:
         80
         """
         if self.n_parts > 1:
-            first = self.part.patches(grid)
-            starts = self.part.n_vertices * np.arange(self.n_parts)
-            return np.vstack([np.where(first < 0, -1, first + start) for start in starts])
+            return on_every_part(self.part.patches(grid), self.part.n_vertices, self.n_parts)
         if grid not in range(self.finest_grid + 1):
             raise InputError(f"Patches of {self} need a grid from 0 to {self.finest_grid}; got {grid!r}.")
         return self.patch_tree.table(2 * int(grid))
@@ -338,6 +335,13 @@ class Mesh:
         if self.n_parts > 1:
             return np.tile(self.part._ring_ranks(), self.n_parts)
         return self.adjacency.indices.astype(np.int64)
+
+
+def areas_around(points: NDArray[np.float64], faces: NDArray[np.int64]) -> NDArray[np.float64]:
+    """[V] a third of the area of each of the ``faces`` that adjoin a point."""
+    a, b, c = points[faces.T]
+    thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
+    return np.bincount(faces.ravel(), np.repeat(thirds, 3), len(points)).astype(np.float64)
 
 
 class _Copies(Mesh):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from geosurf.errors import InputError
-from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.mesh import Mesh, areas_around
 from geosurf.mesh.resampling import valid_vertices
 
 SAME_EIGENVALUE = 1e-7
@@ -94,10 +94,7 @@ def mass_matrix(surface: Mesh, *, mask: ArrayLike | None = None) -> sparse.dia_a
     >>> gs.mass_matrix(gs.Mesh([[0, 0, 0], [3, 0, 0], [0, 2, 0]], [[0, 1, 2]])).diagonal()
     array([1., 1., 1.])
     """
-    points, faces = triangles(surface, mask)
-    a, b, c = points[faces.T]
-    thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
-    return sparse.diags_array(np.bincount(faces.ravel(), np.repeat(thirds, 3), surface.n_vertices).astype(np.float64))
+    return sparse.diags_array(areas_around(*triangles(surface, mask)))
 
 
 def tangent_frames(surface: Mesh) -> NDArray[np.float64]:

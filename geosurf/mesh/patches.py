@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geosurf.mesh.bisection import Bisection, Parts, distances
-from geosurf.mesh.rings import padded
+from geosurf.mesh.vertex_sets import padded
 
 # Lengths are counted in about a thousandth of an edge.
 _STEPS_PER_EDGE = 1024

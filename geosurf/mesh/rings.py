@@ -8,20 +8,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 
-def padded(values: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Consecutive runs of ``values`` as the rows of a table, padded with −1."""
-    filled = np.arange(lengths.max()) < lengths[:, None]
-    table = np.full(filled.shape, -1)
-    table[filled] = values
-    return table
-
-
-def padded_columns(matrix: sparse.sparray) -> NDArray[np.int64]:
-    """The columns of each row's entries, as a table padded with −1."""
-    rows = sparse.csr_array(matrix)
-    return padded(rows.indices, np.diff(rows.indptr))
-
-
 class Rings:
     """Every vertex's neighbours in the direction that its faces wind, as one flat list of directed edges.
 

@@ -16,6 +16,7 @@ from geosurf import __version__
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
+from geosurf.backbones.base import loading
 from geosurf.data.cohort import Cohort
 from geosurf.data.provenance import check_same_side, mismatches
 from geosurf.data.regional import check_units
@@ -275,7 +276,8 @@ class TrainedModel:
             stored = upgraded(stored)
             tensors = load_file(folder / "weights.safetensors")
             surface = restore_surface(stored["surface"], lambda name: tensors.pop(f"mesh.{name}").numpy())
-            net = SurfaceModel(Architecture(**stored["architecture"]), surface)
+            with loading():
+                net = SurfaceModel(Architecture(**stored["architecture"]), surface)
             plain = {name: stored[name] for name in _PLAIN_FIELDS if name in stored}
             plain["adjustment"] = stored["adjustment"] and Adjustment.restore(stored["adjustment"], tensors)
             if (norms := stored.get("control_norms")) is not None:

@@ -4,9 +4,9 @@ from scipy import sparse
 from torch import nn
 
 from geosurf.mesh.mesh import Mesh
+from geosurf.mesh.vertex_sets import averaging
 from geosurf.nn.batch_norm import VertexBatchNorm
 from geosurf.nn.convolution import MeshConv
-from geosurf.nn.neighbourhoods import averaging
 from geosurf.nn.stencil import Stencil
 
 

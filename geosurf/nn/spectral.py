@@ -21,7 +21,8 @@ class Spectrum(nn.Module):
 
     Vertices come first here, [V, …], so that a whole batch is one matrix product. The unit of length is the one in
     which the last eigenvalue is 1. All tables are buffers, so a stored model never depends on a solver. Where ``modes``
-    would take only some of one eigenvalue's functions, as on a sphere, those are zero.
+    would take only some of one eigenvalue's functions, as on a sphere, those are zero. Without ``solve`` the
+    tables are NaN until stored ones are loaded.
     """
 
     eigenvalues: Tensor
@@ -29,9 +30,11 @@ class Spectrum(nn.Module):
     mass: Tensor
     slopes: Tensor
 
-    def __init__(self, mesh: Mesh, modes: int = 128) -> None:
+    def __init__(self, mesh: Mesh, modes: int = 128, *, solve: bool = True) -> None:
         super().__init__()
-        for name, table in zip(("eigenvalues", "basis", "mass", "slopes"), _tables(mesh, modes), strict=True):
+        modes = min(modes, mesh.n_vertices)
+        tables = _tables(mesh, modes) if solve else _blank_tables(int(mesh.mask.sum()), modes)
+        for name, table in zip(("eigenvalues", "basis", "mass", "slopes"), tables, strict=True):
             self.register_buffer(name, torch.tensor(table))
 
     def extra_repr(self) -> str:
@@ -96,10 +99,14 @@ def _times(matrix: Tensor, x: Tensor) -> Tensor:
     return matmul(matrix, x.flatten(1)).unflatten(1, x.shape[1:])
 
 
+def _blank_tables(count: int, modes: int) -> tuple[NDArray[np.float32], ...]:
+    return tuple(np.full(shape, np.nan, np.float32) for shape in (modes, (count, modes), count, (count, 2, modes)))
+
+
 @lru_cache(maxsize=4)
 def _tables(mesh: Mesh, modes: int) -> tuple[NDArray[np.float32], ...]:
     """Eigenvalues [K], basis [V, K], mass [V] and the basis's gradients [V, 2, K]."""
-    masses, modes = mass_matrix(mesh).diagonal(), min(modes, mesh.n_vertices)
+    masses = mass_matrix(mesh).diagonal()
     values, basis = np.zeros(modes), np.zeros((mesh.n_vertices, modes))
     if count := min(modes + 1, int(np.count_nonzero(masses))):
         found = eigenbasis(mesh, count)

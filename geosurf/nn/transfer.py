@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor, nn
 
-from geosurf.nn.neighbourhoods import averaging
+from geosurf.mesh.vertex_sets import averaging, membership
 from geosurf.nn.pooling import MeshAverage
 from geosurf.nn.products import Linear
 from geosurf.nn.tokens import TokenLayout
@@ -20,7 +19,8 @@ def transfer(source: NDArray[np.int64], target: NDArray[np.int64], n_vertices: i
     """
     if np.array_equal(source, target):
         return nn.Identity()
-    return MeshAverage(averaging(_members(target, n_vertices) @ _members(source, n_vertices).T))
+    targets, sources = (membership(table, n_vertices).astype(np.float64) for table in (target, source))
+    return MeshAverage(averaging(targets @ sources.T))
 
 
 def nearest_level(count: int, counts: Sequence[int]) -> int:
@@ -55,8 +55,3 @@ class SkipConnections(nn.Module):
             parts += [path(x) for x, join, path in zip(stages, self.joins, self.paths, strict=True) if join == number]
             parts = [level(sum(parts[1:], parts[0]))]
         return parts[0]
-
-
-def _members(table: NDArray[np.int64], n_vertices: int) -> sparse.csr_array:
-    token, slot = np.nonzero(table >= 0)
-    return sparse.csr_array((np.ones(len(token)), (token, table[token, slot])), shape=(len(table), n_vertices))

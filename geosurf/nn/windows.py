@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.patches import equal_groups
+from geosurf.mesh.vertex_sets import membership
 from geosurf.nn.attention import TransformerBlock, head_count
-from geosurf.nn.neighbourhoods import membership, touching
+from geosurf.nn.neighbourhoods import touching
 
 WINDOW = 64
 

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex
+from geosurf.anatomy.segmentation import segment_names
 from geosurf.data.cohort import Cohort
 from geosurf.io import write_map, write_table
 from geosurf.progress import track
@@ -70,9 +71,10 @@ def _space(cohort: Cohort) -> str:
 
 def _aseg(measures: dict[str, float], etiv: float) -> str:
     lines = ["# Title Segmentation Statistics", _NOTE]
-    rows = [(part.numbers[0], measures[f"volume:{name}"], part.label) for name, part in MIDLINE.items()]
+    numbers = {name: number for number, name in segment_names().items()}
+    rows = [(numbers[name], measures[f"volume:{name}"], part.label) for name, part in MIDLINE.items()]
     for name, part in PAIRED.items():
-        for hemisphere, side, number in zip(HEMISPHERES, ("Left", "Right"), part.numbers, strict=True):
+        for hemisphere, side in zip(HEMISPHERES, ("Left", "Right"), strict=True):
             volume = measures[f"volume:{hemisphere}_{name}"]
             if name == "cerebral_white_matter":
                 key = f"{hemisphere}CerebralWhiteMatter"
@@ -80,7 +82,7 @@ def _aseg(measures: dict[str, float], etiv: float) -> str:
                     f"# Measure {key}, {key}Vol, {side} hemisphere cerebral white matter volume, {volume}, mm^3"
                 )
             else:
-                rows.append((number, volume, f"{side}-{part.label}"))
+                rows.append((numbers[f"{hemisphere}_{name}"], volume, f"{side}-{part.label}"))
     lines.append(f"# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated Total Intracranial Volume, {etiv}, mm^3")
     lines += [f"# NRows {len(rows)}", "# NTableCols 5", "# ColHeaders  Index SegId NVoxels Volume_mm3 StructName"]
     for index, (number, volume, label) in enumerate(sorted(rows), 1):

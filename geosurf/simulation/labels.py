@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from geosurf.anatomy.cortex import cortex
@@ -11,9 +10,9 @@ from geosurf.anatomy.names import BACKGROUND
 from geosurf.anatomy.templates import template
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
+from geosurf.mesh.geodesics import edge_lengths
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.location import locate
-from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.smoothing import smooth
 from geosurf.simulation.brains import BASE, VARIATION, from_order, smooth_noise
 
@@ -63,7 +62,7 @@ def draw_lesions(
         raise InputError(f"share is from 0 to 1, and area a range above 0; got {share} and {area}.")
     random, surface, maps = np.random.default_rng(random_state), cohort.surface, cohort.read().copy()
     ill = random.permutation(len(cohort)) < round(share * len(cohort))
-    masks, lengths = np.zeros(maps.shape[:2], bool), _edge_lengths(surface.geometry("white"))
+    masks, lengths = np.zeros(maps.shape[:2], bool), edge_lengths(surface.geometry("white"))
     for row in np.flatnonzero(ill):
         distance = dijkstra(lengths, directed=False, indices=random.choice(np.flatnonzero(surface.mask)))
         nearest = np.argsort(distance)[: np.isfinite(distance).sum()]
@@ -127,9 +126,3 @@ def warped_templates(
     table = pd.DataFrame({"participant_id": [f"sub-{number + 1:04}" for number in range(count)]})
     cohort = Cohort(table, values, _FOLDING, surface, id="participant_id", simulated=True)
     return cohort.with_labels("aparc", labels.reshape(count, -1), names.tolist())
-
-
-def _edge_lengths(mesh: Mesh) -> sparse.csr_array:
-    edges = mesh.edges[mesh.mask[mesh.edges].all(axis=1)]
-    lengths = np.linalg.norm(np.subtract(*mesh.vertices[edges.T]), axis=1)
-    return sparse.csr_array((lengths, tuple(edges.T)), shape=(mesh.n_vertices,) * 2)

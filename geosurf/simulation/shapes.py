@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.transform import Rotation
 
 from geosurf.errors import InputError
 from geosurf.io import write_map, write_surface, write_table
 from geosurf.mesh.alignment import outward_faces
+from geosurf.mesh.geodesics import edge_lengths
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, new_folder
@@ -76,11 +78,8 @@ def simulate_shapes(
 
 def dent_pattern(mesh: Mesh, centre: int, width: float) -> NDArray[np.float64]:
     """[V] a Gaussian of the distance along ``mesh`` from a vertex. Its SD is ``width`` times the root of the area."""
-    from scipy.sparse.csgraph import dijkstra
-
-    lengths = mesh.adjacency.astype(np.float64)
-    lengths.data = np.linalg.norm(np.subtract(*mesh.vertices[np.array(lengths.nonzero())]), axis=1)
-    return np.exp(-(dijkstra(lengths, indices=centre) ** 2) / (2 * width**2 * mesh.vertex_areas.sum()))
+    distances = dijkstra(edge_lengths(mesh), directed=False, indices=centre)
+    return np.exp(-(distances**2) / (2 * width**2 * mesh.vertex_areas.sum()))
 
 
 def displaced(mesh: Mesh, outward: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,8 +16,6 @@ class Structure(NamedTuple):
 
     label: str
     """FreeSurfer's name, without the side."""
-    numbers: tuple[int, ...]
-    """FreeSurfer's label numbers, left before right."""
     volume: float
     sd: float
     """Between people, as a share of the volume."""
@@ -26,31 +24,31 @@ class Structure(NamedTuple):
 
 
 PAIRED = {
-    "lateral_ventricle": Structure("Lateral-Ventricle", (4, 43), 14000, 0.33, 0.028),
-    "inf_lat_vent": Structure("Inf-Lat-Vent", (5, 44), 550, 0.36, 0.035),
-    "cerebellum_white_matter": Structure("Cerebellum-White-Matter", (7, 46), 13500, 0.11, -0.005),
-    "cerebellum_cortex": Structure("Cerebellum-Cortex", (8, 47), 51000, 0.08, -0.003),
-    "thalamus": Structure("Thalamus", (10, 49), 6600, 0.07, -0.005),
-    "caudate": Structure("Caudate", (11, 50), 3400, 0.11, 0),
-    "putamen": Structure("Putamen", (12, 51), 4500, 0.10, -0.004),
-    "pallidum": Structure("Pallidum", (13, 52), 1850, 0.10, -0.001),
-    "hippocampus": Structure("Hippocampus", (17, 53), 3800, 0.09, -0.008),
-    "amygdala": Structure("Amygdala", (18, 54), 1500, 0.12, -0.007),
-    "accumbens": Structure("Accumbens-area", (26, 58), 470, 0.15, -0.009),
-    "ventraldc": Structure("VentralDC", (28, 60), 3800, 0.07, -0.004),
-    "choroid_plexus": Structure("choroid-plexus", (31, 63), 800, 0.22, 0.012),
-    "cerebral_white_matter": Structure("Cerebral-White-Matter", (2, 41), 220000, 0.06, -0.005),
+    "lateral_ventricle": Structure("Lateral-Ventricle", 14000, 0.33, 0.028),
+    "inf_lat_vent": Structure("Inf-Lat-Vent", 550, 0.36, 0.035),
+    "cerebellum_white_matter": Structure("Cerebellum-White-Matter", 13500, 0.11, -0.005),
+    "cerebellum_cortex": Structure("Cerebellum-Cortex", 51000, 0.08, -0.003),
+    "thalamus": Structure("Thalamus", 6600, 0.07, -0.005),
+    "caudate": Structure("Caudate", 3400, 0.11, 0),
+    "putamen": Structure("Putamen", 4500, 0.10, -0.004),
+    "pallidum": Structure("Pallidum", 1850, 0.10, -0.001),
+    "hippocampus": Structure("Hippocampus", 3800, 0.09, -0.008),
+    "amygdala": Structure("Amygdala", 1500, 0.12, -0.007),
+    "accumbens": Structure("Accumbens-area", 470, 0.15, -0.009),
+    "ventraldc": Structure("VentralDC", 3800, 0.07, -0.004),
+    "choroid_plexus": Structure("choroid-plexus", 800, 0.22, 0.012),
+    "cerebral_white_matter": Structure("Cerebral-White-Matter", 220000, 0.06, -0.005),
 }
 MIDLINE = {
-    "3rd_ventricle": Structure("3rd-Ventricle", (14,), 1500, 0.24, 0.02),
-    "4th_ventricle": Structure("4th-Ventricle", (15,), 1850, 0.25, 0.003),
-    "brain_stem": Structure("Brain-Stem", (16,), 20500, 0.08, -0.002),
-    "csf": Structure("CSF", (24,), 1200, 0.2, 0.008),
-    "cc_posterior": Structure("CC_Posterior", (251,), 980, 0.14, -0.002),
-    "cc_mid_posterior": Structure("CC_Mid_Posterior", (252,), 480, 0.18, -0.009),
-    "cc_central": Structure("CC_Central", (253,), 470, 0.18, -0.008),
-    "cc_mid_anterior": Structure("CC_Mid_Anterior", (254,), 480, 0.18, -0.009),
-    "cc_anterior": Structure("CC_Anterior", (255,), 860, 0.14, -0.005),
+    "3rd_ventricle": Structure("3rd-Ventricle", 1500, 0.24, 0.02),
+    "4th_ventricle": Structure("4th-Ventricle", 1850, 0.25, 0.003),
+    "brain_stem": Structure("Brain-Stem", 20500, 0.08, -0.002),
+    "csf": Structure("CSF", 1200, 0.2, 0.008),
+    "cc_posterior": Structure("CC_Posterior", 980, 0.14, -0.002),
+    "cc_mid_posterior": Structure("CC_Mid_Posterior", 480, 0.18, -0.009),
+    "cc_central": Structure("CC_Central", 470, 0.18, -0.008),
+    "cc_mid_anterior": Structure("CC_Mid_Anterior", 480, 0.18, -0.009),
+    "cc_anterior": Structure("CC_Anterior", 860, 0.14, -0.005),
 }
 STRUCTURES = PAIRED | MIDLINE
 SUBCORTICAL = (*(f"{side}_{name}" for side in ("lh", "rh") for name in PAIRED), *MIDLINE)

@@ -153,7 +153,7 @@ def _tested_term(terms: list[Term], test: str | None, columns: set[str]) -> tupl
 def _bare(factor: str) -> str:
     """One spelling for a factor: age, `Age` and C(age) are the same."""
     text = re.sub(r"[\s`'\"]", "", factor).casefold()
-    return found[1] if (found := re.fullmatch(r"[ciq]\((.*?)(,treatment\(.*\))?\)", text)) else text
+    return found[1] if (found := re.fullmatch(r"[ciq]\((.*)\)", text)) else text
 
 
 def _factor(people: People, text: str) -> pd.Series:

@@ -82,10 +82,10 @@ class Sample:
             sums += np.tensordot(weights[:, rows], values if self.missing is None else np.nan_to_num(values), 1)
         return sums
 
-    def some_features(self, most: int = 1000) -> Array:
-        """[scans, ≤ most] evenly spaced features, with the feature's mean for a missing value."""
+    def some_features(self) -> Array:
+        """[scans, ≤ 1,000] evenly spaced features, with the feature's mean for a missing value."""
         size = self.shape[0] * self.shape[1]
-        picked = np.linspace(0, size - 1, min(size, most, max(50, 5_000_000 // len(self)))).astype(int)
+        picked = np.linspace(0, size - 1, min(size, 1000, max(50, 5_000_000 // len(self)))).astype(int)
         table = pd.DataFrame(np.vstack([self.read(rows).reshape(len(rows), -1)[:, picked] for rows in self.batches()]))
         return (table if self.missing is None else table.fillna(table.mean()).fillna(0)).to_numpy(float)
 

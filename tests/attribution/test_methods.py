@@ -69,7 +69,7 @@ def test_integrated_gradients_finds_a_sharp_bend_and_warns_of_a_jump(small, monk
     net, x = small("local", bias=False, depth=1)
     found = gs.attribute(net, x[:1], "integrated-gradients")
     np.testing.assert_allclose(found.maps.sum(axis=1), found.output, rtol=0.01)
-    monkeypatch.setattr(gradients, "MAX_STRETCHES", 4)
+    monkeypatch.setattr(gradients, "MAX_SEGMENTS", 4)
     net.head.register_forward_hook(lambda head, tokens, outputs: outputs + 5 * (outputs != 0))
     with pytest.warns(UserWarning, match="not complete within 1.0%"):
         gs.attribute(net, x[:1], "integrated-gradients")

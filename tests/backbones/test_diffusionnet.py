@@ -51,9 +51,10 @@ def test_a_stored_model_does_not_depend_on_the_eigensolver(tmp_path, monkeypatch
     maps, y = np.random.default_rng(0).normal(size=(12, 324, 1)), np.arange(12) % 2
     clf = gs.SurfaceClassifier("diffusionnet", surface=gs.Cortex(2), max_epochs=2, progress=False).fit(maps, y)
     clf.save(tmp_path / "run")
-    solved = spectral._tables
-    monkeypatch.setattr(spectral, "_tables", lambda *job: [-table[::-1] for table in solved(*job)])
-    np.testing.assert_array_equal(gs.load(tmp_path / "run").predict_proba(maps), clf.predict_proba(maps))
+    with monkeypatch.context() as patched:
+        patched.setattr(spectral, "_tables", lambda *job: pytest.fail("Loading solved the eigenproblem."))
+        np.testing.assert_array_equal(gs.load(tmp_path / "run").predict_proba(maps), clf.predict_proba(maps))
+    assert DiffusionNet(gs.Cortex(2), 1, 4, 1).spectra[0].basis.isfinite().all()
 
 
 def test_relevance_of_a_product_goes_half_to_each_factor():

@@ -86,6 +86,13 @@ def test_a_bias_free_densenet_conserves_relevance():
     np.testing.assert_allclose(maps.sum(axis=(1, 2, 3)), model(x)[:, 1].detach(), rtol=1e-4)
 
 
+@pytest.mark.parametrize("batch_size", [0, -1])
+def test_a_batch_size_that_would_explain_nothing_is_refused(batch_size):
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(8, 2))
+    with pytest.raises(gs.InputError, match="batch_size"):
+        gs.attribution.attribute_volumes(model, torch.ones(2, 1, 2, 2, 2), batch_size=batch_size)
+
+
 def test_the_densenet_example_finds_the_atrophied_regions(tmp_path, monkeypatch):
     pytest.importorskip("monai")
     monkeypatch.chdir(tmp_path)
