@@ -50,8 +50,7 @@ class Inputs:
         """The records, with ``relevance`` where no file gives it."""
         if self.relevance:
             relevance = self.relevance / "relevance.csv" if self.relevance.is_dir() else self.relevance
-        options: dict[str, Any] = {"regions": self.regions, "follow_up": self.follow_up, "columns": self.columns}
-        options["where"] = self.where
+        options = {name: getattr(self, name) for name in ("regions", "follow_up", "columns", "where")}
         if cohort is None:
             return Records.from_table(self.source, target, relevance=relevance, **options)
         return Records.from_cohort(cohort, target, relevance=relevance, **options)

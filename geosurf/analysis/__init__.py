@@ -13,7 +13,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "confidence": ["Calibration", "Calibrator"],
         "findings": ["describe"],
         "reference": ["Reference"],
-        "person": ["PersonResult"],
+        "result": ["PersonResult"],
         "settings": ["Settings"],
         "tables": ["write_people"],
         "space": ["ExplanationSpace"],

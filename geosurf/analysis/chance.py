@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import log_ndtr, ndtri_exp, stdtr
 
-from geosurf.analysis.features import Array, kind_of, region_of
+from geosurf.analysis.features import Array
 from geosurf.analysis.findings import ABNORMAL, ONLY_LOW, STRONG
-from geosurf.tables.regions import SUBTYPE
+from geosurf.tables.regions import SUBTYPE, kind_of, region_of
 
 FALSE_ALARMS = 0.1
 """The share of controls whose findings may pass as more than chance."""
@@ -48,8 +49,6 @@ class ChanceFindings:
 
     def share(self, w_scores: pd.DataFrame | Array) -> Array:
         """[rows] the share of controls whose findings weigh as much as these people's, or more: a p-value."""
-        from scipy.special import ndtri_exp, stdtr
-
         w = w_scores[self.features].to_numpy() if isinstance(w_scores, pd.DataFrame) else w_scores
         surprise, count = _surprise(self.features, w), len(self.controls)
         ranked = (1 + (self.controls >= _evidence(surprise, self.weights)[:, None]).sum(axis=1)) / (1 + count)
@@ -66,8 +65,6 @@ def _evidence(surprise: Array, weights: Array) -> Array:
 
 def _surprise(names: list[str], w: Array) -> Array:
     """[rows, 2, regions] −log p of each low and each high finding, and 0 where there is none."""
-    from scipy.special import log_ndtr
-
     only_low, is_measured, order, starts = _arrangement(tuple(names))
     sizes = np.where(only_low, -w, np.abs(w))
 

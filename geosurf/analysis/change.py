@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import Array, kind_of, region_of
+from geosurf.analysis.features import Array
 from geosurf.anatomy.hierarchy import readable
 from geosurf.stats.fitting import SPARE_CONTROLS
+from geosurf.tables.regions import kind_of, region_of
 
 COLUMNS = ["kind", "region", "name", "first", "latest", "change", "per_year", "z", "notable"]
 

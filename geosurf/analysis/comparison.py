@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import entr, gammaln
 
 from geosurf.analysis.clusters import cluster_fold
-from geosurf.analysis.features import Array, kind_of
+from geosurf.analysis.features import Array
 from geosurf.analysis.selection import passing
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.subspace import Axes, Fold, chosen
 from geosurf.stats.bootstrap import resamples
+from geosurf.tables.regions import kind_of
 
 METRICS = ("v_measure", "ami", "homogeneity", "completeness", "ari", "fmi", "silhouette", "davies_bouldin")
 COLUMNS = ["space", "metric", "value", "lower", "upper", "n_features", "note"]
@@ -73,8 +75,6 @@ def compare_spaces(
 
 def agreement(weights: Array, truth: NDArray[np.int64], assigned: NDArray[np.int64]) -> Array:
     """[draws, 6] scikit-learn's external metrics, for all draws at once. ``weights`` count each person in each draw."""
-    from scipy.special import entr
-
     shape = (truth.max() + 1, assigned.max() + 1)
     cell = np.ravel_multi_index((truth, assigned), shape)
     tables = (weights @ np.eye(shape[0] * shape[1])[cell]).reshape(-1, *shape)
@@ -126,8 +126,6 @@ def _silhouettes(points: Array, assigned: NDArray[np.int64]) -> Array:
 
 def _expected_information(classes: Array, clusters: Array, total: int) -> Array:
     """[draws] the mutual information of random tables with these margins (Vinh et al. 2010)."""
-    from scipy.special import gammaln
-
     log_factorial = gammaln(np.arange(total + 1) + 1)
     a, b = classes.astype(int)[:, :, None, None], clusters.astype(int)[:, None, :, None]
     # A hypergeometric count has an SD below √total / 4, so this is ten of them to each side.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from geosurf.analysis.features import Array
 from geosurf.analysis.subspace import Fold
@@ -70,7 +71,7 @@ class Calibrator:
         logits = _log(given)
 
         def loss(parameters: Array) -> tuple[float, Array]:
-            fitted = _softmax(parameters[0] * logits + parameters[1:])
+            fitted = softmax(parameters[0] * logits + parameters[1:], axis=1)
             error = (fitted - targets) / len(truth)
             return -(targets * _log(fitted)).sum() / len(truth), np.r_[(error * logits).sum(), error.sum(axis=0)]
 
@@ -83,8 +84,8 @@ class Calibrator:
 
     def probabilities(self, probabilities: pd.DataFrame) -> pd.DataFrame:
         """The calibrated probabilities."""
-        mended, _ = self.apply(probabilities[self.classes].to_numpy(dtype=float))
-        return pd.DataFrame(mended, probabilities.index, self.classes)
+        calibrated, _ = self.apply(probabilities[self.classes].to_numpy(dtype=float))
+        return pd.DataFrame(calibrated, probabilities.index, self.classes)
 
     def sets(self, probabilities: pd.DataFrame) -> pd.DataFrame:
         """Whether each class is in each person's set, which holds the true class for ``level`` of every class."""
@@ -93,8 +94,10 @@ class Calibrator:
 
     def apply(self, given: Array) -> tuple[Array, NDArray[np.bool_]]:
         """Probabilities and sets. A set always holds the likeliest class, and any class too rare to be ruled out."""
-        mended = _softmax(self.sharpness * _log(given) + self.offsets)
-        return mended, (given >= self.thresholds - _ROUNDING) | (mended == mended.max(axis=1, keepdims=True))
+        calibrated = softmax(self.sharpness * _log(given) + self.offsets, axis=1)
+        return calibrated, (given >= self.thresholds - _ROUNDING) | (
+            calibrated == calibrated.max(axis=1, keepdims=True)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +121,7 @@ class Classifier:
         return cls(weights, bias)
 
     def probabilities(self, points: Array) -> Array:
-        return _softmax(points @ self.weights + self.bias)
+        return softmax(points @ self.weights + self.bias, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,20 +165,20 @@ def cross_validate(
         points = fold.subspace.axes.coordinates(fold.w)
         classifiers.append(Classifier.fit(points[fold.train & known], codes[fold.train & known]))
         given[~fold.train] = classifiers[-1].probabilities(points[~fold.train])
-    mended, sets = np.empty(given.shape), np.empty(given.shape, dtype=bool)
+    calibrated, sets = np.empty(given.shape), np.empty(given.shape, dtype=bool)
     for fold in folds:
         others = Calibrator.fit(given[fold.train & known], labels[fold.train & known], level)
-        mended[~fold.train], sets[~fold.train] = others.apply(given[~fold.train].to_numpy())
+        calibrated[~fold.train], sets[~fold.train] = others.apply(given[~fold.train].to_numpy())
 
     reliability, coverage = [], []
     for code, name in enumerate(classes):
         own = codes == code
         coverage.append((name, own.sum(), sets[own, code].mean(), sets[own].sum(axis=1).mean()))
-        bins = np.minimum(mended[:, code] * _BINS, _BINS - 1).astype(int)
+        bins = np.minimum(calibrated[:, code] * _BINS, _BINS - 1).astype(int)
         for rows in ((bins == each) & known for each in np.unique(bins[known])):
-            reliability.append((name, mended[rows, code].mean(), own[rows].mean(), rows.sum()))
+            reliability.append((name, calibrated[rows, code].mean(), own[rows].mean(), rows.sum()))
     assessment = Calibration(
-        pd.DataFrame(mended, labels.index, classes)[known],
+        pd.DataFrame(calibrated, labels.index, classes)[known],
         pd.DataFrame(reliability, columns=["diagnosis", "predicted", "observed", "people"]),
         pd.DataFrame(coverage, columns=["diagnosis", "people", "coverage", "set_size"]),
         level,
@@ -185,8 +188,3 @@ def cross_validate(
 
 def _log(probabilities: Array) -> Array:
     return np.log(probabilities.clip(min=1e-300))
-
-
-def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)

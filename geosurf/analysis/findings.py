@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from geosurf.analysis.columns import Columns, frame_of
-from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import CHILDREN, PARENT, TOO_WIDE, ancestors, readable
 from geosurf.errors import some
-from geosurf.tables.regions import SUBTYPE
+from geosurf.tables.regions import SUBTYPE, kind_of, region_of
 
 ABNORMAL, STRONG = 2.0, 4.0
 _SEVERITIES = ((STRONG, "strong"), (3.0, "moderate"), (ABNORMAL, "mild"))

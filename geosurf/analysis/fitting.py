@@ -11,7 +11,7 @@ from geosurf.analysis.change import Retest
 from geosurf.analysis.clusters import Clusters, stability
 from geosurf.analysis.comparison import compare_spaces
 from geosurf.analysis.confidence import Classifier, cross_validate
-from geosurf.analysis.features import Array, Features, kind_of, region_of
+from geosurf.analysis.features import Array, Features
 from geosurf.analysis.folds import features_by_fold, with_alike
 from geosurf.analysis.naming import numbered, with_earned_names
 from geosurf.analysis.records import Records
@@ -28,6 +28,7 @@ from geosurf.errors import InputError
 from geosurf.progress import track
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import fit_table
+from geosurf.tables.regions import kind_of, region_of
 
 
 def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Reference, Scorer]:
@@ -96,7 +97,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         omitted["calibration"] = f"Probabilities need two diagnoses that at least {FOLDS} people have."
     visits = _visits(records.visits, scans)
     in_order = people.iloc[np.lexsort([clusters.labels, diagnoses])]  # results list groups as they first appear
-    trajectories, survival = _follow(in_order, visits, settings.horizon, notes, omitted)
+    trajectories, survival = _fit_follow_up(in_order, visits, settings.horizon, notes, omitted)
 
     selection = pd.DataFrame(
         {
@@ -141,7 +142,7 @@ def fit_space(records: Records, sample: Sample, settings: Settings) -> tuple[Ref
         clusters=clusters,
         points=points,
         extremes=np.array([np.fmin.reduce(w), np.fmax.reduce(w)]),
-        remote=_remote(points, settings.neighbours, seed),
+        remote=_usual_distance(points, settings.neighbours, seed),
         retest=Retest.fit(again - w[pd.Index(scans.id).get_indexer(last.id)]),
     )
     return with_earned_names(reference), scorer
@@ -199,7 +200,7 @@ def _visits(visits: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFrame:
     return visits.assign(id=person, months=months).rename(columns={"id": "person"})[person >= 0]
 
 
-def _follow(
+def _fit_follow_up(
     people: pd.DataFrame, visits: pd.DataFrame, horizon: float, notes: list[str], omitted: dict[str, str]
 ) -> tuple[dict[str, Trajectories], Survival | None]:
     """What follow-up allows. A part that it does not allow is omitted, with the cause."""
@@ -223,7 +224,8 @@ def _follow(
     return trajectories, survival
 
 
-def _remote(points: Array, neighbours: int, seed: int) -> float:
+def _usual_distance(points: Array, neighbours: int, seed: int) -> float:
+    """The 99th percentile of people's mean distance to their nearest neighbours."""
     from sklearn.neighbors import NearestNeighbors
 
     some = np.random.default_rng(seed).permutation(len(points))[:2000]

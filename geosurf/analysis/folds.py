@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.analysis.features import Array, kind_of
+from geosurf.analysis.features import Array
 from geosurf.data.likeness import alike
 from geosurf.tables.identity import Identity, connect, from_table
+from geosurf.tables.regions import kind_of
 
 if TYPE_CHECKING:
     from geosurf.data.cohort import Cohort

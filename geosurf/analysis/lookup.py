@@ -9,11 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.columns import Columns, columns_of
-from geosurf.analysis.features import Array, kind_of, region_of
+from geosurf.analysis.features import Array
 from geosurf.analysis.folds import as_sketches
 from geosurf.analysis.reference import Reference, Scorer
 from geosurf.analysis.survival import AT_RISK, SAME_VISIT
 from geosurf.data.recognition import KnownScans
+from geosurf.tables.regions import kind_of, region_of
 
 _PROJECTION = ("score", "months", "expected", "lower", "upper")
 _YEARS_EARLIER = 3

@@ -26,10 +26,10 @@ def with_earned_names(reference: Reference) -> Reference:
         tables = {part: getattr(holder, part) for part in parts}
         return {part: t.assign(cluster=[new.get(name, name) for name in t.cluster]) for part, t in tables.items()}
 
-    survival, changes = reference.survival, renamed(reference, "people")
+    survival = reference.survival
     return replace(
         reference,
-        people=changes["people"],
+        people=renamed(reference, "people")["people"],
         cluster_names=names,
         trajectories={
             score: replace(fitted, **renamed(fitted, "slopes", "curves"))

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geosurf.analysis.change import COLUMNS as CHANGE_COLUMNS
-from geosurf.analysis.features import MORPHOLOGY, Array, in_other_units, kind_of, spoken
+from geosurf.analysis.features import Array, in_other_units, spoken
 from geosurf.analysis.findings import finding_columns
 from geosurf.analysis.lookup import Lookup
 from geosurf.analysis.records import Person, Records
@@ -20,6 +20,7 @@ from geosurf.analysis.subspace import MOSTLY
 from geosurf.analysis.summary import summarise
 from geosurf.errors import InputError, some
 from geosurf.tables.conventions import SexCodingError
+from geosurf.tables.regions import MORPHOLOGY, kind_of
 
 _FAR_BEYOND = 2.0
 
@@ -93,9 +94,9 @@ def explain_person(
         fold = -1 if row is None else lookup.people["fold"][row]
         subspace, classes = scorer.subspaces[fold], scorer.calibrator.classes
         own = subspace.axes.coordinates(subspace.norms.w_scores(design[-1:], values[-1:]))
-        mended, sets = scorer.calibrator.apply(scorer.classifiers[fold].probabilities(own))
-        probabilities = pd.Series(mended[0], classes, name="probability")
-        conformal_set = tuple(classes[each] for each in np.argsort(-mended[0], kind="stable") if sets[0, each])
+        calibrated, sets = scorer.calibrator.apply(scorer.classifiers[fold].probabilities(own))
+        probabilities = pd.Series(calibrated[0], classes, name="probability")
+        conformal_set = tuple(classes[each] for each in np.argsort(-calibrated[0], kind="stable") if sets[0, each])
 
     cluster, recorded = reference.cluster_names[label], scan.get("diagnosis")
     current = {score: score_at_scan(person.visits, score) for score in reference.trajectories}

@@ -11,13 +11,13 @@ from geosurf.analysis.chance import ChanceFindings
 from geosurf.analysis.change import Retest
 from geosurf.analysis.clusters import Clusters
 from geosurf.analysis.confidence import Calibration, Calibrator, Classifier
-from geosurf.analysis.features import Array, Features, region_of
+from geosurf.analysis.features import Array, Features
 from geosurf.analysis.subspace import Subspace
 from geosurf.analysis.survival import Survival
 from geosurf.analysis.trajectories import Trajectories
 from geosurf.anatomy.hierarchy import readable
 from geosurf.stats.design import Design
-from geosurf.tables.regions import SUBTYPE
+from geosurf.tables.regions import SUBTYPE, region_of
 
 LEAST_KAPPA = 0.4
 """Below this, agreement between the folds' clusters is less than moderate (Landis and Koch 1977)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.analysis.features import Array, in_other_units, kind_of
+from geosurf.analysis.features import Array, in_other_units
 from geosurf.analysis.folds import identity_of
 from geosurf.analysis.records import Records
 from geosurf.analysis.settings import Settings
@@ -16,6 +16,7 @@ from geosurf.io.columns import ROLES, require_column
 from geosurf.stats.design import Design
 from geosurf.stats.fitting import require_controls
 from geosurf.tables.identity import Identity
+from geosurf.tables.regions import kind_of
 
 USUAL_COVARIATES = ("age", "sex", "etiv", "field_strength")
 MOST_DIAGNOSES = 20

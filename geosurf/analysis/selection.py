@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import digamma
 
 from geosurf.analysis.features import Array
 
@@ -41,8 +42,6 @@ def mutual_information(features: Any, labels: Any, random_state: int = 0) -> Arr
     >>> gs.analysis.mutual_information(features, labels).round(1)  # log 2
     array([0.7])
     """
-    from scipy.special import digamma
-
     classes = pd.factorize(np.asarray(labels))[0]
     psi = digamma(np.arange(len(classes) + 1).clip(min=1))
     rng = np.random.default_rng(random_state)

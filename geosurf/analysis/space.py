@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import pandas as pd
 
-from geosurf.analysis.features import Array, kind_of
+from geosurf.analysis.features import Array
 from geosurf.analysis.fitting import fit_space
 from geosurf.analysis.lookup import Lookup
 from geosurf.analysis.naming import with_earned_names
-from geosurf.analysis.person import PersonResult, explain_person, measure, measure_each
+from geosurf.analysis.person import explain_person, measure, measure_each
 from geosurf.analysis.records import Person, Records, as_records
 from geosurf.analysis.reference import Reference, Scorer
+from geosurf.analysis.result import PersonResult
 from geosurf.analysis.sample import draw_sample
 from geosurf.analysis.settings import Settings
 from geosurf.analysis.store import FORMAT_VERSION, build, read_trees, write_tree
@@ -26,6 +27,7 @@ from geosurf.mesh.mesh import Mesh
 from geosurf.progress import track
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest
 from geosurf.tables.identity import find_people
+from geosurf.tables.regions import kind_of
 
 
 class ExplanationSpace:

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from geosurf.analysis.columns import stacked
-from geosurf.analysis.person import PersonResult
 from geosurf.analysis.reference import Reference
+from geosurf.analysis.result import PersonResult
 from geosurf.errors import InputError
 from geosurf.io.tables import write_table
 from geosurf.storage import PathLike, new_folder

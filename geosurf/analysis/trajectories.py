@@ -35,7 +35,7 @@ class Trajectories:
     curves
         cluster, diagnosis, months, expected, lower, upper: the mean of the group's people, at their ages and sexes.
     spread
-        Row for row with ``slopes``: the starting level, and how far single people stray (see :func:`_straying`).
+        Row for row with ``slopes``: the starting level, and how far single people stray.
     person_sd, residual_sd
         Of people's own levels, and of a visit around them, in points.
 
@@ -151,9 +151,9 @@ def fit_trajectories(people: pd.DataFrame, visits: pd.DataFrame, score: str, hor
             slopes.append((cluster, diagnosis, members.sum(), *slope))
             curves += [(cluster, diagnosis, *point) for point in np.column_stack([months, line])]
             seen, again = members[person], members[person] & (elapsed > 0)
-            from_level = _straying(values[seen] - line[0, 0] - slope[0] * years[seen], years[seen])
+            from_level = _error_bound(values[seen] - line[0, 0] - slope[0] * years[seen], years[seen])
             spread.append(
-                (line[0, 0], *from_level, *_straying(change[again] - slope[0] * elapsed[again], elapsed[again]))
+                (line[0, 0], *from_level, *_error_bound(change[again] - slope[0] * elapsed[again], elapsed[again]))
             )
     return Trajectories(
         score,
@@ -178,7 +178,7 @@ def rows_of(people: pd.DataFrame, visits: pd.DataFrame) -> np.ndarray:
     return rows
 
 
-def _straying(errors: Array, years: Array) -> Array:
+def _error_bound(errors: Array, years: Array) -> Array:
     """The floor and growth with which √(floor + growth · years²) bounds 95% of ``errors``.
 
     The model gives all of a group one slope, so its own variances would promise too much years ahead. The width is
