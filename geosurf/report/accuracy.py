@@ -15,6 +15,7 @@ from geosurf.report import held_out
 from geosurf.report.departure import fit_cue
 from geosurf.report.held_out import HeldOut
 from geosurf.report.page import Block, Table, Text, interval, omitted
+from geosurf.report.style import capitalised
 from geosurf.report.tasks.base import Sections, TaskPages
 from geosurf.stats.bootstrap import intervals, paired_test
 from geosurf.stats.covariates import usual_covariates
@@ -87,7 +88,7 @@ def _summary(task: Task, trial: HeldOut, drawn: dict[str, pd.DataFrame], where: 
         unseen = min(1, 3 / trial.firsts.sum())
         sure = f"That is on {people}: too few for an interval, as up to {unseen:.0%} of others could fare otherwise."
     return [
-        Text(f"{name[0].upper()}{name[1:]}: {value:.2f}", "headline"),
+        Text(f"{capitalised(name)}: {value:.2f}", "headline"),
         Text(f"{sure}{where} {' '.join(verdicts)}"),
     ]
 
@@ -125,6 +126,6 @@ def _scores(task: Task, drawn: dict[str, pd.DataFrame]) -> pd.DataFrame:
         cells = {words[score]: interval(*row) for score, row in intervals(found).iterrows()}
         gap = paired_test(found, drawn[MODEL]).loc[main]
         versus = "" if name == MODEL else interval(gap.difference, gap.lower, gap.upper, "+.2f")
-        title = words[main][0].upper() + words[main][1:]
+        title = capitalised(words[main])
         rows.append({"": name, title: cells.pop(words[main]), "Minus this model's": versus, **cells})
     return pd.DataFrame(rows)

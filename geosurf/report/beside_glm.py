@@ -13,6 +13,7 @@ from geosurf.errors import InputError
 from geosurf.models.trained import TrainedModel
 from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report.page import Block, Image, Table, omitted
+from geosurf.report.sampling import evenly_spaced
 from geosurf.report.statistics import plot_group_map
 from geosurf.report.style import PAGE_WIDTH, Picture, styled
 from geosurf.report.surface import plot_surface
@@ -46,8 +47,8 @@ def beside_glm(
         caption += (
             f" In size the two maps correlate at {np.corrcoef(np.abs([evidence, result.t])[:, inside])[0, 1]:.2f}."
         )
-    if result.significant.any() and (mass := np.abs(evidence) * areas).any():
-        area, share = (each[result.significant].sum() / each[inside].sum() for each in (areas, mass))
+    if result.significant.any() and (sizes := np.abs(evidence) * areas).any():
+        area, share = (each[result.significant].sum() / each[inside].sum() for each in (areas, sizes))
         caption += (
             f" The significant clusters, outlined in both, cover {area:.0%} of the {result.surface.structure} and "
             f"hold {share:.0%} of the evidence."
@@ -60,8 +61,7 @@ def beside_glm(
 def _test(model: TrainedModel, cohort: Cohort, values: Values, feature: str, target: Any) -> GroupMap:
     """The target's effect beside age, sex and site, or without those that hide it."""
     task = model.task
-    rows = np.flatnonzero(task.known(values))
-    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_SCANS)).round().astype(int)]
+    rows = evenly_spaced(np.flatnonzero(task.known(values)), _MOST_SCANS)
     output, labels = task.explained(target).number, task.labels(values[rows]).numpy().reshape(len(rows), -1)
     name, test = (task.columns[output] if labels.shape[1] > 1 else task.name).replace("`", ""), None
     if task.classes:

@@ -41,7 +41,7 @@ class Canvas:
 
     def extent(self, views: Sequence[View]) -> NDArray[np.float32]:
         """The width and height, in the mesh's units, of a picture that holds any one of the views."""
-        sizes = [np.ptp(view.axes[:2] @ self.points[self._run(view)].T, axis=1) for view in views]
+        sizes = [np.ptp(view.axes[:2] @ self.points[self.vertices_in(view)].T, axis=1) for view in views]
         return _MARGIN * np.maximum(np.max(sizes, axis=0), 0.1 * np.max(sizes) or 1)
 
     def rasters(self, views: Sequence[View], width: int) -> list[Raster]:
@@ -89,7 +89,7 @@ class Canvas:
         image[:, 3], image[raster.pixels, 3] = 0, 255
         return image.reshape(*raster.shape, 4)
 
-    def _run(self, view: View) -> slice:
+    def vertices_in(self, view: View) -> slice:
         return slice(0, len(self.points)) if view.piece is None else self.mesh.pieces[view.piece]
 
 
@@ -112,7 +112,7 @@ def side_by_side(points: ArrayLike, mesh: Mesh) -> NDArray[np.float32]:
 
 @lru_cache(maxsize=24)
 def _raster(canvas: Canvas, view: View, zoom: float, shape: tuple[int, int]) -> Raster:
-    run, faces = canvas._run(view), canvas.mesh.faces
+    run, faces = canvas.vertices_in(view), canvas.mesh.faces
     screen = (view.axes * np.array([[zoom], [-zoom], [zoom]], np.float32)) @ canvas.points.T
     screen[:2] += (np.array(shape[::-1]) - screen[:2, run].min(axis=1) - screen[:2, run].max(axis=1))[:, None] / 2
     own = faces.compress((faces[:, 0] >= run.start) & (faces[:, 0] < run.stop), axis=0).astype(np.int32)

@@ -14,7 +14,7 @@ from geosurf.tasks.targets import Targets
 _CHECKED: WeakKeyDictionary[TrainedModel, str] = WeakKeyDictionary()
 
 
-def careful(lines: list[str]) -> list[Block]:
+def caution_blocks(lines: list[str]) -> list[Block]:
     """The cautions of a first screen, under their heading."""
     return [Text(each, "caution", "What to be careful of" * (place == 0)) for place, each in enumerate(lines)]
 

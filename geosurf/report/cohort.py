@@ -12,10 +12,11 @@ from geosurf.data.cohort import Cohort
 from geosurf.io import find_column
 from geosurf.models.run import Run, as_run
 from geosurf.models.trained import TrainedModel
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report import subtypes
 from geosurf.report.accuracy import accuracy_sections
 from geosurf.report.beside_glm import beside_glm
-from geosurf.report.cautions import about_model, about_scores, careful
+from geosurf.report.cautions import about_model, about_scores, caution_blocks
 from geosurf.report.cohort_analysis import analysis_sections
 from geosurf.report.maps import density, density_units
 from geosurf.report.matching import check_current, folds_of, other_model
@@ -24,6 +25,7 @@ from geosurf.report.page import Bars, Block, Image, Report, Table, Text, Viewer,
 from geosurf.report.performance import plot_training
 from geosurf.report.prototypes import mean_of_several, plot_prototypes, why_no_prototypes
 from geosurf.report.reasons import evidence_parts, shares_of
+from geosurf.report.sampling import evenly_spaced
 from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe, targets_in
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import MOST_GROUPS, Rows, TaskPages, pages_for
@@ -33,8 +35,6 @@ from geosurf.tasks.base import Values
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
-
-MOST_SCANS_IN_A_MEAN = 100
 
 
 def cohort_report(
@@ -72,13 +72,13 @@ def cohort_report(
     if (own := pages.own_cohort_sections(run, cohort)) is not None:
         sections = own | {"Data": _data(run, cohort, {})}
         if "Summary" in own:
-            sections["Summary"] = [*own["Summary"], *careful(about_scores(model, cohort))]
+            sections["Summary"] = [*own["Summary"], *caution_blocks(about_scores(model, cohort))]
     else:
         values = targets_in(model, cohort)
         groups = {} if values is None else pages.groups(cohort, values)
         summary, performance = accuracy_sections(pages, run, cohort, folds_of(run, crossfit))
         evidence = _evidence(pages, run, cohort, values, method)
-        cautions = careful(about_model(run, cohort) + (about_scores(model, cohort) if summary else []))
+        cautions = caution_blocks(about_model(run, cohort) + (about_scores(model, cohort) if summary else []))
         sections = {"Summary": [*summary, *cautions], "Data": _data(run, cohort, groups), **performance}
         sections["Group maps"] = [*_differences(model, cohort, groups), *evidence, *_sources(pages, cohort, method)]
         sections |= subtypes.cohort_sections(model, cohort)
@@ -101,12 +101,13 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
         row = {"": name, "People": f"{len(people):,}", "Scans": f"{members.sum():,}"}
         if column := find_column(table, "sex"):
             code = "F" if sex_codes(table[column]).isin(["F", "M"]).any() else "1"
-            share = (sex_codes(people[column]).dropna() == code).mean()
+            codes = sex_codes(people[column]).dropna()
+            share = (codes == code).mean() if len(codes) >= FEWEST_PEOPLE else np.nan
             row["Female" if code == "F" else "Sex coded 1"] = interval(share, np.nan, np.nan, ".0%")
         for role, words in (("age", "Age"), ("mmse", "MMSE")):
             if column := find_column(table, role):
                 values = pd.to_numeric(people[column], errors="coerce")
-                row[words] = f"{values.mean():.1f} ± {values.std():.1f}" if values.count() > 1 else "–"
+                row[words] = f"{values.mean():.1f} ± {values.std():.1f}" if values.count() >= FEWEST_PEOPLE else "–"
         if column := find_column(table, "site"):
             row["Sites"] = people[column].nunique()
         rows.append(row)
@@ -124,39 +125,44 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
     return [Table(pd.DataFrame(rows), caption), Text(" ".join(lines))]
 
 
-def _some(rows: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Enough of ``rows`` for a mean, spread evenly."""
-    found = np.flatnonzero(rows)
-    return found[np.linspace(0, len(found) - 1, min(len(found), MOST_SCANS_IN_A_MEAN)).round().astype(int)]
+def _hides_each_person(cohort: Cohort, rows: NDArray[np.int64]) -> bool:
+    """Whether a mean of these rows covers enough people to be shared."""
+    return len(set(cohort.identity().persons[rows])) >= FEWEST_PEOPLE
 
 
 def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
     measure, maps = Measure.of(model), {}
-    for label in [label for label in groups if label != model.control][:MOST_GROUPS]:
-        rows, count = _some(groups[label]), int(groups[label].sum())
+    sampled = {label: evenly_spaced(np.flatnonzero(own)) for label, own in groups.items() if label != model.control}
+    for label in [label for label, rows in sampled.items() if _hides_each_person(cohort, rows)][:MOST_GROUPS]:
+        rows, count = sampled[label], int(groups[label].sum())
         total = sum(batch[..., measure.channel].sum(dim=0).cpu().numpy() for batch in model.batches(cohort[rows]))
         name = f"{label}, mean of {len(rows):,}{f' of {count:,}' * (len(rows) < count)} scans"
         maps[name] = total / len(rows) - measure.usual
+    needs = omitted(f"A group's map needs the column {model.target}, with at least {FEWEST_PEOPLE} patients in it.")
     if not maps:
-        return [omitted(f"Maps of each group need the column {model.target}, with patients in it.")]
-    return [Image(measure.plot_differences(maps, cohort.simulated), measure.caption)]
+        return [needs]
+    figure = Image(measure.plot_differences(maps, cohort.simulated), measure.caption)
+    return [figure, needs] if len(maps) < min(len(sampled), MOST_GROUPS) else [figure]
 
 
 def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None, method: str | None) -> list[Block]:
-    """X-SiT's figure 3 (a, b): the mean over right predictions, of held-out people where there are any."""
-    model, unseen, maps, targets = run.model, ~run.saw(cohort), {}, {}
+    """X-SiT's figure 3 (a, b): the mean over right predictions, of held-out people where there are enough."""
+    model, maps, targets = run.model, {}, {}
+    choices = {"held-out scans": ~run.saw(cohort)} if run.knows_everyone else {}
+    choices["scans" + ", training scans among them" * (run.split is not None)] = np.ones(len(cohort), bool)
     groups = {} if values is None else pages.evidence_groups(cohort, values)
     for label, (members, target) in list(groups.items())[:MOST_GROUPS]:
-        fair = run.knows_everyone and (members & unseen).any()
-        rows = _some(members & unseen if fair else members)
-        right = pages.rightly_predicted(cohort[rows], target) if len(rows) else None
-        if len(rows := rows if right is None else rows[right]):
-            explanation = explain_cohort(model, cohort[rows], method, target)
-            which = "held-out scans" if fair else "scans" + ", training scans among them" * (run.split is not None)
-            name = f"{label}, mean of {len(rows):,} {'rightly predicted ' * (right is not None)}{which}"
-            maps[name], targets[name] = density(explanation).mean(axis=0), explanation.target
+        for which, allowed in choices.items():
+            rows = evenly_spaced(np.flatnonzero(members & allowed))
+            right = pages.rightly_predicted(cohort[rows], target) if len(rows) else None
+            if _hides_each_person(cohort, rows := rows if right is None else rows[right]):
+                explanation = explain_cohort(model, cohort[rows], method, target)
+                name = f"{label}, mean of {len(rows):,} {'rightly predicted ' * (right is not None)}{which}"
+                maps[name], targets[name] = density(explanation).mean(axis=0), explanation.target
+                break
     if not maps:
-        return [omitted(f"The mean evidence needs the column {model.target}, with rightly predicted patients.")]
+        patients = f"at least {FEWEST_PEOPLE} rightly predicted patients"
+        return [omitted(f"The mean evidence needs the column {model.target}, with {patients}.")]
     surface, caption = model.net.surface, "The model's mean evidence: where it finds each group to differ."
     # Several numbers have no unit in common, whereas several classes do.
     if len(set(targets.values())) > 1 and not model.classes:
@@ -178,9 +184,9 @@ def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None,
 def _sources(pages: TaskPages, cohort: Cohort, method: str | None) -> list[Block]:
     """How much of the differences between people's outputs each covariate makes, beside the scan."""
     model, panels = pages.model, {}
-    if model.covariates is None or len(cohort) < 2:
+    if model.covariates is None or len(cohort) < FEWEST_PEOPLE:
         return []
-    scans = cohort[_some(np.ones(len(cohort), dtype=bool))]
+    scans = cohort[evenly_spaced(np.arange(len(cohort)))]
     for target in pages.explained(model.predict(scans).mean(axis=0)):
         explanation = explain_cohort(model, scans, method, target)
         shares = shares_of(evidence_parts(model, scans, explanation).std())

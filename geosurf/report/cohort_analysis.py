@@ -9,7 +9,7 @@ from geosurf.anatomy.names import region_name
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.groups import plot_cluster_map, plot_spaces
 from geosurf.report.page import Block, Bullets, Image, Table, Text, interval, omitted
-from geosurf.report.patches import key_to
+from geosurf.report.patches import numbered_patches
 from geosurf.report.prognosis import SCORE_NAMES, plot_survival, plot_trajectories
 from geosurf.report.style import RISING
 from geosurf.report.surface import plot_surface
@@ -18,7 +18,7 @@ from geosurf.report.surface import plot_surface
 def analysis_sections(reference: Reference, cautions: Sequence[Block], surface: Mesh | None) -> dict[str, list[Block]]:
     return {
         "Comparison of spaces": [*cautions, *_spaces(reference)],
-        "Clusters": [*_clusters(reference), *_key(reference, surface)],
+        "Clusters": [*_clusters(reference), *_patch_map(reference, surface)],
         "Trajectories": _trajectories(reference),
         "Conversion": _conversion(reference),
     }
@@ -64,9 +64,9 @@ def _clusters(reference: Reference) -> list[Block]:
     return [*blocks, Bullets(reference.notes, "Notes from the analysis")] if reference.notes else blocks
 
 
-def _key(reference: Reference, surface: Mesh | None) -> list[Block]:
+def _patch_map(reference: Reference, surface: Mesh | None) -> list[Block]:
     """Where the numbered patches lie."""
-    if surface is None or (patches := key_to(surface, None)) is None:
+    if surface is None or (patches := numbered_patches(surface, None)) is None:
         return []
     information = reference.selection.groupby("region").information.max()
     information = information[information.index.isin(map(region_name, patches.names))]
@@ -85,9 +85,7 @@ def _trajectories(reference: Reference) -> list[Block]:
         )
         for score, fitted in reference.trajectories.items()
     ]
-    return images + [
-        omitted(line) for part, line in reference.omitted.items() if part in ("trajectories", *SCORE_NAMES)
-    ]
+    return images or [omitted(reference.omitted["trajectories"])]
 
 
 def _conversion(reference: Reference) -> list[Block]:

@@ -11,9 +11,10 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import dendrogram, leaves_list
 
-from geosurf.analysis.features import kind_of, region_of
 from geosurf.anatomy.hierarchy import readable
+from geosurf.report.sampling import evenly_spaced
 from geosurf.report.style import BLUE, GREY, LOW_IS_RED, PAGE_WIDTH, PALE, Picture, colours, styled
+from geosurf.tables.regions import kind_of, region_of
 
 if TYPE_CHECKING:
     from geosurf.analysis.reference import Reference
@@ -53,8 +54,7 @@ def plot_cluster_map(reference: "Reference") -> Picture:
     >>> space = gs.analysis.ExplanationSpace(kinds=["volume"], bootstrap=0).fit(cohort)
     >>> figure = gs.report.plot_cluster_map(space.reference_)
     """
-    order = leaves_list(reference.linkage)
-    rows = order[np.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().astype(int)]
+    rows = evenly_spaced(leaves_list(reference.linkage), MOST_ROWS)
     features = sorted(reference.selected, key=kind_of)
     labelled = len(features) <= MOST_LABELS
     figure = Picture(figsize=(PAGE_WIDTH, 7.4 if labelled else 5.6), layout="constrained")
@@ -62,8 +62,8 @@ def plot_cluster_map(reference: "Reference") -> Picture:
     _draw_dendrogram(tree, reference.linkage)
 
     people = reference.people[["cluster", "diagnosis"]].fillna("unknown")
-    of_diagnosis = colours(reference.diagnoses)
-    of_cluster = {name: str(shade) for name, shade in zip(reference.cluster_names, _greys(reference), strict=True)}
+    of_diagnosis, greys = colours(reference.diagnoses), map(str, np.linspace(0.8, 0.15, len(reference.cluster_names)))
+    of_cluster = dict(zip(reference.cluster_names, greys, strict=True))
     bands = [(of_cluster[cluster], of_diagnosis.get(name, PALE)) for cluster, name in people.to_numpy()[rows]]
     strips.imshow([list(map(to_rgb, band)) for band in bands], aspect="auto", interpolation="nearest")
     strips.set(yticks=[])
@@ -100,10 +100,6 @@ def plot_cluster_map(reference: "Reference") -> Picture:
     bar = side.inset_axes((0.1, 0.08, 0.8, 0.025))
     figure.colorbar(image, cax=bar, orientation="horizontal", extend="both", label="w-score", ticks=[-4, -2, 0, 2, 4])
     return figure.marked(reference.simulated)
-
-
-def _greys(reference: "Reference") -> NDArray[np.float64]:
-    return np.linspace(0.8, 0.15, len(reference.cluster_names))
 
 
 def _draw_dendrogram(axes: Axes, linkage: NDArray[np.float64]) -> None:

@@ -109,7 +109,7 @@ def from_cohort(run: Run, cohort: Cohort) -> HeldOut | None:
     return _known(model, outputs, values[held], run.predictions.fold, scans.iloc[held], held)
 
 
-def without(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | None:
+def of_others(scan: Cohort, run: Run, crossfit: "CrossFit | None") -> HeldOut | None:
     """One held-out scan of each person but the one in ``scan`` and their relatives."""
     if (found := from_folds(run.model, crossfit)) and crossfit:
         roster, row = crossfit.roster_, crossfit.find(scan)[0]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[np.float64]
+from geosurf.stats.scores import Array
 
 MOST_PEOPLE = 2000
 _AS_IF_SEEN = 300

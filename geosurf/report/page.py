@@ -30,8 +30,6 @@ class Text:
 class Bullets:
     lines: Sequence[str]
     heading: str = ""
-    tone: str = "plain"
-    """plain or caution."""
 
 
 @dataclass(frozen=True)

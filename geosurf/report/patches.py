@@ -29,7 +29,7 @@ def patch_name(surface: Mesh, vertices: NDArray[np.int64], atlas: Atlas | None =
     return readable(atlas.names[np.bincount(labels[labels >= 0]).argmax()])
 
 
-def key_to(surface: Mesh, atlas: Atlas | None) -> Atlas | None:
+def numbered_patches(surface: Mesh, atlas: Atlas | None) -> Atlas | None:
     """The regions to outline, if they are patches: their numbers mean nothing until a reader sees where they lie."""
     atlas = atlas_for(surface, atlas)
     return atlas if are_patches(atlas) else None

@@ -17,21 +17,21 @@ from geosurf.io import find_column
 from geosurf.io.columns import find_role
 from geosurf.models.run import as_run
 from geosurf.report import held_out, subtypes
-from geosurf.report.cautions import about_model, about_scan, careful
+from geosurf.report.cautions import about_model, about_scan, caution_blocks
 from geosurf.report.departure import departure
 from geosurf.report.matching import check_current, folds_of, other_model
 from geosurf.report.page import Block, Bullets, Report, Text, omitted
 from geosurf.report.person_analysis import finding_blocks, similar_blocks, with_regional_probabilities
 from geosurf.report.reasons import evidence_blocks, plain_facts, prototype_sections
 from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe
-from geosurf.report.tasks.base import FEWEST_ALIKE, Output, TaskPages, pages_for
+from geosurf.report.style import capitalised
+from geosurf.report.tasks.base import FEWEST_ALIKE, HOW_SURE, Output, TaskPages, pages_for
 from geosurf.tables.conventions import sex_codes
 from geosurf.tables.times import months_since_baseline
 
 if TYPE_CHECKING:
     from geosurf.estimators.crossfit import CrossFit
 
-_SURE = "How sure that is"
 _SEEN = {"yes": "this person", "related": "a relative of this person, or on a scan very like theirs"}
 _CROSS_FITTED = (
     "The training cohort has this person or a relative, so the prediction is by the cross-fitted model that never saw "
@@ -96,11 +96,11 @@ def person_report(
     if (own := pages.own_person_sections(run, scan)) is not None:
         opening = next(iter(own.values()))
         lead = sum(1 for _ in takewhile(lambda block: isinstance(block, Text), opening))
-        opening[lead:lead] = careful([*_familiar(familiarity), *cautions, *pages.own_cautions])
+        opening[lead:lead] = caution_blocks([*_training_cautions(familiarity), *cautions, *pages.own_cautions])
         return Report(title, about, simulated, own)
 
-    person, cause = _place(space, crossfit, pages, scans)
-    others, notes, standing = held_out.without(scan, run, folds), list[Block](), about_model(run, cohort)
+    person, cause = _in_analysis(space, crossfit, pages, scans)
+    others, notes, standing = held_out.of_others(scan, run, folds), list[Block](), about_model(run, cohort)
     if person:
         cautions += [each.text for each in other_model(run, crossfit, "The facts, findings and similar cases")]
         cautions += person.cautions
@@ -118,15 +118,17 @@ def person_report(
     kind, kind_sections = subtypes.person_sections(model, scan, output)
     facts = kind + plain_facts(pages, scan, explanations, output, regions=person is None)
     facts = [fact for fact in (person.facts if person else []) if fact not in cautions] + facts
-    cautions = [*_familiar(familiarity), *cautions, *standing, *pages.cautions(output)]
+    cautions = [*_training_cautions(familiarity), *cautions, *standing, *pages.cautions(output)]
     first: list[Block] = [Text(pages.headline(output), "headline")]
     if familiarity not in _SEEN:
         first.append(_sureness(pages, output, others))
     elif (fair := held_out.of_scan(run, scan)) is not None:
         sure = _sureness(pages, fair, others)
         said = f"In cross-validation, a model that had not seen this person said: “{pages.headline(fair)}”."
-        first.append(replace(sure, text=f"{said} {sure.text}") if sure.tone == "plain" else Text(said, heading=_SURE))
-    first += careful(cautions)
+        first.append(
+            replace(sure, text=f"{said} {sure.text}") if sure.tone == "plain" else Text(said, heading=HOW_SURE)
+        )
+    first += caution_blocks(cautions)
     first += [Bullets(facts, "Key facts")] if facts else []
     sections = {
         "Prediction": [*first, *with_regional_probabilities(pages.details(output), person), *notes],
@@ -146,19 +148,19 @@ def _sureness(pages: TaskPages, output: Output, others: held_out.HeldOut | None)
     if others is None or len(others) < FEWEST_ALIKE:
         needs = f"a whole run folder from `geosurf train`, or {NEEDS_ANALYSIS}"
         return Text(
-            f"This needs at least {FEWEST_ALIKE} people whom the model has not seen: {needs}.", "omitted", _SURE
+            f"This needs at least {FEWEST_ALIKE} people whom the model has not seen: {needs}.", "omitted", HOW_SURE
         )
-    return Text(pages.sureness(output, others), heading=_SURE)
+    return Text(pages.sureness(output, others), heading=HOW_SURE)
 
 
-def _familiar(familiarity: str) -> list[str]:
+def _training_cautions(familiarity: str) -> list[str]:
     if whom := _SEEN.get(familiarity):
         caution = f"The model was trained on {whom}, so it is surer than it should be."
         return [f"{caution} A fair report needs {NEEDS_ANALYSIS}."]
     return ["Whether the model was trained on this person is not known."] * (familiarity == "unknown")
 
 
-def _place(
+def _in_analysis(
     space: ExplanationSpace | None, crossfit: "CrossFit | None", pages: TaskPages, scans: Cohort
 ) -> tuple[PersonResult | None, str]:
     """The person in the analysis, or why they are not."""
@@ -207,5 +209,4 @@ def _about(scan: Cohort) -> str:
         words.append(f"age {age:.3g}" if isinstance(age, float) else f"age {age}")
     if scan.visit_column:
         words.append(f"visit {table[scan.visit_column][0]}")
-    text = ", ".join(words)
-    return f"{text[0].upper()}{text[1:]}. " if text else ""
+    return f"{capitalised(', '.join(words))}. " if words else ""

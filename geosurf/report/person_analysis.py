@@ -14,7 +14,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.models.trained import TrainedModel
 from geosurf.report.findings import plot_findings
 from geosurf.report.page import Bars, Block, Bullets, Image, Table, Text, omitted, percent
-from geosurf.report.patches import key_to
+from geosurf.report.patches import numbered_patches
 from geosurf.report.prognosis import plot_neighbours
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
@@ -82,7 +82,7 @@ def _on_surface(person: PersonResult, model: TrainedModel, scan: Cohort) -> list
         "units": "standard deviations from comparable controls",
     }
     figure = plot_surface(
-        maps, model.net.surface, atlas=atlas, outlines=key_to(model.net.surface, atlas) or True, **options
+        maps, model.net.surface, atlas=atlas, outlines=numbered_patches(model.net.surface, atlas) or True, **options
     )
     return [Image(figure, "Each region against comparable controls: red is lower, or further inward.")]
 

@@ -14,7 +14,7 @@ from geosurf.errors import InputError
 from geosurf.report.style import GREY, INK, PAGE_WIDTH, PALE, Picture, colours, styled
 
 if TYPE_CHECKING:
-    from geosurf.analysis.person import PersonResult
+    from geosurf.analysis.result import PersonResult
     from geosurf.analysis.survival import Survival
     from geosurf.analysis.trajectories import Trajectories
 
@@ -136,7 +136,7 @@ def plot_neighbours(person: "PersonResult") -> Picture:
     figure = Picture(figsize=(PAGE_WIDTH, 3.5), layout="constrained")
     key: dict[str, Line2D | Patch] = {f"Similar, {name}": Line2D([], [], color=c) for name, c in of_diagnosis.items()}
     for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
-        if len(band := _of_score(person.projection, score)):
+        if len(band := person.projection[person.projection.score == score]):
             axes.fill_between(band.months, band.lower, band.upper, color=PALE, alpha=0.6, linewidth=0)
             (key["Projection"],) = axes.plot(band.months, band.expected, "--", color=INK, zorder=3)
             key["95% range"] = Patch(color=PALE)
@@ -155,10 +155,6 @@ def plot_neighbours(person: "PersonResult") -> Picture:
         key.values(), key, loc="outside lower center", ncols=min(len(key), 7), fontsize=8.5, columnspacing=1.2
     )
     return figure.marked(person.simulated)
-
-
-def _of_score(projection: pd.DataFrame, score: str) -> pd.DataFrame:
-    return projection[projection.score == score] if len(projection) else projection
 
 
 def _cluster_looks(clusters: pd.Series) -> Mapping[str, dict]:

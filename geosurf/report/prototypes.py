@@ -154,13 +154,12 @@ def plot_looks_like(
     labels = [label for label in likely if (table.label == label).any()] or likely
     target = labels[0] if target is None else match_label(target, labels)
 
-    x = model.read(scan, [0])
     with torch.no_grad():
-        tokens, head = model.net.encode(x.to(model.device)), model.net.head
+        tokens, head = model.net.encode(model.read(scan, [0]).to(model.device)), model.net.head
         evidence = head.evidence(tokens, model.classes.index(target) if model.classes else 0)
         # A tree looks for a prototype anywhere; other heads compare it with the patch at its own place.
-        roams = hasattr(head, "decision_path")
-        matched = head.decision_path(tokens).token[0].cpu().numpy() if roams else table.patch
+        is_tree = hasattr(head, "decision_path")
+        matched = head.decision_path(tokens).token[0].cpu().numpy() if is_tree else table.patch
     table = table.assign(matched=matched)
     if model.subtypes:
         table = _of_nearest_subtypes(table, model, scan, target)
@@ -172,16 +171,16 @@ def plot_looks_like(
     alike = (best.adds > 0).any()
     best = best[best.adds > 0] if alike else best
 
-    rows = {"This person": [(patches[at], (x[0, :, channel].numpy() - usual)[patches[at]]) for at in best.matched]}
+    own = measure.deviation(scan)
+    rows = {"This person": [(patches[at], own[patches[at]]) for at in best.matched]}
     decides = head.prototypes_decide
     likeness = f"{'looks like' if alike else 'is unlike'} this prototype of" if decides else "An example of"
     pairs = {f"{likeness} {target}": best}
-    for rival in [label for label in labels if label != target and alike and not roams][:1]:
+    for rival in [label for label in labels if label != target and alike and not is_tree][:1]:
         theirs = table[table.label == rival].drop_duplicates("patch").reset_index().set_index("patch", drop=False)
         if best.patch.isin(theirs.index).all():
-            pairs[f"{'rather than this one' if decides else 'An example'} of {rival}"] = theirs.loc[
-                best.patch
-            ].set_index("index")
+            words = f"{'rather than this one' if decides else 'An example'} of {rival}"
+            pairs[words] = theirs.loc[best.patch].set_index("index")
     for words, chosen in pairs.items():
         rows[words] = [(patches[at], sources[row, :, channel] - usual[patches[at]]) for row, at in chosen.patch.items()]
     scale = colour_scale([values for row in rows.values() for _, values in row], signed=True, cmap=LOW_IS_RED)

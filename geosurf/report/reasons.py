@@ -15,7 +15,7 @@ from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.report.measures import Measure, region_means
 from geosurf.report.page import Bars, Block, Image, Text, Viewer, omitted
-from geosurf.report.patches import key_to
+from geosurf.report.patches import numbered_patches
 from geosurf.report.prototypes import mean_of_several, plot_looks_like, why_no_prototypes
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
@@ -79,7 +79,7 @@ def evidence_blocks(pages: TaskPages, scan: Cohort, explanations: list[Explanati
             "person's own, so faint evidence looks as strong as any."
         )
         blocks += [
-            Image(plot_surface(explanation, outlines=key_to(surface, scan.atlas)), caption),
+            Image(plot_surface(explanation, outlines=numbered_patches(surface, scan.atlas)), caption),
             _sum(model, scan, explanation),
         ]
         if model.covariates is not None:

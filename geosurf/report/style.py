@@ -72,6 +72,11 @@ def styled(draw: Callable[Arguments, Picture]) -> Callable[Arguments, Picture]:
     return in_style
 
 
+def capitalised(text: str) -> str:
+    """With a capital at the start. Unlike ``str.capitalize``, it leaves words such as AUC as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def colours(labels: Iterable[Any]) -> dict[Any, str]:
     """A colour for each distinct label. The usual diagnoses and groups keep theirs from figure to figure."""
     distinct = list(dict.fromkeys(labels))

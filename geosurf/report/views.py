@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from geosurf.anatomy.hierarchy import readable
 from geosurf.errors import InputError
 from geosurf.mesh.mesh import Mesh
+from geosurf.report.style import capitalised
 
 ViewName = str | tuple[float, float]
 SIDES = {"lh": "left", "rh": "right"}
@@ -114,8 +115,7 @@ def _sides(points: NDArray[np.float32], piece: str | None) -> list[View]:
 
 
 def _label(piece: str | None, name: str) -> str:
-    text = f"{SIDES.get(piece) or readable(piece)}, {name}" if piece else name
-    return text[0].upper() + text[1:]
+    return capitalised(f"{SIDES.get(piece) or readable(piece)}, {name}" if piece else name)
 
 
 def _plain(name: str) -> str:

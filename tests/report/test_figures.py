@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -12,6 +13,7 @@ from sklearn.calibration import calibration_curve
 import geosurf as gs
 from geosurf.analysis.findings import describe
 from geosurf.report import prototypes, sources
+from geosurf.report.page import Image
 
 
 def texts(figure):
@@ -44,6 +46,20 @@ def test_simulated_panels_say_so_in_ones_own_figure_and_real_ones_do_not(study, 
     assert [texts(each).count("Simulated data") for each in panels] == [1, 0, 1, 1]
     assert [each.text for each in gs.report.plot_surface_3d(explanation).layout.annotations] == ["Simulated data"]
     assert not gs.report.plot_surface_3d(thickness).layout.annotations
+
+
+def test_no_mean_in_the_cohorts_report_is_of_fewer_than_five_people(study, fitted):
+    cohort, rare = study.cohort, np.flatnonzero(study.cohort.table.diagnosis == "MCI")[:2]
+    cohort = cohort.assign(diagnosis=np.where(np.isin(np.arange(len(cohort)), rare), "PSP", cohort.table.diagnosis))
+    sections = gs.report.cohort_report(fitted.folder, cohort).sections
+    rows = sections["Data"][0].rows.set_index("")
+    assert rows.loc["PSP", ["People", "Female", "Age", "MMSE"]].tolist() == ["2", "–", "–", "–"]
+    assert "±" in rows.loc["MCI", "Age"]
+    titles = " ".join(text for each in sections["Group maps"] if isinstance(each, Image) for text in texts(each.figure))
+    counts = list(map(int, re.findall(r"mean of (\d+)", titles)))
+    assert len(counts) == 4  # the thickness of AD, FTD and MCI, and the evidence of AD
+    assert min(counts) >= 5
+    assert "PSP" not in titles
 
 
 def test_cropping_a_figure_keeps_its_simulated_mark():

@@ -28,6 +28,7 @@ Kind = TypeVar("Kind", bound=type["TaskPages"])
 LEVEL = 0.9
 FEWEST_ALIKE = 10
 MOST_GROUPS = 6
+HOW_SURE = "How sure that is"
 _PAGES: dict[type[Task], type["TaskPages"]] = {}
 
 

@@ -14,6 +14,7 @@ from geosurf.report.held_out import HeldOut
 from geosurf.report.page import Bars, Block, Image, Table, percent
 from geosurf.report.performance import plot_calibration
 from geosurf.report.tasks.base import FEWEST_ALIKE, LEVEL, Output, Rows, Sections, TaskPages, pages_of
+from geosurf.stats.scores import at_prevalence
 from geosurf.tasks.base import Predicted, Values
 from geosurf.tasks.classification import Classification
 
@@ -53,12 +54,11 @@ class ClassPages(TaskPages):
 
     def cautions(self, output: Output) -> list[str]:
         classes, (target,) = self.task.classes, self.explained(output)
-        text = f"The probability takes {' and '.join(map(str, classes))} to be equally likely before the scan."
-        if len(classes) > 2:
-            text = f"The probability takes all {len(classes)} classes to be equally likely before the scan."
+        named = f"all {len(classes)} classes" if len(classes) > 2 else " and ".join(map(str, classes))
+        text = f"The probability takes {named} to be equally likely before the scan."
         if self.task.control is not None:
-            odds = output * np.r_[_CONTROLS_IN_TEN * (len(classes) - 1), np.ones(len(classes) - 1)]
-            chance = percent(odds[classes.index(target)] / odds.sum())
+            shares = np.r_[_CONTROLS_IN_TEN * (len(classes) - 1), np.ones(len(classes) - 1)]
+            chance = percent(at_prevalence(output[None], shares)[0, classes.index(target)])
             text += f" Where nine people in ten are {self.task.control}, that of {target} would be {chance}."
         return [text]
 

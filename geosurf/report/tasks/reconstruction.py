@@ -6,15 +6,16 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.models.run import Run
+from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report import held_out
 from geosurf.report.measures import Measure
 from geosurf.report.page import Block, Image, Text, omitted
+from geosurf.report.sampling import evenly_spaced
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import FEWEST_ALIKE, Sections, TaskPages, pages_of
 from geosurf.tasks.reconstruction import Reconstruction
 
-MOST_SCANS = 100
 _NO_TARGET = (
     "This is an encoder: it was trained without labels, to fill in hidden parts of the maps. It makes no diagnosis. "
     "Train a model from it with `geosurf train --init`."
@@ -24,7 +25,7 @@ _NO_TARGET = (
 @pages_of(Reconstruction)
 class EncoderPages(TaskPages):
     def own_person_sections(self, run: Run, scan: Cohort) -> Sections:
-        (error, variance), others = self.model.predict(scan)[0], held_out.without(scan, run, None)
+        (error, variance), others = self.model.predict(scan)[0], held_out.of_others(scan, run, None)
         first: list[Block] = [Text(f"Hidden parts filled in: {1 - error / variance:.0%} of their variance", "headline")]
         if others is None or len(others) < FEWEST_ALIKE:
             first.append(omitted(f"How usual that is needs {FEWEST_ALIKE} held-out people, from `geosurf train`."))
@@ -56,11 +57,14 @@ class EncoderPages(TaskPages):
                     "not seen. Filling in the average person's values would give 0%."
                 ),
             ]
-        own, filled = self._filled(cohort[np.unique(np.linspace(0, len(cohort) - 1, MOST_SCANS).astype(int))])
+        summary.append(Text(_NO_TARGET, "note"))
+        if len(set(cohort.ids)) < FEWEST_PEOPLE:
+            return {"Summary": summary, "Where it fills in worst": [omitted(f"This needs {FEWEST_PEOPLE} people.")]}
+        own, filled = self._filled(cohort[evenly_spaced(np.arange(len(cohort)))])
         units = f"error in {Measure.of(self.model).name}, in standard deviations"
         figure = plot_surface(np.sqrt(np.square(own - filled).mean(axis=0)), self.model.net.surface, units=units)
         where = Image(figure, f"The typical error over {len(own):,} scans, which may include training scans.")
-        return {"Summary": [*summary, Text(_NO_TARGET, "note")], "Where it fills in worst": [where]}
+        return {"Summary": summary, "Where it fills in worst": [where]}
 
     @torch.no_grad()
     def _filled(self, scans: Cohort) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

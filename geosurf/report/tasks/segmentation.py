@@ -13,20 +13,26 @@ from geosurf.errors import InputError
 from geosurf.models.run import Run
 from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report.page import Block, Image, Table, Text, interval, omitted, percent
+from geosurf.report.sampling import MOST_SCANS
+from geosurf.report.style import capitalised
 from geosurf.report.surface import plot_surface
-from geosurf.report.tasks.base import FEWEST_ALIKE, Sections, TaskPages, pages_of
+from geosurf.report.tasks.base import FEWEST_ALIKE, HOW_SURE, Sections, TaskPages, pages_of
 from geosurf.tasks.base import Predicted, Values
 from geosurf.tasks.lesions import Lesions
 from geosurf.tasks.segmentation import Segmentation
 
-_SURE = "How sure that is"
 _NO_RECORD = f"This needs a whole run folder from `geosurf train`, with at least {FEWEST_ALIKE} held-out scans."
 _MOST_ROWS = 10
-_MOST_SCANS = 100
 
 
 @pages_of(Segmentation)
 class SegmentationPages(TaskPages):
+    meanings = (
+        "Dice is the overlap of a label with the true one, from 0 to 1. The rival gives everyone the same labels."
+    )
+    leading: ClassVar[tuple[str, ...]] = ("dice",)
+    """The scores on the cohort's first screen."""
+
     def own_person_sections(self, run: Run, scan: Cohort) -> Sections:
         (label, confidence), surface = self.model.predict(scan)[0].T, self.model.net.surface
         vertices = pd.DataFrame({"label": label, "area": surface.vertex_areas, "confidence": confidence})[label >= 0]
@@ -62,12 +68,12 @@ class SegmentationPages(TaskPages):
             scores[rival] = [interval(value, np.nan, np.nan) for value in rows["other"]]
         table = pd.DataFrame({"Score": [self.task.score_names[name] for name in result.scores.index], **scores})
         caption = f"On {len(result.predictions):,} scans of people whom the model had not seen, with 95% intervals."
-        unseen = cohort[np.flatnonzero(self.task.known(self.task.read(cohort)) & ~run.saw(cohort))[:_MOST_SCANS]]
+        unseen = cohort[np.flatnonzero(self.task.known(self.task.read(cohort)) & ~run.saw(cohort))[:MOST_SCANS]]
         errors: list[Block] = [omitted(f"This needs {FEWEST_PEOPLE} people whom the model has not seen.")]
         if len(set(unseen.ids)) >= FEWEST_PEOPLE:
             errors = self.errors(self.task.read(unseen), self.model.predict(unseen))
         first, *others = (
-            f"{self.task.score_names[name][0].upper()}{self.task.score_names[name][1:]}: {interval(*row)}"
+            f"{capitalised(self.task.score_names[name])}: {interval(*row)}"
             for name, row in result.scores.loc[list(self.leading)].iterrows()
         )
         return {
@@ -78,13 +84,6 @@ class SegmentationPages(TaskPages):
             ],
             "Where it errs": errors,
         }
-
-    meanings = (
-        "Dice is the overlap of a label with the true one, from 0 to 1. The rival gives everyone the same labels."
-    )
-
-    leading: ClassVar[tuple[str, ...]] = ("dice",)
-    """The scores on the cohort's first screen."""
 
     @property
     def own_cautions(self) -> list[str]:
@@ -115,9 +114,9 @@ class SegmentationPages(TaskPages):
 
     def _sureness(self, run: Run) -> Text:
         if run.predictions is None or len(run.predictions) < FEWEST_ALIKE:
-            return Text(_NO_RECORD, "omitted", _SURE)
+            return Text(_NO_RECORD, "omitted", HOW_SURE)
         return Text(
-            f"{self.record(run.predictions)} That is for the model as a whole, not for this person.", heading=_SURE
+            f"{self.record(run.predictions)} That is for the model as a whole, not for this person.", heading=HOW_SURE
         )
 
 
