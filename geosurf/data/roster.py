@@ -44,7 +44,7 @@ class Roster:
                 "person": identity.persons,
                 "group": identity.groups,
                 "seen": np.isin(np.arange(len(cohort)), np.arange(len(cohort))[seen]),
-                "label": as_text([None] * len(cohort) if labels is None else labels),
+                "label": label_text([None] * len(cohort) if labels is None else labels),
             }
         )
         order = cohort.surface.order if isinstance(cohort.surface, Cortex) else None
@@ -58,7 +58,7 @@ class Roster:
         codes = pd.factorize(names)[0]
         scans = {"id": names, "other_ids": none, "families": none, "person": codes, "group": codes}
         return cls(
-            pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None if labels is None else as_text(labels)})
+            pd.DataFrame({**scans, "seen": np.asarray(seen), "label": None if labels is None else label_text(labels)})
         )
 
     def find(self, cohort: Cohort) -> Matches:
@@ -136,7 +136,7 @@ class Roster:
         return cohort.sketches()[..., theirs], self._known[tuple(ours)]
 
 
-def as_text(labels: Any) -> pd.Series:
+def label_text(labels: Any) -> pd.Series:
     """[scans] labels in one spelling, whether a table holds 1 or 1.0; None where there is none."""
     given = pd.Series(list(labels), dtype=object)
     return given.map(lambda label: str(label).removesuffix(".0")).where(given.notna(), None)

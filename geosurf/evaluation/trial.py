@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geosurf.data.cohort import Cohort
 from geosurf.data.folds import assign_folds
-from geosurf.data.roster import as_text
+from geosurf.data.roster import label_text
 from geosurf.data.splits import Rows, people_of, strata_of
 from geosurf.errors import GeosurfError, InputError
 from geosurf.estimators.loading import estimator_for
@@ -124,7 +124,7 @@ def _learned_in(run: Run, cohort: Cohort) -> tuple[Cohort, Targets] | None:
     cohort = run.model.cohort_of(cohort[rows])
     targets, scans = Targets.of(task, cohort), run.rosters[0].scans
     then, now = scans.label[scans.seen].to_numpy(), task.observed(targets.values).get("observed")
-    changed = now is not None and (pd.notna(then) & (then != as_text(now))).any()
+    changed = now is not None and (pd.notna(then) & (then != label_text(now))).any()
     return None if changed or not targets.usable.all() else (cohort, targets)
 
 

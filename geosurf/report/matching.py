@@ -9,7 +9,7 @@ import pandas as pd
 from geosurf.analysis.records import Records
 from geosurf.analysis.space import ExplanationSpace
 from geosurf.data.cohort import Cohort
-from geosurf.data.roster import as_text
+from geosurf.data.roster import label_text
 from geosurf.errors import InputError
 from geosurf.models.recipe import Recipe
 from geosurf.models.run import Run
@@ -61,10 +61,12 @@ def _stale_in_folds(run: Run, cohort: Cohort, crossfit: "CrossFit") -> list[tupl
     model, theirs = run.model, crossfit.runs_[0].model
     if (model.target, model.classes) != (theirs.target, theirs.classes) or crossfit.observed_.ndim > 1:
         return []
-    then, now = as_text(crossfit.observed_), pd.Series(None, range(len(crossfit.keys_)), object)
+    then, now = label_text(crossfit.observed_), pd.Series(None, range(len(crossfit.keys_)), object)
     if model.task.is_in(cohort):
         rows = crossfit.rows_of(cohort)
-        now[rows[rows >= 0]] = as_text(model.task.observed(model.task.read(cohort))["observed"]).to_numpy()[rows >= 0]
+        now[rows[rows >= 0]] = label_text(model.task.observed(model.task.read(cohort))["observed"]).to_numpy()[
+            rows >= 0
+        ]
     if run.split is not None:
         own = run.rosters[0]
         rows = own.rows_in(crossfit.roster_)
@@ -83,16 +85,16 @@ def _stale_in_reference(
     if not model.classes or model.target not in cohort.table:
         return []
     person = find_people(cohort.ids, space.ids_)
-    rows, names = np.flatnonzero(person >= 0), set(as_text(model.classes))
-    then = as_text(space.reference_.people.diagnosis.to_numpy()[person[rows]])
+    rows, names = np.flatnonzero(person >= 0), set(label_text(model.classes))
+    then = label_text(space.reference_.people.diagnosis.to_numpy()[person[rows]])
 
     def differs(column: pd.Series) -> pd.Series:
-        now = as_text(column.to_numpy()[rows])
+        now = label_text(column.to_numpy()[rows])
         return now.isin(names) & then.isin(names) & ~(now == then).groupby(person[rows]).transform("any")
 
     labels = cohort.table[model.target]
     stale = np.flatnonzero(differs(labels))
-    if not len(stale) or any(as_text(column.to_numpy()[rows]).equals(then) for _, column in cohort.table.items()):
+    if not len(stale) or any(label_text(column.to_numpy()[rows]).equals(then) for _, column in cohort.table.items()):
         return []
     relevance = crossfit if "relevance" in space.kinds else None
     for row in rows[stale[:_MOST_CONFIRMED]]:
