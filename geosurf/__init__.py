@@ -14,7 +14,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "mesh.smoothing": ["diffuse", "smooth"],
         "mesh.operators": ["eigenbasis", "gradient", "laplacian", "mass_matrix", "tangent_frames"],
         "mesh.geodesics": ["geodesic_distance"],
-        "anatomy.atlas": ["Atlas"],
+        "mesh.atlas": ["Atlas"],
         "anatomy.cortex": ["Cortex"],
         "anatomy.surfaces": ["join_surfaces"],
         "explanation.explanation": ["Explanation"],

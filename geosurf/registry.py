@@ -1,10 +1,13 @@
 """Names for backbones, heads and tasks: ours, the user's, and those of other installed packages."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from numbers import Integral, Real
+from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, Generic, TypeVar
 
@@ -119,3 +122,18 @@ class Registry(Generic[Part]):
 
 def _place(cls: type) -> tuple[str, str]:
     return cls.__module__, cls.__qualname__
+
+
+def import_files(paths: Sequence[Path]) -> None:
+    """Run a user's Python files, which register their own parts."""
+    for path in paths:
+        spec = spec_from_file_location(f"geosurf_user_{path.stem}", path)
+        if not path.is_file() or spec is None or spec.loader is None:
+            raise InputError(
+                f"{path} can't be imported: it {'is not a Python file' if path.exists() else 'does not exist'}."
+            )
+        # As for a script, the modules beside it can be imported.
+        if (folder := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.regions import atlas_for, region_sums
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.regions import kind_of
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import atlas_for
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 
 _LEAST_SHARE = 0.1

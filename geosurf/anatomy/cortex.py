@@ -5,8 +5,8 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas, desikan_killiany
-from geosurf.anatomy.templates import template
+from geosurf.anatomy.templates import desikan_killiany, template
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
 

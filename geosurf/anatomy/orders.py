@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.anatomy.atlas import desikan_killiany
+from geosurf.anatomy.templates import desikan_killiany
 from geosurf.mesh.icosphere import MAX_ORDER, icosphere, vertex_count
 
 

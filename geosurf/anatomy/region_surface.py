@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas, desikan_killiany
 from geosurf.anatomy.names import region_name
+from geosurf.anatomy.templates import desikan_killiany
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 
 DRAWN_ORDER = 5

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.hierarchy import membership
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 
 

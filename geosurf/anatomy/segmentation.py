@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from geosurf.anatomy.atlas import desikan_killiany
+from geosurf.anatomy.templates import desikan_killiany
 
 _LEFT_AND_RIGHT = {
     "cerebral_white_matter": (2, 41),

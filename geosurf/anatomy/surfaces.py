@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import Icosphere, icosphere
 from geosurf.mesh.mesh import Mesh
 

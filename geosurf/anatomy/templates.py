@@ -1,6 +1,7 @@
-"""The fsaverage5 surfaces and mean maps inside nilearn's wheel, brought to any order."""
+"""fsaverage5 at any order: its surfaces and mean maps from nilearn's wheel, and its atlas from ours."""
 
 from functools import cache
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import icosphere, vertex_count
 
 _FILE_STEMS = {
@@ -30,6 +32,13 @@ def template(name: str, order: int) -> NDArray[np.float32]:
     values = np.concatenate(sides).astype(np.float32)
     values.flags.writeable = False
     return values
+
+
+@cache
+def desikan_killiany(order: int) -> Atlas:
+    """The 68 Desikan-Killiany regions on both hemispheres, carried from fsaverage5 to any order."""
+    with files("geosurf.anatomy").joinpath("files/desikan_killiany.npz").open("rb") as file, np.load(file) as stored:
+        return Atlas(stored["labels"].astype(np.int64).ravel(), tuple(stored["names"].tolist())).at_order(order)
 
 
 def _read(name: str, side: str) -> NDArray[Any]:

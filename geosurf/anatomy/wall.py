@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geosurf.anatomy.atlas import desikan_killiany
 from geosurf.anatomy.orders import cortex_mask, order_of_map
+from geosurf.anatomy.templates import desikan_killiany
 from geosurf.errors import InputError
 from geosurf.mesh.icosphere import icosphere
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import area_shares
 from geosurf.attribution.base import Attribution, Method, reference, scans_per_pass
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.vertex_sets import membership
 from geosurf.models.network import SurfaceModel
 from geosurf.nn.tokens import TokenLayout, Tokens

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.backbones.base import Backbone, register_backbone
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.vertex_sets import padded_columns
 from geosurf.nn.pooling import MeshAverage

@@ -29,7 +29,7 @@ from geosurf.models.digest import code_digest
 from geosurf.models.hardware import choose_device
 from geosurf.models.presets import BASELINES
 from geosurf.models.processes import Processes, separate_tasks
-from geosurf.nn.imports import import_files
+from geosurf.registry import import_files
 from geosurf.storage import BusyError, PathLike, new_folder
 
 _ABOVE_THE_TASKS = " A task chooses among the suite's models, which stand in [models] or above the first table."

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 import typer
 
 from geosurf.errors import GeosurfError
-from geosurf.nn.imports import import_files
+from geosurf.registry import import_files
 from geosurf.storage import protecting
 from geosurf.threads import share_cores
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.surfaces import same_triangles
@@ -24,6 +23,7 @@ from geosurf.data.shapes import ShapeMaps, ShapeSettings, in_blocks, intrinsic_m
 from geosurf.data.summary import summarise
 from geosurf.errors import InputError
 from geosurf.io.columns import require_column
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.storage import PathLike, new_folder
 from geosurf.tables.identity import Identity, from_table, with_family

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.data.labels import LabelMap
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.identity import Identity
 

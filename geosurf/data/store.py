@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.surfaces import describe_surface, restore_surface
 from geosurf.data.contents import CohortContents
 from geosurf.data.labels import LabelMap
 from geosurf.errors import StoreError
+from geosurf.mesh.atlas import Atlas
 from geosurf.storage import PathLike, open_store, write_manifest
 
 FORMAT_VERSION = 2

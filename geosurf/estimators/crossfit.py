@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import atlas_for
 from geosurf.attribution.cohort import CohortExplainer
 from geosurf.data.cohort import Cohort
@@ -23,6 +22,7 @@ from geosurf.estimators.harmonisation import harmonised
 from geosurf.estimators.nesting import nested
 from geosurf.estimators.subtypes import subtype_relevance
 from geosurf.explanation.explanation import Explanation, join
+from geosurf.mesh.atlas import Atlas
 from geosurf.models.run import Run
 from geosurf.models.trained import TrainedModel
 from geosurf.storage import PathLike, new_folder, open_store, write_manifest

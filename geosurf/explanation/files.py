@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.explanation.relevance import RelevanceMaps
 from geosurf.io import write_maps, write_table
+from geosurf.mesh.atlas import Atlas
 from geosurf.storage import write_manifest
 
 FORMAT_VERSION = 1

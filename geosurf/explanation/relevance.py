@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.regions import region_sums
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import HEMISPHERES, has_hemispheres
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import cortex_mask, order_of
@@ -18,6 +17,7 @@ from geosurf.io.files import file_format, reading
 from geosurf.io.limits import MAX_UNPACKED_BYTES, template_size
 from geosurf.io.maps import MapFile, open_maps
 from geosurf.io.meshes import read_surface
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.resampling import resample

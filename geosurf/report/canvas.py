@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from numpy.typing import ArrayLike, NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.templates import template
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.raster import Raster, rasterise

@@ -10,13 +10,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.hierarchy import CHILDREN, leaves
 from geosurf.anatomy.names import region_name
 from geosurf.anatomy.orders import order_of
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.errors import InputError, some
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import TEMPLATE_ORDER, Canvas, canvas_of
 from geosurf.report.style import MEASURED, RISING, SIGNED

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.regions import area_shares, region_members
 from geosurf.data.cohort import Cohort
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.trained import TrainedModel
 from geosurf.report.style import LOW_IS_RED, Picture

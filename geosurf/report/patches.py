@@ -6,10 +6,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.regions import atlas_for
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import canvas_of
 from geosurf.report.maps import are_patches

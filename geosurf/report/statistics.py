@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.style import BLUE, GREY, LOW_IS_RED, PAGE_WIDTH, PALE, VERMILION, Picture, styled
 from geosurf.report.surface import plot_surface

@@ -13,9 +13,9 @@ from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.hierarchy import readable
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import BARE
 from geosurf.report.maps import DrawnMap, colour_scale, is_regional

@@ -7,11 +7,11 @@ import numpy as np
 import plotly.graph_objects as go
 from matplotlib.colors import Colormap, to_hex
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import Cortex, cortex
 from geosurf.anatomy.hierarchy import readable
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.anatomy.templates import template
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.report.canvas import NO_VALUE, TEMPLATE_ORDER, side_by_side
 from geosurf.report.maps import DrawnMap, colour_scale, regions_of

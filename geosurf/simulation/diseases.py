@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import desikan_killiany
+from geosurf.anatomy.templates import desikan_killiany
 
 # Per cent of thickness lost at severity 1. The AD figures for inferior and medial temporal, angular, supramarginal,
 # middle and superior frontal, precuneus and precentral cortex are from PMC4098706, table 2; the others are assumed,

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.atlas import desikan_killiany
 from geosurf.anatomy.cortex import HEMISPHERES
+from geosurf.anatomy.templates import desikan_killiany
 from geosurf.errors import InputError
 from geosurf.io.files import names_in
 from geosurf.io.stats import parse_stats

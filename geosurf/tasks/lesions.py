@@ -16,7 +16,7 @@ from geosurf.tasks.segmentation import Segmentation, ratio
 if TYPE_CHECKING:
     import pandas as pd
 
-    from geosurf.anatomy.atlas import Atlas
+    from geosurf.mesh.atlas import Atlas
 
 _DICE_WEIGHT = 0.05
 _COUNTS = ("dice", "lesions", "lesions_found", "false_clusters")

@@ -19,11 +19,11 @@ from geosurf.tasks.base import TASKS, Explained, Predicted, Task, Values, regist
 if TYPE_CHECKING:
     import pandas as pd
 
-    from geosurf.anatomy.atlas import Atlas
     from geosurf.data.augmentation import Augmenter
     from geosurf.data.batch import Batch
     from geosurf.data.cohort import Cohort
     from geosurf.data.labels import LabelMap
+    from geosurf.mesh.atlas import Atlas
 
 _SAME_PLACE = 0.25
 """Labels belong to places if a vertex that has one in a scan has it in this share of the others that have it at all."""

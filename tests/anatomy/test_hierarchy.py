@@ -1,5 +1,5 @@
-from geosurf.anatomy.atlas import desikan_killiany
 from geosurf.anatomy.hierarchy import CHILDREN, ancestors, leaves, membership, readable
+from geosurf.anatomy.templates import desikan_killiany
 
 
 def test_24_parents_hold_every_atlas_region_once():

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.anatomy.surfaces import join_surfaces, same_triangles
 from geosurf.data import correspondence, store
@@ -29,6 +28,7 @@ from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas
 from geosurf.io.meshes import read_surface
 from geosurf.mesh.alignment import align, outward_faces
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.progress import track
 from geosurf.tables.people import People

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.errors import InputError
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.icosphere import icosphere
 from geosurf.mesh.mesh import Mesh
 from geosurf.mesh.smoothing import SMOOTHERS

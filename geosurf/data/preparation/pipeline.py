@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import cortex
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.region_surface import DRAWN_ORDER
@@ -36,6 +35,7 @@ from geosurf.data.regional import as_maps
 from geosurf.errors import InputError
 from geosurf.io.atlases import read_atlas
 from geosurf.io.ids import persons_behind
+from geosurf.mesh.atlas import Atlas
 from geosurf.storage import PathLike, check_free, new_folder
 from geosurf.tables.faults import naming_rows
 from geosurf.tables.identity import with_family

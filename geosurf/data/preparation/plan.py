@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from geosurf.anatomy.atlas import Atlas
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 
 STANDARD_FEATURES = ("thickness", "curv", "sulc")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.data.regional import fill_from_other_side
 from geosurf.errors import InputError, some
+from geosurf.mesh.atlas import Atlas
 from geosurf.tables.regions import MORPHOLOGY, NAMING_HINT, UNRELIABLE, kind_of, region_of
 
 MAX_MEASURES = 10_000

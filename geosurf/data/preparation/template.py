@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from geosurf.anatomy.atlas import Atlas
 from geosurf.anatomy.cortex import HEMISPHERES, Cortex, has_hemispheres
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.surfaces import join_surfaces, same_triangles
@@ -23,6 +22,7 @@ from geosurf.io.gifti import load_gifti, stated_place
 from geosurf.io.limits import TEMPLATE_SIZES
 from geosurf.io.maps import MapFile
 from geosurf.io.meshes import read_surface
+from geosurf.mesh.atlas import Atlas
 from geosurf.mesh.mesh import Mesh
 from geosurf.tables.people import People
 
