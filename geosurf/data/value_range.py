@@ -32,7 +32,7 @@ _WAY_OUT = (
 
 
 @dataclass(frozen=True, eq=False)
-class Norm:
+class SampledNormalisation:
     """A model's ``mean`` and ``scale`` [places, C] at some ``vertices`` that are spread over its surface."""
 
     vertices: NDArray[np.int64]
@@ -41,7 +41,7 @@ class Norm:
     values_per_scan: int
 
     @classmethod
-    def of(cls, mean: NDArray[Any], scale: NDArray[Any], mask: NDArray[np.bool_]) -> "Norm":
+    def of(cls, mean: NDArray[Any], scale: NDArray[Any], mask: NDArray[np.bool_]) -> "SampledNormalisation":
         inside = np.flatnonzero(mask)
         vertices = inside[np.linspace(0, len(inside) - 1, min(_PLACES, len(inside))).astype(int)]
         return cls(vertices, mean[vertices].astype(float), scale[vertices].astype(float), mean.size)
@@ -72,7 +72,7 @@ class ValueRange:
     gain_sd: Array
 
     @classmethod
-    def assumed(cls, norm: Norm, features: Sequence[str]) -> "ValueRange":
+    def assumed(cls, norm: SampledNormalisation, features: Sequence[str]) -> "ValueRange":
         """For a model that holds only a mean and a scale."""
         weights, level = norm.scale**-4, np.abs(np.median(norm.mean, axis=0))
         # On real maps, smoothed or not, people's mean thickness has an SD of about 5%.
@@ -81,7 +81,9 @@ class ValueRange:
         return cls(weights / weights.sum(axis=0), sd, sd / level.clip(1e-30))
 
     @classmethod
-    def fit(cls, norm: Norm, read: Reader, rows: NDArray[np.int64], features: Sequence[str]) -> "ValueRange | None":
+    def fit(
+        cls, norm: SampledNormalisation, read: Reader, rows: NDArray[np.int64], features: Sequence[str]
+    ) -> "ValueRange | None":
         """From the training ``rows``, one for each person. A few people can only widen what is :meth:`assumed`."""
         if len(rows) < FEWEST_PEOPLE or len(norm.vertices) < _FEWEST_PLACES:
             return None
@@ -111,7 +113,7 @@ class ValueRange:
         names = [name for name in tensors if name.startswith("value_range.")]
         return cls(**{name.partition(".")[2]: tensors.pop(name).numpy() for name in names}) if names else None
 
-    def problems(self, norm: Norm, read: Reader, cohort: Cohort, features: Sequence[str]) -> list[str]:
+    def problems(self, norm: SampledNormalisation, read: Reader, cohort: Cohort, features: Sequence[str]) -> list[str]:
         """A message for each feature that the ``cohort``, a site of it or some scans have on another scale or level."""
         is_learned = norm.mean.any() or (norm.scale != 1).any()
         if not len(cohort) or len(norm.vertices) < _FEWEST_PLACES or not is_learned:

@@ -21,7 +21,7 @@ from geosurf.data.cohort import Cohort
 from geosurf.data.provenance import check_same_side, mismatches
 from geosurf.data.regional import check_units
 from geosurf.data.targets import Label
-from geosurf.data.value_range import Norm, ValueRange
+from geosurf.data.value_range import SampledNormalisation, ValueRange
 from geosurf.errors import InputError
 from geosurf.models.covariates import CovariateTerm
 from geosurf.models.migration import upgraded
@@ -166,9 +166,9 @@ class TrainedModel:
             self._norm(), lambda rows: self.read(training, rows).numpy(), people, self.features
         )
 
-    def _norm(self) -> Norm:
+    def _norm(self) -> SampledNormalisation:
         layer = self.net.normalisation
-        return Norm.of(layer.mean.cpu().numpy(), layer.scale.cpu().numpy(), self.net.surface.mask)
+        return SampledNormalisation.of(layer.mean.cpu().numpy(), layer.scale.cpu().numpy(), self.net.surface.mask)
 
     def read(self, cohort: Cohort, rows: Any, *, adjusted: bool = True) -> Tensor:
         """[rows, V, C] the network's input for some rows of a cohort from :meth:`cohort_of`, on the CPU."""
