@@ -80,7 +80,7 @@ class ContrastEncoder(Backbone):
     def bands(self, x: Tensor) -> Tensor:
         """[B, V, C] → [B, N, cells of all four bands, C]."""
         # With the batch as channels, the sparse products read long rows.
-        band = self.coarsen(x.transpose(0, 1).reshape(1, x.shape[1], -1))
+        band = self.coarsen(x.transpose(0, 1).contiguous().view(1, x.shape[1], -1))
         parts: list[Tensor] = []
         for cells in self.cells:
             band = band - self.around(band) if parts else band
