@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,18 @@ def digests(sketches: Values) -> list[str]:
     return [hashlib.sha256(each.tobytes()).hexdigest()[:32] for each in sketches]
 
 
+class Directions(NamedTuple):
+    """:meth:`Likeness.points` as unit vectors [scans, D], and their squared lengths [scans]."""
+
+    units: Values
+    squares: Values
+
+    @classmethod
+    def of(cls, points: Values) -> "Directions":
+        squares = np.einsum("ij,ij->i", points, points)
+        return cls(points / np.sqrt(squares).clip(min=1e-30)[:, None], squares)
+
+
 @dataclass(frozen=True, eq=False)
 class Likeness:
     """How alike the different people of one cohort are: the yardstick for any pair of scans."""
@@ -132,20 +145,19 @@ class Likeness:
         return float(np.tanh(self.centre - margin * NormalDist().inv_cdf(_FALSE_PAIRS / max(pairs, 1)) * self.spread))
 
     def pairs(
-        self, points: Values, others: Values | None = None, *, farthest: float = _FARTHEST
+        self, points: Values, others: Directions | None = None, *, farthest: float = _FARTHEST
     ) -> Iterator[tuple[Rows, Rows, Values]]:
         """Blocks of the pairs that are too alike for unrelated people.
 
         Each is a row of ``points``, one of ``others``, and their correlation. Without ``others``, these are the pairs
         within ``points``, each once.
         """
-        within, others = others is None, points if others is None else others
+        within, (units, other_squares) = others is None, others or Directions.of(points)
         least = max(
-            _LEAST_WITHIN if within else _LEAST_BETWEEN, self.threshold(len(points) * len(others) / (1 + within))
+            _LEAST_WITHIN if within else _LEAST_BETWEEN, self.threshold(len(points) * len(units) / (1 + within))
         )
-        squares, other_squares = (np.einsum("ij,ij->i", each, each) for each in (points, others))
-        lengths, units = np.sqrt(squares), others / np.sqrt(other_squares).clip(min=1e-30)[:, None]
-        step = max(1, _BLOCK_PAIRS // len(others))
+        squares = np.einsum("ij,ij->i", points, points)
+        lengths, step = np.sqrt(squares), max(1, _BLOCK_PAIRS // len(units))
         for start in range(0, len(points), step):
             skipped = start if within else 0
             products = points[start : start + step] @ units[skipped:].T

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from geosurf.data.likeness import Likeness, Rows, Values, correlations, digests
+from geosurf.data.likeness import Directions, Likeness, Rows, Values, correlations, digests
 
 _SAME_BRAIN = 0.8
 """The correlation beyond which a scan is a known person's whatever its id, and not only a twin's."""
@@ -47,7 +47,7 @@ class KnownScans:
             points, best = likeness.points(sketches), np.zeros(len(same))
             if len(new) >= _FEWEST_FOR_A_MEAN:  # what all the new scans share is their scanner's doing
                 points[new] -= points[new].mean(axis=0)
-            for first, second, correlation in likeness.pairs(points[new], self._points):
+            for first, second, correlation in likeness.pairs(points[new], self._directions):
                 order = np.argsort(correlation)  # the last assignment to a row stands
                 near[new[first[order]]], best[new[first[order]]] = second[order], correlation[order]
             same = np.where(best >= _SAME_BRAIN, near, same)
@@ -72,3 +72,7 @@ class KnownScans:
     def _points(self) -> Values:
         assert self._likeness is not None
         return self._likeness.points(self.sketches)
+
+    @cached_property
+    def _directions(self) -> Directions:
+        return Directions.of(self._points)
