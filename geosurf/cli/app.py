@@ -98,13 +98,22 @@ def _terminate(number: int, _: object) -> None:
 
 
 def _collect_less() -> None:
-    """Spare the garbage collector most of its walks over the libraries' objects, a quarter of a short command."""
-    gc.set_threshold(*gc.get_threshold()[:2], 100)  # of full collections; young garbage goes as soon as ever
+    """Keep the garbage collector from walking the libraries' objects, which took a quarter of a short command."""
+    modules = 0
+
+    def after_imports(phase: str, _: object) -> None:
+        nonlocal modules
+        if phase == "stop" and len(sys.modules) > modules + 50:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(after_imports)
     atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    _collect_less()
+    if arguments is None:  # the process is ours
+        _collect_less()
     # A Windows console or pipe may lack a character of a name or a formula.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
