@@ -1,6 +1,7 @@
 """The Surface Vision Transformer (Dahan et al. 2022), which is the encoder of X-SiT."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class SiT(Backbone):
     leaves out every additive term, so that there are no positions and the class token starts from zero.
 
     With ``skip_wall``, patches that lie wholly outside the mask stay out of attention, and their tokens are zero. Under
-    a head that reads only the class token, each training step also leaves out the share ``patch_dropout`` of them all.
+    a head that allows it, each training step leaves out the share ``patch_dropout`` of the others in the same way.
     """
 
     attribution = "occlusion"
@@ -56,8 +57,8 @@ class SiT(Backbone):
             raise InputError(f"patch_dropout is a share from 0 to below 1; got {patch_dropout}.")
         heads = head_count(width) if heads is None else heads
         patches = surface.patches(patch_grid(surface, grid))
-        self.layout = TokenLayout(surface, patches, width, n_whole=1)
-        inside, self.patch_dropout = np.flatnonzero(self.layout.on_surface), patch_dropout
+        self.layout = TokenLayout(surface, patches, width, n_whole=1, dropout=patch_dropout)
+        inside = np.flatnonzero(self.layout.on_surface)
         skips = skip_wall and len(inside) < len(patches)
         self.register_buffer("attended", torch.tensor(inside) if skips else None, persistent=False)
         self.scans_per_pass = scans_in_cache(len(patches), width)
@@ -67,10 +68,16 @@ class SiT(Backbone):
         self.blocks = nn.Sequential(*(TransformerBlock(width, heads, dropout, bias) for _ in range(depth)))
         self.norm = nn.LayerNorm(width, bias=bias)
 
+    def train(self, mode: bool = True) -> Self:
+        seen = math.ceil(self.layout.n_local * (1 - mode * self.layout.dropout))
+        self.scans_per_pass = scans_in_cache(seen, self.layout.width)
+        return super().train(mode)
+
     def forward(self, x: Tensor, whole_only: bool = False) -> Tokens:
         if not whole_only:
-            return Tokens(*self.forward_stages(x))
-        tokens = self._sequence(self.embedding(x), self.patch_dropout * self.training)
+            staged = self.forward_stages(x)
+            return Tokens(staged.local, staged.whole)
+        tokens, _ = self._sequence(self.embedding(x))
         *earlier, last = self.blocks
         for block in earlier:
             tokens = block(tokens)
@@ -87,19 +94,21 @@ class SiT(Backbone):
 
     def forward_stages(self, x: Tensor) -> StagedTokens:
         embedded = self.embedding(x)
-        whole, local = self.norm(self.blocks(self._sequence(embedded))).tensor_split([1], dim=1)
-        if self.attended is not None:
-            local = torch.zeros_like(embedded, dtype=local.dtype).index_copy(1, self.attended, local)
+        tokens, places = self._sequence(embedded)
+        whole, local = self.norm(self.blocks(tokens)).tensor_split([1], dim=1)
+        if places is not None:
+            local = torch.zeros_like(embedded, dtype=local.dtype).scatter(1, places.expand_as(local), local)
         return StagedTokens(local, whole, [embedded])
 
-    def _sequence(self, embedded: Tensor, dropped: float = 0) -> Tensor:
-        """The class token, then the patches that attention sees, without a random share that is ``dropped``."""
-        patches = self.positions(embedded)
+    def _sequence(self, embedded: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The class token, then the patches that attention sees; and, unless it sees all, their places [B, n, 1]."""
+        patches, places = self.positions(embedded), None
         if self.attended is not None:
-            patches = patches.index_select(1, self.attended)
-        if dropped:
-            count = max(round(patches.shape[1] * (1 - dropped)), 1)
-            kept = torch.rand(patches.shape[:2], device=patches.device).topk(count).indices
-            patches = patches.take_along_dim(kept[..., None], dim=1)
+            patches, places = patches.index_select(1, self.attended), self.attended[None, :, None]
+        if self.training and self.layout.dropout:
+            count = max(round(patches.shape[1] * (1 - self.layout.dropout)), 1)
+            kept = torch.rand(patches.shape[:2], device=patches.device).topk(count).indices[..., None]
+            patches = patches.take_along_dim(kept, dim=1)
+            places = kept if self.attended is None else self.attended[kept]
         first = patches.new_zeros(1, 1, self.layout.width) if self.class_token is None else self.class_token
-        return torch.cat([first.expand(patches.shape[0], -1, -1), patches], dim=1)
+        return torch.cat([first.expand(patches.shape[0], -1, -1), patches], dim=1), places

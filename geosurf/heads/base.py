@@ -151,6 +151,8 @@ class Head(nn.Module):
     """Whether the head treats class 0 differently from the others, so that the user must say which that is."""
     needs_stages: ClassVar[bool] = False
     """Whether the head reads ``tokens.stages``: the normalised maps, then the backbone's earlier stages."""
+    allows_dropout: ClassVar[bool] = False
+    """Whether the head can train on a part of the local tokens. Otherwise the layout's ``dropout`` is set to 0."""
 
     def __init__(self, layout: TokenLayout, num_outputs: int) -> None:
         super().__init__()

@@ -24,6 +24,7 @@ class LinearHead(Head):
     """
 
     tasks = ("binary", "multiclass", "regression")
+    allows_dropout = True
 
     centre: Tensor
 
@@ -58,7 +59,13 @@ class LinearHead(Head):
         return (self.average(pooled.transpose(1, 2)) if self.pool == "mean" else pooled).flatten(1)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        return self.linear((self.pooled(tokens) - self.centre) * self.gain)
+        centred = self.pooled(tokens) - self.centre
+        if self.training and self.layout.dropout and self.pool != "whole":
+            # A patch that is left out says nothing, and the others make up for it, as in any dropout.
+            if self.pool == "flatten":
+                centred = (centred.view_as(tokens.local) * tokens.local.any(dim=2, keepdim=True)).flatten(1)
+            centred = centred / (1 - self.layout.dropout)
+        return self.linear(centred * self.gain)
 
     def before_training(self, training: Examples) -> None:
         """Centre on the training scans: AdamW moves one bias far too slowly to offset thousands of weights."""

@@ -37,6 +37,7 @@ class PSPHead(Head):
     tasks = ("binary",)
     output = "probabilities"
     needs_control = True
+    allows_dropout = True
 
     on_surface: Tensor
     source_rows: Tensor
@@ -74,7 +75,12 @@ class PSPHead(Head):
 
     def forward(self, tokens: Tokens) -> Tensor:
         """Eq. 2, as [B, 2] probabilities of control and disease."""
-        disease = self.activation(tokens).sum(dim=1).clamp(0, 1)
+        disease = self.activation(tokens).sum(dim=1)
+        if self.training and self.layout.dropout:
+            # The patches that are left share all the weight. One more, of similarity ½, stands in if they have none.
+            left, even = (self.patch_weights() * tokens.local.any(dim=2)).sum(dim=1), 1 / self.layout.n_local
+            disease = (disease + even / 2) / (left + even)
+        disease = disease.clamp(0, 1)
         return torch.stack([1 - disease, disease], dim=1)
 
     def evidence(self, tokens: Tokens, target: int) -> Evidence:

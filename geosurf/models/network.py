@@ -81,6 +81,8 @@ class SurfaceModel(nn.Module):
         self.backbone = BACKBONES.get(architecture.backbone)(
             surface, architecture.in_channels, **architecture.backbone_options
         )
+        if self.backbone.layout.dropout and not head.allows_dropout:
+            self.backbone.layout = replace(self.backbone.layout, dropout=0.0)
         layout = self.backbone.layout
         if head.needs_stages:
             maps = TokenLayout(surface, np.arange(surface.n_vertices)[:, None], architecture.in_channels)

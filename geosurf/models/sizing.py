@@ -13,14 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from geosurf.backbones.sit import WIDTHS
 from geosurf.data.cohort import Cohort
 from geosurf.heads.base import HEADS, Head
+from geosurf.mesh.mesh import Mesh
+from geosurf.nn.patches import patch_grid
 from geosurf.tasks.base import Task
 
 # At each of these numbers of scans, a network gets twice as wide, and deeper.
 _GROWS_AT = (500, 2000)
 _SCANS_SHOWN, _FEWEST_EPOCHS, _MOST_EPOCHS = 3600, 20, 60
 _MOST_TOKENS = 1400
+# A transformer of the papers' size trains on a quarter of its patches at each step, but on no fewer than 80.
+_PATCHES_SHOWN, _FEWEST_PATCHES = 1 / 4, 80
 # Maps are pooled before the first convolution only as far as that keeps this share of their variance between people.
 _LOSSLESS, _SAMPLE = 0.99, 16
 
@@ -77,6 +82,13 @@ def _transformer(study: _Study) -> Options:
     return {"width": 32 * 2**study.growth, "depth": 2**study.growth, "grid": max(finest - 4, min(finest - 2, 1), 0)}
 
 
+def _patch_dropout(surface: Mesh, options: Options) -> Options:
+    if (options.get("width") or WIDTHS["tiny"]) < WIDTHS["tiny"]:
+        return {}
+    patches = len(surface.patches(patch_grid(surface, options.get("grid"))))
+    return {"patch_dropout": 1 - min(max(_PATCHES_SHOWN, _FEWEST_PATCHES / patches), 1)}
+
+
 def _diffusion(study: _Study) -> Options:
     """Its finest detail is in the features at each vertex, so small patches keep them."""
     coarsen, finest = _convolutions(study)["coarsen"], study.training.surface.finest_grid
@@ -103,8 +115,11 @@ def is_sized(backbone: str, task: Task) -> bool:
 
 def sized_options(backbone: str, head: str, training: Cohort, given: Options) -> Options:
     """Options for the backbone and the head, for those that the user has not ``given``."""
-    states_size = not _STATES_THE_SIZE.isdisjoint(name.removeprefix("backbone.") for name in given)
-    parts = {"backbone": {} if states_size else _BACKBONES[backbone](_Study(training)), "head": _HEADS.get(head, {})}
+    stated = {name.removeprefix("backbone."): value for name, value in given.items()}
+    chosen = _BACKBONES[backbone](_Study(training)) if _STATES_THE_SIZE.isdisjoint(stated) else {}
+    if backbone == "sit" and HEADS.get(head).allows_dropout:
+        chosen |= _patch_dropout(training.surface, chosen | stated)
+    parts = {"backbone": chosen, "head": _HEADS.get(head, {})}
     found = {f"{part}.{name}": value for part, own in parts.items() for name, value in own.items()}
     return {name: value for name, value in found.items() if given.keys().isdisjoint([name, name.partition(".")[2]])}
 

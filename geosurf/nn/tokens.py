@@ -101,6 +101,8 @@ class TokenLayout:
         The names of the first entries of the first whole-surface token, if these are stated measures.
     stages
         The layouts of :attr:`Tokens.stages`, for a head with ``needs_stages``: the maps, then the backbone's stages.
+    dropout
+        The share of the local tokens that a training pass leaves out, at random for each scan. They are then zero.
 
     Examples
     --------
@@ -119,6 +121,7 @@ class TokenLayout:
     levels: tuple[int, ...] = ()
     covariates: tuple[str, ...] = ()
     stages: tuple["TokenLayout", ...] = ()
+    dropout: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("vertices", "field", "groups"):
