@@ -65,6 +65,8 @@ class Cohort:
         [scans, V, 3] people's own meshes, where the maps are measured from those.
     labels
         Label maps by name, such as lesion masks, which a segmenter learns and no model takes as input.
+    anonymous
+        Whether the ids only count the rows of an array, and so name nobody.
 
     Examples
     --------
@@ -92,6 +94,7 @@ class Cohort:
         notes: Mapping[str, list[str]] | None = None,
         shapes: ScanArray | None = None,
         labels: Mapping[str, LabelMap] | None = None,
+        anonymous: bool = False,
     ) -> None:
         self.table = table.reset_index(drop=True)
         self.features, self.surface, self.simulated = tuple(features), surface, simulated
@@ -102,8 +105,7 @@ class Cohort:
         self.provenance: dict[str, Any] = dict(provenance or {"route": "array", "features": {}})
         self._maps, self._shapes, self._rows = maps, shapes, np.arange(len(table))
         self._sketches = likeness.Sketches(len(table))
-        self.anonymous = False
-        """Whether the ids only count the rows of an array, and so name nobody."""
+        self.anonymous = anonymous
 
     @classmethod
     def from_files(cls, table: PathLike | pd.DataFrame, **options: Any) -> "Cohort":
@@ -248,7 +250,7 @@ class Cohort:
         >>> gs.Cohort.from_array(np.ones((3, 20484)), features=["myelin"]).shape
         (3, 20484, 1)
         """
-        return cls(**arrays.read_array(X, groups, surface, features, smoothing_check))._with(anonymous=groups is None)
+        return cls(**arrays.read_array(X, groups, surface, features, smoothing_check), anonymous=groups is None)
 
     @staticmethod
     def concat(cohorts: "Sequence[Cohort] | Mapping[str, Cohort]") -> "Cohort":

@@ -27,6 +27,7 @@ class CohortContents(Protocol):
     visit_column: str | None
     regions: pd.DataFrame
     simulated: bool
+    anonymous: bool
     follow_up: pd.DataFrame | None
     atlas: Atlas | None
     provenance: dict[str, Any]

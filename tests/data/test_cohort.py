@@ -148,3 +148,12 @@ def test_concat_refuses_cohorts_that_were_made_differently(studies):
     for cause, second in unlike.items():
         with pytest.raises(gs.InputError, match=cause):
             gs.Cohort.concat({"a": smoothed(10), "b": second})
+
+
+def test_a_saved_arrays_row_numbers_still_name_nobody(tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 20, 324))
+    for name, maps in {"first": first, "second": second}.items():
+        gs.Cohort.from_array(maps, surface=gs.Cortex(2)).save(tmp_path / name)
+    clf = gs.SurfaceClassifier("linear-vertices").fit(gs.Cohort.open(tmp_path / "first"), np.arange(20) % 2)
+    for name, seen in {"first": "yes", "second": "no"}.items():
+        assert set(clf.prediction_table(gs.Cohort.open(tmp_path / name))["seen_in_training"]) == {seen}
