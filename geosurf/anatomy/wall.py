@@ -19,13 +19,16 @@ MAX_STRAY = 0.01
 MAX_HOLE = 0.001
 """Shares of a hemisphere's vertices: empty along the wall, 0 elsewhere, and 0 in one connected piece."""
 
+Fronts = tuple[tuple[NDArray[np.int64], sparse.csr_array], ...]
+"""Rings of vertices, each with the matrix that gives the means of their neighbours that are filled by then."""
+
 
 @dataclass(frozen=True)
 class _Gaps:
     """Empty cortex vertices: the ``border`` along the wall, the ``fronts`` that fill it, and the ``stray`` rest."""
 
     border: NDArray[np.int64]
-    fronts: tuple[tuple[NDArray[np.int64], sparse.csr_array], ...]
+    fronts: Fronts
     stray: NDArray[np.int64]
     largest_hole: NDArray[np.int64]
 
@@ -103,14 +106,20 @@ def _gaps(order: int, side: int, empty_vertices: bytes) -> _Gaps:
     stray = np.setdiff1d(empty, border, assume_unique=True)
     holes = connected_components(adjacency[stray][:, stray], directed=False)[1]
 
-    known = mask.astype(np.float32)
-    known[empty] = 0
-    fronts, waiting = [], border
-    while (reachable := adjacency[waiting] @ known > 0).any():
+    known = mask.copy()
+    known[empty] = False
+    largest = stray[holes == np.bincount(holes, minlength=1).argmax()]
+    return _Gaps(border, filling_fronts(adjacency, known, border), stray, largest)
+
+
+def filling_fronts(adjacency: sparse.csr_array, known: NDArray[np.bool_], waiting: NDArray[np.int64]) -> Fronts:
+    """How to fill ``waiting`` ring by ring from the ``known`` [V] vertices. Those cut off from them are in no ring."""
+    fronts, filled = [], known.astype(np.float32)
+    while (reachable := adjacency[waiting] @ filled > 0).any():
         front, waiting = waiting[reachable], waiting[~reachable]
         means = adjacency[front]
-        means.data = known[means.indices] / np.repeat(means @ known, np.diff(means.indptr))
+        means.data = filled[means.indices] / np.repeat(means @ filled, np.diff(means.indptr))
         means.eliminate_zeros()
         fronts.append((front, means))
-        known[front] = 1
-    return _Gaps(border, tuple(fronts), stray, stray[holes == np.bincount(holes, minlength=1).argmax()])
+        filled[front] = 1
+    return tuple(fronts)

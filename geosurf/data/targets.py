@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 from geosurf.data.contents import CohortContents
 from geosurf.errors import InputError
 from geosurf.io.labels import case_matters
+from geosurf.io.missing import MISSING_CODES
 
 Label = str | int | float | bool
 Selection = Sequence[Label] | Mapping[str, Label | Sequence[Label]]
 """The classes to keep, as ``["CN", "AD"]``, or to merge, as ``{"CN": "CN", "AD": ["AD", "MCI"]}``."""
 
 MAX_CLASSES = 100
-_MISSING_CODES = [-1, -2, -3, -4, -7, -8, -9] + [
-    sign * int(digits * count + last)
-    for sign in (1, -1)
-    for count in range(1, 6)
-    for digits, last in ("95", "96", "97", "98", "99", "88", "77", "66")
-]
 _CONTROL_NAMES = {
     *("0", "false", "cn", "hc", "nc", "cu", "nl", "con", "ctl", "ctrl", "control", "controls", "healthy", "normal"),
     *("healthy control", "healthy controls", "cognitively normal", "nondemented"),
@@ -185,7 +180,7 @@ def numbers_in(table: pd.DataFrame, ids: NDArray[np.str_]) -> NDArray[np.float64
 
 def _far_off(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Usual codes for "missing" that lie a whole range from the other values, and anything ten ranges from them."""
-    coded = np.isin(values, _MISSING_CODES)
+    coded = np.isin(values, MISSING_CODES)
     rest = np.unique(values[~coded & ~np.isnan(values)])
     if len(rest) < 3:
         return np.zeros(len(values), dtype=bool)

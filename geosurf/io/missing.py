@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 
 from geosurf.io.columns import ROLES, simplified
 
-_NEGATIVE = (-1, -2, -3, -4, -5, -6, -7, -8, -9, -77, -88, -98, -99, -777, -888, -998, -999, -9999)
-_POSITIVE = (8, 9, 66, 77, 88, 95, 96, 97, 98, 99, 555, 666, 777, 888, 995, 996, 997, 998, 999, 7777, 8888, 9999, 99999)
+MISSING_CODES = [-1, -2, -3, -4, -7, -8, -9] + [
+    sign * int(digit * count + last)
+    for sign in (1, -1)
+    for count in range(1, 6)
+    for digit, last in ("95", "96", "97", "98", "99", "88", "77", "66")
+]
+# These are too often real values to count as codes anywhere but outside a known scale.
+_OUTSIDE_A_SCALE = [*MISSING_CODES, -5, -6, 8, 9, 555]
 # The highest value of each scale. None of them goes below 0.
 _SCALES = {
     ROLES["age"]: 130,
@@ -43,8 +49,8 @@ def without_codes(values: NDArray[np.float64], name: str, where: object, *, adni
     if highest is None and not (adni and _ADNI_RAW.fullmatch(simple)):
         return values
     below, above = values < 0, values > (np.inf if highest is None else highest)
-    coded = below & np.isin(values[below], (-1, -4) if highest is None else _NEGATIVE).all()
-    coded |= above & np.isin(values[above], _POSITIVE).all()
+    coded = below & np.isin(values[below], (-1, -4) if highest is None else _OUTSIDE_A_SCALE).all()
+    coded |= above & np.isin(values[above], _OUTSIDE_A_SCALE).all()
     if not coded.any():
         return values
     if unusual := sorted(set(values[coded]) - ({-1, -4} if adni else set())):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from geosurf.anatomy.cortex import HEMISPHERES
 from geosurf.anatomy.features import feature_kind
 from geosurf.anatomy.likeness import SWITCH_OFF
-from geosurf.anatomy.wall import MAX_BORDER, MAX_HOLE, MAX_STRAY
+from geosurf.anatomy.wall import MAX_BORDER, MAX_HOLE, MAX_STRAY, filling_fronts
 from geosurf.data.preparation.measures import MEASURES, Loaded, measure, sample_edges
 from geosurf.data.preparation.picking import MapReader
 from geosurf.data.preparation.plan import ScanFiles
@@ -103,12 +103,11 @@ class _Side:
             raise InputError(f"is 0, which means no measurement, at {_places(holes)}.")
         if len(waiting) > MAX_BORDER * len(values):
             raise InputError(f"is empty far beyond the template's mask, at {_places(waiting)}. Check it, or --mask.")
-        known = mask.astype(np.float32)
-        values[empty] = known[empty] = 0
-        while (counts := adjacency[waiting] @ known).any():
-            front, waiting = waiting[counts > 0], waiting[counts == 0]
-            values[front], known[front] = adjacency[front] @ values / counts[counts > 0], 1
-        values[waiting] = np.median(values[known > 0])  # specks with no data all round
+        known = mask.copy()
+        values[empty], known[empty] = 0, False
+        for front, means in filling_fronts(adjacency, known, waiting):
+            values[front], known[front] = means @ values, True
+        values[waiting[~known[waiting]]] = np.median(values[known])  # specks with no data all round
 
     @cached_property
     def _edge(self) -> NDArray[np.bool_]:
