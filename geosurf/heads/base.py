@@ -169,6 +169,11 @@ class Head(nn.Module):
         """False if :meth:`forward` reads only ``tokens.whole``, so that a backbone may leave the local ones empty."""
         return True
 
+    @classmethod
+    def is_per_vertex(cls) -> bool:
+        """Whether all its tasks have an answer at each vertex."""
+        return set(cls.tasks) <= set(PER_VERTEX)
+
     @property
     def is_solved(self) -> bool:
         return hasattr(self, "solve")
@@ -279,7 +284,7 @@ def list_heads(*, per_vertex: bool = False) -> list[str]:
 
 def _is_per_vertex(name: str) -> bool:
     try:
-        return set(HEADS.get(name).tasks) <= set(PER_VERTEX)
+        return HEADS.get(name).is_per_vertex()
     except InputError:
         # A plug-in that fails to import stays listed, and says why when it is used.
         return False

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, PER_VERTEX, Head
+from geosurf.heads.base import HEADS, Head
 from geosurf.heads.several import SeveralTargets
 from geosurf.mesh.mesh import Mesh
 from geosurf.models.presets import preset
@@ -181,7 +181,7 @@ def create_model(
     if in_channels < 1 or num_classes < 1:
         raise InputError(f"in_channels and num_classes must be at least 1; got {in_channels} and {num_classes}.")
     head = head or "linear"
-    if not task and set(HEADS.get(head).tasks) <= set(PER_VERTEX):
+    if not task and HEADS.get(head).is_per_vertex():
         task = HEADS.get(head).tasks[0]
     for_backbone, for_head = split_options(backbone, head, for_backbone, for_head, **options)
     architecture = Architecture(

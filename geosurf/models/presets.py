@@ -30,20 +30,21 @@ REGIONAL_MODEL = "linear-table"
 """The default for a cohort of regional tables."""
 
 _WITHOUT_WALL = {"skip_wall": True}
+_SOLVED = Recipe(validation_fraction=0)
 
 PRESETS = {
     "xsit-mix": Preset(
         "Our default: real prototypes for each kind of patient, with exact evidence, solved in seconds",
         "contrast",
         "psp-mix",
-        recipe=Recipe(validation_fraction=0),
+        recipe=_SOLVED,
         tuned=("keep", 3**0.5, 1),
     ),
     "xsit-local": Preset(
         "Ridge regression on local contrasts, with real patches as examples",
         "contrast",
         "psp-ridge",
-        recipe=Recipe(validation_fraction=0),
+        recipe=_SOLVED,
         tuned=("keep", 3**0.5, 1),
     ),
     "xsit": Preset(
@@ -93,13 +94,12 @@ PRESETS = {
     ),
 }
 
-_SOLVED = Recipe(validation_fraction=0)
 BASELINES = {
     "linear-vertices": Preset(
         "Logistic or ridge regression on every vertex", "vertices", "ridge", recipe=_SOLVED, tuned=("C", 10, math.inf)
     ),
     "linear-regions": Preset(
-        "The same on each region's mean",
+        "Logistic or ridge regression on each region's mean",
         "regions",
         "ridge",
         head_options={"C": 0.1},
@@ -109,14 +109,18 @@ BASELINES = {
     "linear-log": Preset("Ridge regression on the logarithm of a number", "vertices", "ridge-log", recipe=_SOLVED),
     "t-map": Preset("The strongest fifth of the t-map between two classes", "vertices", "t-map", recipe=_SOLVED),
     "linear-table": Preset(
-        "The same, with the penalty chosen among the training people: the default for regional tables",
+        "Our default for regional tables: logistic or ridge regression, with a tuned penalty",
         "regions",
         "ridge",
         head_options={"C": None},
         recipe=_SOLVED,
     ),
     "linear-covariates": Preset(
-        "The same on age, sex and site alone", "vertices", "constant", recipe=_SOLVED, usual_covariates=True
+        "Logistic or ridge regression on age, sex and site alone",
+        "vertices",
+        "constant",
+        recipe=_SOLVED,
+        usual_covariates=True,
     ),
     "z-map": Preset("Each vertex's z-score, less the scan's mean", "vertices", "z-map", recipe=_SOLVED),
     "template-labels": Preset("The commonest label at each vertex", "vertices", "template", recipe=_SOLVED),

@@ -6,7 +6,7 @@ from typing import Any
 
 from geosurf.backbones.base import BACKBONES
 from geosurf.errors import InputError
-from geosurf.heads.base import HEADS, PER_VERTEX
+from geosurf.heads.base import HEADS
 from geosurf.models.network import split_options
 from geosurf.models.presets import BASELINES, PRESETS, Preset, preset, recipe_for
 from geosurf.models.recipe import Recipe
@@ -57,7 +57,7 @@ def register_model(
         raise InputError(f"A recipe has no field {', '.join(unknown)}. It has: {', '.join(names)}.")
     # The preset's own recipe stays the usual one, since that also serves whoever names the same parts.
     replace(usual := recipe_for(backbone, head), **stated)
-    per_vertex = set(HEADS.get(head).tasks) <= set(PER_VERTEX)
+    per_vertex = HEADS.get(head).is_per_vertex()
     PRESETS[name] = Preset(summary, backbone, head, for_backbone, for_head, usual, per_vertex=per_vertex)
     _RECIPES[name] = stated
 

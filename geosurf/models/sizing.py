@@ -134,5 +134,5 @@ def sized_recipe(head: str, task: Task, scans: int) -> Options:
     }
     if head in ("psp", "psp-contrastive", "neural-tree"):  # their outputs are bounded, and move slowly
         fields["learning_rate"] = 3e-3
-    calibrates = HEADS.get(head).calibrate is not Head.calibrate or type(task).calibrate is not Task.calibrate
+    calibrates = HEADS.get(head).calibrate is not Head.calibrate or task.calibrates
     return fields if calibrates else fields | {"validation_fraction": 0}

@@ -192,6 +192,11 @@ class Task:
         """The mean over the scans of each one's own loss. Outputs for classes are logits."""
         return functional.huber_loss(outputs, targets)
 
+    @property
+    def calibrates(self) -> bool:
+        """Whether :meth:`calibrate` does anything, and so needs outputs for people whom the network has not learned."""
+        return type(self).calibrate is not Task.calibrate
+
     def calibrate(self, outputs: Predicted, values: Values) -> Self:
         """This task with what it learns from the network's outputs [scans, K] for people whom it did not train on."""
         return self

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from geosurf.data.splits import PersonSplit
 from geosurf.models.processes import Processes
-from geosurf.tasks.base import Task
 from geosurf.training.scans import Scans
 from geosurf.training.scoring import head_outputs
 
@@ -27,7 +26,7 @@ def calibrate(training: Scans, validation: Scans) -> None:
     """Weigh a solved head against the covariates, and calibrate the task, on outputs for people it did not learn."""
     model = training.model
     weighs = model.covariates is not None and model.net.head.is_solved and not model.task.per_vertex
-    if not (weighs or _calibrates(model.task)):
+    if not (weighs or model.task.calibrates):
         return
     training, validation = (replace(scans, processes=Processes(), bf16=False) for scans in (training, validation))
     model.net.eval()
@@ -42,10 +41,6 @@ def calibrate(training: Scans, validation: Scans) -> None:
             model.covariates.fit(model.task, scans.values, scans.covariates, scans.weights, logits)
         logits = model.covariates.cpu()(logits, scans.covariates)
     model.task = model.task.calibrate(logits.double().numpy(), scans.values)
-
-
-def _calibrates(task: Task) -> bool:
-    return type(task).calibrate is not Task.calibrate
 
 
 def _trains_backbone(scans: Scans) -> bool:
