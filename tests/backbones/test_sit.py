@@ -95,7 +95,8 @@ def test_patches_of_unequal_size_are_read_whole_and_embed_a_constant_alike():
 
 def small(model="sit", **options):
     torch.manual_seed(0)
-    shape = {"surface": gs.Cortex(3), "in_channels": 1, "num_classes": 2, "width": 8, "depth": 2, "grid": 2}
+    shape = {"surface": gs.Cortex(3), "in_channels": 1, "num_classes": 2, "width": 24, "depth": 2, "grid": 2}
+    shape["heads"] = 3
     return gs.create_model(model, **shape, **options).double(), torch.randn(2, 1284, 1, dtype=torch.float64)
 
 
@@ -148,6 +149,38 @@ def test_patches_are_dropped_only_in_training_and_for_each_scan_anew():
     assert lengths_seen(net.train(), x) == [481, 1]
     assert not torch.allclose(*net(x[:1].expand(2, -1, -1)))
     torch.testing.assert_close(net.eval()(x), small(skip_wall=False)[0].eval()(x))
+
+
+@pytest.mark.parametrize("skip_wall", [True, False])
+def test_the_patches_that_are_kept_come_back_to_their_own_places(skip_wall):
+    net, x = small("xsit", skip_wall=skip_wall, patch_dropout=0.75)
+    sit, peer = net.backbone.train(), twin(net.backbone, 1)
+    local = sit(x).local
+    kept = local.any(dim=2)
+    assert kept.sum(dim=1).tolist() == [round((sit.layout.on_surface.sum() if skip_wall else 640) / 4)] * 2
+    assert not torch.equal(*kept)
+    patches = peer.to_patch_embedding(x.mT[:, :, sit.layout.vertices]) + sit.positions.vectors
+    for scan in range(2):
+        wanted = peer.transformer(torch.cat([sit.class_token, patches[scan, kept[scan]][None]], dim=1))
+        torch.testing.assert_close(local[scan, kept[scan]], wanted[0, 1:])
+
+
+@pytest.mark.parametrize(("model", "options"), [("xsit", {}), ("sit", {"pool": "flatten"}), ("sit", {"pool": "mean"})])
+def test_on_average_a_head_gives_the_same_without_the_dropped_patches(model, options):
+    net, x = small(model, patch_dropout=0.75, **options)
+    with torch.no_grad():
+        for each in [*net.head.parameters(), *([net.head.centre] if options == {"pool": "flatten"} else [])]:
+            each.uniform_(0, 0.1)
+        tokens = net.eval().encode(x[:1]).local + 1
+        wanted = net.head(gs.Tokens(tokens))[0]
+        found = net.head.train()(gs.Tokens(tokens * (torch.rand(500, 640, 1) < 0.25)))
+    assert found.std(dim=0).min() > 0
+    torch.testing.assert_close(found.mean(dim=0), wanted, rtol=0.02, atol=0)
+
+
+def test_other_heads_get_every_patch():
+    net, x = small("sit-net", skip_wall=False, patch_dropout=0.75)
+    assert lengths_seen(net.train(), x) == [641, 641]
 
 
 def test_a_model_stored_without_the_options_keeps_its_function_also_as_a_start():

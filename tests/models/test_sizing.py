@@ -52,6 +52,23 @@ def test_only_smooth_maps_are_pooled_before_the_first_convolution(fwhm, coarsen)
     assert options == {"backbone.coarsen": coarsen, "backbone.channels": [16] * (2 - coarsen)}
 
 
+@pytest.mark.parametrize(
+    ("order", "head", "given", "dropped"),
+    [
+        (6, "psp", {"size": "tiny"}, 0.75),
+        (5, "linear", {"backbone.size": "small"}, 0.5),
+        (4, "linear", {"size": "tiny"}, 0),
+        (4, "linear", {"width": 192, "grid": 2}, 0.75),
+        (4, "linear", {"grid": 2}, None),
+        (4, "neural-tree", {"size": "tiny", "grid": 2}, None),
+        (4, "psp", {"size": "tiny", "grid": 2, "patch_dropout": 0.1}, None),
+    ],
+)
+def test_only_a_transformer_of_the_papers_size_drops_patches(order, head, given, dropped):
+    cohort = gs.Cohort.from_array(np.ones((2, gs.Cortex(order).n_vertices)), surface=gs.Cortex(order))
+    assert sized_options("sit", head, cohort, given).get("backbone.patch_dropout") == dropped
+
+
 def test_more_people_get_a_larger_network_and_less_noise():
     cohorts = [gs.Cohort.from_array(X, surface=CORTEX)[np.arange(count) % 40] for count in (100, 1000, 5000)]
     assert [sized_options("sit", "linear", each, {})["backbone.width"] for each in cohorts] == [32, 64, 128]
