@@ -1,6 +1,10 @@
 """Threads that behave on a shared machine."""
 
+import math
 import os
+import re
+from contextlib import suppress
+from pathlib import Path
 
 # An idle thread of OpenMP or OpenBLAS spins for milliseconds. Where cores are short, it takes them from the very
 # thread that it waits for. These settings let it sleep after some microseconds.
@@ -18,8 +22,24 @@ def share_cores() -> None:
     from threadpoolctl import ThreadpoolController
 
     # torch and NumPy count the machine's cores, of which a container may be allowed a few.
-    if "OMP_NUM_THREADS" not in os.environ and (allowed := cpu_count()) < (os.cpu_count() or 1):
+    allowed = min([cpu_count(), *cgroup_quotas()])
+    if "OMP_NUM_THREADS" not in os.environ and allowed < (os.cpu_count() or 1):
         os.environ["OMP_NUM_THREADS"] = str(allowed)
-        os.environ.setdefault("NUMBA_NUM_THREADS", str(allowed))
+        for name in ("NUMBA_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
+            os.environ.setdefault(name, str(allowed))
         for pool in ThreadpoolController().lib_controllers:  # joblib has loaded NumPy
             pool.set_num_threads(min(allowed, pool.num_threads))
+
+
+def cgroup_quotas(root: Path = Path("/")) -> list[int]:
+    """In cores, the quotas of this process's cgroup (version 2) and of those above it.
+
+    joblib reads only the topmost, which is a container's. systemd limits a service or a login further down.
+    """
+    quotas = []
+    with suppress(OSError):  # only Linux has cgroups
+        for own in map(Path, re.findall(r"^0::/(.*)", (root / "proc/self/cgroup").read_text(), re.MULTILINE)):
+            for file in (root / "sys/fs/cgroup" / group / "cpu.max" for group in (own, *own.parents)):
+                if file.exists() and (limit := re.match(r"(\d+) (\d+)", file.read_text())):
+                    quotas.append(math.ceil(int(limit[1]) / int(limit[2])))
+    return quotas
