@@ -43,8 +43,8 @@ INPUTS = {
     "people.assign(time=end.months.values + 1, event=end.cdr.values > people.table.cdr.values).save('followed')",
     "one": "read('cohort')[0].save('one')",
     "others": "gs.simulate(dict(CN={CN}, MCI={MCI}, AD={AD}, FTD={FTD}), seed=1).cohort.save('others')",
-    "suite.toml": "print('seeds = 1', '[tasks.AD]', 'cohort = \"cohort\"', 'target = \"diagnosis\"', '[models]', "
-    "'xsit-mix = {{}}', sep='\\n', file=open('suite.toml', 'w'))",
+    "suite.toml": "print('seeds = 1', '[tasks.AD]', 'cohort = \"cohort\"', 'target = \"diagnosis\"', "
+    "'classes = [\"CN\", \"AD\"]', '[models]', 'xsit-mix = {{}}', sep='\\n', file=open('suite.toml', 'w'))",
 }
 # Each step's command, and the same in Python. A step comes after those whose --out it reads.
 STEPS = {
@@ -191,8 +191,8 @@ def main() -> None:
     given = parser.parse_args()
     if not (steps := [step for step in STEPS if step.startswith(tuple(given.steps))]):
         parser.error(f"The steps are: {'; '.join(STEPS)}.")
-    for name, *arguments in [("import geosurf", "-c"), ("import torch", "-c"), ("geosurf --help", "-m")]:
-        arguments += name.split() if arguments == ["-m"] else [name]
+    for arguments in [("-c", "import geosurf"), ("-c", "import torch"), ("-m", "geosurf", "--help")]:
+        name = " ".join(arguments[1:])
         print("`{}`: {:.2f} s, {:.0f} MB".format(name, *min(process(*arguments) for _ in range(2))), flush=True)
     cells = {}
     with tempfile.TemporaryDirectory() as scratch:

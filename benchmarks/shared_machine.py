@@ -1,15 +1,16 @@
 """How long ``geosurf demo`` takes alone, beside busy processes, and under an imitated CPU quota of half the cores.
 
-python benchmarks/shared_machine.py [--cases alone busy quota unseen-quota] [--people 320]
+python benchmarks/shared_machine.py [--cases alone busy quota crowded-quota] [--people 320]
 
 No cgroup is changed. As Linux's bandwidth control does, the demo is stopped for the rest of each 100 ms in which it
-has used up its share. In ``quota``, joblib is told the share, as it reads a container's. In ``unseen-quota`` nobody is,
-and torch and OpenBLAS get 32 threads, as on a large machine. The script needs Linux or macOS.
+has used up its share. In ``quota``, joblib is told the share, as it reads a container's. ``crowded-quota`` shows what
+that is for: torch and OpenBLAS are given 32 threads, as they would take on a large machine. The script needs Unix.
 """
 
 import argparse
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,7 @@ CASES = {
     "alone": "Alone",
     "busy": f"Beside {CORES} busy processes",
     "quota": f"Under an imitated quota of {SHARE:g} of {CORES} cores",
-    "unseen-quota": f"The same with {THREADS} threads, where the quota can't be read",
+    "crowded-quota": f"The same, forced to {THREADS} threads",
 }
 
 
@@ -76,7 +77,7 @@ def demo(case: str, people: int) -> tuple[float, float]:
         out = f"{stack.enter_context(tempfile.TemporaryDirectory())}/demo"
         for _ in range(CORES if case == "busy" else 0):
             stack.enter_context(started("while True: pass"))
-        code = CROWDED if case == "unseen-quota" else MAIN
+        code = CROWDED if case == "crowded-quota" else MAIN
         variables = {"LOKY_MAX_CPU_COUNT": str(max(1, round(SHARE)))} if case == "quota" else {}
         before = os.times()
         child = stack.enter_context(started(code, "demo", "--people", str(people), "--out", out, **variables))
@@ -93,6 +94,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--people", type=int, default=320)
     given, first = parser.parse_args(), None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no busy or stopped process is left
     print("| `geosurf demo` | Seconds | Times the first row's | CPU seconds |\n|---|---|---|---|")
     for case in given.cases:
         seconds, cpu = demo(case, given.people)
