@@ -71,9 +71,8 @@ def draw_lesions(
     loss = masks * maps[..., 0] * random.uniform(*depth, size=(len(maps), 1)).astype(np.float32)
     maps[..., 0] -= smooth(loss, surface, fwhm, smoother=smoother) if fwhm else loss
     table, id, visit = cohort.table.assign(has_lesion=ill), cohort.id_column, cohort.visit_column
-    drawn = Cohort(
-        table, maps, cohort.features, surface, id=id, visit=visit, simulated=True, provenance=cohort.provenance
-    )
+    kept = {name: getattr(cohort, name) for name in ("provenance", "atlas", "follow_up", "labels", "anonymous")}
+    drawn = Cohort(table, maps, cohort.features, surface, id=id, visit=visit, simulated=True, **kept)
     return drawn.with_labels("lesion", masks, [BACKGROUND, "lesion"])
 
 

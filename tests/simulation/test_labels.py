@@ -16,6 +16,13 @@ def test_a_drawn_lesion_has_its_area_and_depth_and_is_smoothed_as_the_maps_are()
     np.testing.assert_allclose(before - smoothed.read()[..., 0], expected, atol=1e-5)
 
 
+def test_lesions_leave_the_follow_up_and_other_label_maps():
+    healthy = gs.simulate({"CN": 4}, order=3).cohort.with_labels("other", np.eye(4, 1284, dtype=bool))
+    drawn = gs.simulation.draw_lesions(healthy)
+    assert drawn.follow_up.equals(healthy.follow_up)
+    np.testing.assert_array_equal(drawn.labels["other"].values, healthy.labels["other"].values)
+
+
 def test_regions_leave_the_template_as_far_as_the_folds_do():
     still, warped = (gs.simulation.warped_templates(2, order=4, warp=warp, noise=0) for warp in (0, 5))
     labels, atlas, mask = still.labels["aparc"], still.surface.atlas, still.surface.mask
