@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from geosurf.backbones.base import BACKBONES
 from geosurf.backbones.sit import WIDTHS
 from geosurf.data.cohort import Cohort
 from geosurf.heads.base import HEADS, Head
@@ -83,9 +84,10 @@ def _transformer(study: _Study) -> Options:
 
 
 def _patch_dropout(surface: Mesh, options: Options) -> Options:
-    if (options.get("width") or WIDTHS["tiny"]) < WIDTHS["tiny"]:
+    options = BACKBONES.resolve("sit", {name: options[name] for name in ("width", "grid") if name in options})
+    if (options["width"] or WIDTHS["tiny"]) < WIDTHS["tiny"]:
         return {}
-    patches = len(surface.patches(patch_grid(surface, options.get("grid"))))
+    patches = len(surface.patches(patch_grid(surface, options["grid"])))
     return {"patch_dropout": 1 - min(max(_PATCHES_SHOWN, _FEWEST_PATCHES / patches), 1)}
 
 
