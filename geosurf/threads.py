@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # An idle thread of OpenMP or OpenBLAS spins for milliseconds. Where cores are short, it takes them from the very
@@ -29,6 +30,19 @@ def share_cores() -> None:
             os.environ.setdefault(name, str(allowed))
         for pool in ThreadpoolController().lib_controllers:  # joblib has loaded NumPy
             pool.set_num_threads(min(allowed, pool.num_threads))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep NumPy's and SciPy's OpenBLAS to one thread, where their work alternates with torch's.
+
+    Each has threads of its own, which spin after a product and take the cores from torch's. A BLAS that uses OpenMP
+    shares torch's threads, and is left alone.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    with ThreadpoolController().select(threading_layer="pthreads").limit(limits=1):
+        yield
 
 
 def cgroup_quotas(root: Path = Path("/")) -> list[int]:

@@ -55,3 +55,20 @@ def test_the_quotas_above_a_service_are_found(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert cgroup_quotas(tmp_path) == [2, 8]
+
+
+def test_numpys_threads_stand_aside_during_a_fit_and_come_back():
+    import numpy as np
+    from lightning.pytorch.callbacks import LambdaCallback
+    from threadpoolctl import ThreadpoolController
+
+    import geosurf as gs
+
+    blas, seen = ThreadpoolController().select(threading_layer="pthreads"), []
+    if not blas.info():
+        pytest.skip("This NumPy has no threads of its own.")
+    watch = LambdaCallback(on_train_start=lambda *_: seen.extend(each["num_threads"] for each in blas.info()))
+    clf = gs.SurfaceClassifier("spiralnet", surface=gs.Cortex(2), max_epochs=1, progress=False)
+    with blas.limit(limits=2):
+        clf.fit(np.random.default_rng(0).normal(size=(12, 324)), np.arange(12) % 2, callbacks=watch)
+        assert set(seen) == {1} and {each["num_threads"] for each in blas.info()} == {2}

@@ -32,12 +32,14 @@ from geosurf.stats.covariates import usual_covariates
 from geosurf.storage import PathLike
 from geosurf.tasks.base import Task, Values
 from geosurf.tasks.targets import Targets
+from geosurf.threads import serial_blas
 from geosurf.training.calibration import calibrate, start_covariates
 from geosurf.training.normalisation import learn_normalisation
 from geosurf.training.scans import Scans
 from geosurf.training.solve import solve
 
 
+@serial_blas()
 def fit_run(
     settings: dict[str, Any],
     cohort: Cohort,
