@@ -1,4 +1,4 @@
-"""What each of the three shortcuts outside torch's public interface gains: a training step with it and without.
+"""What each of the two shortcuts outside torch's public interface gains: a training step with it and without.
 
 python benchmarks/shortcuts.py
 
@@ -14,11 +14,10 @@ import time
 import torch
 
 import geosurf as gs
-from geosurf.nn import attention, products
+from geosurf.nn import products
 
 CASES = {
     "oneDNN's product": ["sit fp32", "spiralnet fp32"],
-    "softmax's own gradient": ["sit bf16"],
     "keeping freed memory": ["sit fp32", "spiralnet fp32"],
 }
 
@@ -27,8 +26,6 @@ def leave_out(shortcut: str) -> None:
     """Put the best public form that we know in its place."""
     if shortcut == "oneDNN's product":
         products._HAS_AVX512 = False
-    elif shortcut == "softmax's own gradient":
-        attention._through_softmax = lambda g, w: g.mul_(w).addcmul_(w, g.sum(dim=-1, keepdim=True), value=-1)
     elif shortcut == "keeping freed memory":
         products.keep_freed_memory = lambda: None
 

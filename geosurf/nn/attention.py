@@ -80,8 +80,9 @@ class _LeanAttention(_Attention):
 
 
 def _through_softmax(gradient: Tensor, weights: Tensor) -> Tensor:
-    """``weights · (gradient − Σ weights · gradient)`` in place, by the private operator that autograd uses for it."""
-    return torch.ops.aten._softmax_backward_data.out(gradient, weights, -1, weights.dtype, grad_input=gradient)
+    """``weights · (gradient − Σ weights · gradient)``, in place."""
+    gradient.mul_(weights)
+    return gradient.addcmul_(weights, gradient.sum(dim=-1, keepdim=True), value=-1)
 
 
 def _by_head(q: Tensor) -> bool:

@@ -35,13 +35,13 @@ def operators_in(step):
     return {event.name for event in run.function_events}
 
 
-def test_the_sizes_of_these_tests_reach_the_private_operators():
-    onednn, softmax = "mkldnn::_linear_pointwise", "aten::_softmax_backward_data"
+def test_the_sizes_of_these_tests_reach_the_private_operator():
+    onednn = "mkldnn::_linear_pointwise"
     assert onednn in operators_in(lambda: product(torch.ones(161, 300), torch.ones(300, 161)))
     assert onednn not in operators_in(lambda: product(torch.ones(161, 15), torch.ones(15, 641)))
     assert onednn in operators_in(lambda: Linear(96, 130)(torch.ones(3, 200, 96)))
     q = torch.ones(1, 1, 321, 64, requires_grad=True)
-    assert {onednn, softmax} <= operators_in(AttentionMixing()(q, q, q).sum().backward)
+    assert onednn in operators_in(AttentionMixing()(q, q, q).sum().backward)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators have other rules.")
