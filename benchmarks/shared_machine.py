@@ -1,6 +1,6 @@
 """How long ``geosurf demo`` takes alone, beside busy processes, and under an imitated CPU quota of half the cores.
 
-python benchmarks/shared_machine.py [--cases alone busy quota crowded-quota] [--people 320]
+python benchmarks/shared_machine.py [--cases alone one-busy busy quota crowded-quota] [--people 320]
 
 No cgroup is changed. As Linux's bandwidth control does, the demo is stopped for the rest of each 100 ms in which it
 has used up its share. In ``quota``, joblib is told the share, as it reads a container's. ``crowded-quota`` shows what
@@ -32,6 +32,7 @@ CROWDED = (
 )
 CASES = {
     "alone": "Alone",
+    "one-busy": "Beside one busy process",
     "busy": f"Beside {CORES} busy processes",
     "quota": f"Under an imitated quota of {SHARE:g} of {CORES} cores",
     "crowded-quota": f"The same, forced to {THREADS} threads",
@@ -75,7 +76,7 @@ def demo(case: str, people: int) -> tuple[float, float]:
     """Seconds, and CPU seconds."""
     with contextlib.ExitStack() as stack:
         out = f"{stack.enter_context(tempfile.TemporaryDirectory())}/demo"
-        for _ in range(CORES if case == "busy" else 0):
+        for _ in range({"one-busy": 1, "busy": CORES}.get(case, 0)):
             stack.enter_context(started("while True: pass"))
         code = CROWDED if case == "crowded-quota" else MAIN
         variables = {"LOKY_MAX_CPU_COUNT": str(max(1, round(SHARE)))} if case == "quota" else {}
