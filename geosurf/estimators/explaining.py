@@ -78,8 +78,8 @@ def explain_run(
 def cross_fitted(fit: CrossFit, cohort: Cohort, out: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Fit the folds of a fitted estimator, and yield the folder that becomes ``out``. An interrupted call resumes."""
     assert fit.estimator is not None
-    if (start := fit.estimator.initial_run()) is not None and start.saw(cohort).any():
-        fit.estimator.set_params(init=_pretraining_in_each_fold(start, cohort))
+    if (start := fit.estimator.initial_run()) is not None and (seen := int(start.saw(cohort).sum())):
+        fit.estimator.set_params(init=_pretraining_in_each_fold(start, seen))
     job = fingerprint(cohort, fit.estimator.settings(), fit.estimator.trained_.target, fit.n_splits, fit.random_state)
     with new_folder(out, overwrite=overwrite, resume=job) as staging:
         fit.fit(cohort, checkpoints=staging / "checkpoints")
@@ -87,11 +87,11 @@ def cross_fitted(fit: CrossFit, cohort: Cohort, out: PathLike, *, overwrite: boo
         shutil.rmtree(staging / "checkpoints")
 
 
-def _pretraining_in_each_fold(start: Run, cohort: Cohort) -> dict[str, Any]:
+def _pretraining_in_each_fold(start: Run, scans: int) -> dict[str, Any]:
     """The ``init`` that stands in for a pretraining which has seen people whom the folds hold out: its settings."""
     from geosurf.estimators.loading import restore
 
-    seen = f"The pretraining (--init) has seen {start.saw(cohort).sum():,} of these scans"
+    seen = f"The pretraining (--init) has seen {scans:,} of these scans"
     if not start.model.task.self_supervised or start.init is not None:
         raise InputError(
             f"{seen}, so no fold could hold them out. It can't be repeated in each fold, as it learned a target or had "
