@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from geosurf.anatomy.region_surface import RegionSurface
 from geosurf.attribution.cohort import explain_cohort
@@ -25,7 +24,7 @@ from geosurf.report.page import Bars, Block, Image, Report, Table, Text, Viewer,
 from geosurf.report.performance import plot_training
 from geosurf.report.prototypes import mean_of_several, plot_prototypes, why_no_prototypes
 from geosurf.report.reasons import evidence_parts, shares_of
-from geosurf.report.sampling import evenly_spaced
+from geosurf.report.sampling import evenly_spaced, hides_each_person
 from geosurf.report.sources import NEEDS_ANALYSIS, AnalysisLike, RunLike, as_analysis, describe, targets_in
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import MOST_GROUPS, Rows, TaskPages, pages_for
@@ -125,15 +124,10 @@ def _data(run: Run, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
     return [Table(pd.DataFrame(rows), caption), Text(" ".join(lines))]
 
 
-def _hides_each_person(cohort: Cohort, rows: NDArray[np.int64]) -> bool:
-    """Whether a mean of these rows covers enough people to be shared."""
-    return len(set(cohort.identity().persons[rows])) >= FEWEST_PEOPLE
-
-
 def _differences(model: TrainedModel, cohort: Cohort, groups: dict[Any, Rows]) -> list[Block]:
     measure, maps = Measure.of(model), {}
     sampled = {label: evenly_spaced(np.flatnonzero(own)) for label, own in groups.items() if label != model.control}
-    for label in [label for label, rows in sampled.items() if _hides_each_person(cohort, rows)][:MOST_GROUPS]:
+    for label in [label for label, rows in sampled.items() if hides_each_person(cohort, rows)][:MOST_GROUPS]:
         rows, count = sampled[label], int(groups[label].sum())
         total = sum(batch[..., measure.channel].sum(dim=0).cpu().numpy() for batch in model.batches(cohort[rows]))
         name = f"{label}, mean of {len(rows):,}{f' of {count:,}' * (len(rows) < count)} scans"
@@ -155,7 +149,7 @@ def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None,
         for which, allowed in choices.items():
             rows = evenly_spaced(np.flatnonzero(members & allowed))
             right = pages.rightly_predicted(cohort[rows], target) if len(rows) else None
-            if _hides_each_person(cohort, rows := rows if right is None else rows[right]):
+            if hides_each_person(cohort, rows := rows if right is None else rows[right]):
                 explanation = explain_cohort(model, cohort[rows], method, target)
                 name = f"{label}, mean of {len(rows):,} {'rightly predicted ' * (right is not None)}{which}"
                 maps[name], targets[name] = density(explanation).mean(axis=0), explanation.target
@@ -184,7 +178,7 @@ def _evidence(pages: TaskPages, run: Run, cohort: Cohort, values: Values | None,
 def _sources(pages: TaskPages, cohort: Cohort, method: str | None) -> list[Block]:
     """How much of the differences between people's outputs each covariate makes, beside the scan."""
     model, panels = pages.model, {}
-    if model.covariates is None or len(cohort) < FEWEST_PEOPLE:
+    if model.covariates is None or not hides_each_person(cohort):
         return []
     scans = cohort[evenly_spaced(np.arange(len(cohort)))]
     for target in pages.explained(model.predict(scans).mean(axis=0)):

@@ -10,7 +10,7 @@ from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report import held_out
 from geosurf.report.measures import Measure
 from geosurf.report.page import Block, Image, Text, omitted
-from geosurf.report.sampling import evenly_spaced
+from geosurf.report.sampling import evenly_spaced, hides_each_person
 from geosurf.report.style import LOW_IS_RED
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import FEWEST_ALIKE, Sections, TaskPages, pages_of
@@ -58,7 +58,7 @@ class EncoderPages(TaskPages):
                 ),
             ]
         summary.append(Text(_NO_TARGET, "note"))
-        if len(set(cohort.ids)) < FEWEST_PEOPLE:
+        if not hides_each_person(cohort):
             return {"Summary": summary, "Where it fills in worst": [omitted(f"This needs {FEWEST_PEOPLE} people.")]}
         own, filled = self._filled(cohort[evenly_spaced(np.arange(len(cohort)))])
         units = f"error in {Measure.of(self.model).name}, in standard deviations"

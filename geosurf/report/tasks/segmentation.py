@@ -13,7 +13,7 @@ from geosurf.errors import InputError
 from geosurf.models.run import Run
 from geosurf.privacy import FEWEST_PEOPLE
 from geosurf.report.page import Block, Image, Table, Text, interval, omitted, percent
-from geosurf.report.sampling import MOST_SCANS
+from geosurf.report.sampling import MOST_SCANS, hides_each_person
 from geosurf.report.style import capitalised
 from geosurf.report.surface import plot_surface
 from geosurf.report.tasks.base import FEWEST_ALIKE, HOW_SURE, Sections, TaskPages, pages_of
@@ -70,7 +70,7 @@ class SegmentationPages(TaskPages):
         caption = f"On {len(result.predictions):,} scans of people whom the model had not seen, with 95% intervals."
         unseen = cohort[np.flatnonzero(self.task.known(self.task.read(cohort)) & ~run.saw(cohort))[:MOST_SCANS]]
         errors: list[Block] = [omitted(f"This needs {FEWEST_PEOPLE} people whom the model has not seen.")]
-        if len(set(unseen.ids)) >= FEWEST_PEOPLE:
+        if hides_each_person(unseen):
             errors = self.errors(self.task.read(unseen), self.model.predict(unseen))
         first, *others = (
             f"{capitalised(self.task.score_names[name])}: {interval(*row)}"
